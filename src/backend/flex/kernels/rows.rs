@@ -1,0 +1,82 @@
+//! Copies runs of bytes, the short ones without a call each.
+
+use super::block::{Block, Routine, each_plane, move_bytes};
+
+/// From here up, the C library's `memcpy` repays its call.
+const LIBRARY_RUN: usize = 4096;
+
+/// Runs `$body` for each run of a block, with its source and destination.
+macro_rules! each_run {
+    ($block:expr, |$src:ident, $dst:ident| $body:expr) => {{
+        let (origin, cross, inner) = ($block.stream(0), $block.cross(), $block.inner());
+        each_plane!($block, |offset, plane| {
+            for line in 0..cross.len as isize {
+                let mut $src = origin.wrapping_offset(offset + line * cross.src);
+                let mut $dst = plane.wrapping_offset(line * cross.dst);
+                for _ in 0..inner.len {
+                    $body;
+                    ($src, $dst) = ($src.wrapping_offset(inner.src), $dst.wrapping_offset(inner.dst));
+                }
+            }
+        })
+    }};
+}
+pub(super) use each_run;
+
+pub(super) struct Rows;
+
+impl Routine for Rows {
+    #[inline(always)]
+    unsafe fn run(block: &Block<'_>) {
+        let len = block.run().len * block.run().dst as usize;
+        // SAFETY: the block is sound, and each arm's moves stay inside runs of `len` bytes.
+        unsafe {
+            match len {
+                1 => short::<1>(block, len),
+                2..4 => short::<2>(block, len),
+                4..8 => short::<4>(block, len),
+                8..16 => short::<8>(block, len),
+                16..32 => short::<16>(block, len),
+                32..64 => short::<32>(block, len),
+                64..128 => short::<64>(block, len),
+                128..256 => short::<128>(block, len),
+                256..LIBRARY_RUN => each_run!(block, |src, dst| medium(src, dst, len)),
+                _ => each_run!(block, |src, dst| core::ptr::copy_nonoverlapping(src, dst, len)),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The block is sound, and its runs have `len` bytes, from `N` to `2 * N`.
+#[inline(always)]
+unsafe fn short<const N: usize>(block: &Block<'_>, len: usize) {
+    // SAFETY: one move starts at a run's first byte, and the other ends at its last.
+    unsafe {
+        if len == N {
+            each_run!(block, |src, dst| move_bytes::<N>(src, dst));
+        } else {
+            each_run!(block, |src, dst| {
+                move_bytes::<N>(src, dst);
+                move_bytes::<N>(src.add(len - N), dst.add(len - N));
+            });
+        }
+    }
+}
+
+/// # Safety
+/// `len` bytes, at least 128, can be read at `src` and written at `dst`.
+#[inline(always)]
+unsafe fn medium(src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: no move starts past `len - 128`.
+    unsafe {
+        move_bytes::<64>(src, dst);
+        // Stores that straddle cache lines cost double, so the loop starts on a line.
+        let mut at = dst.addr().wrapping_neg() % 64;
+        while at < len {
+            let start = at.min(len - 128);
+            move_bytes::<128>(src.add(start), dst.add(start));
+            at += 128;
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Interleaves and de-interleaves `K` streams of `W`-byte units, for `K` from 2 to 8.
+
+use core::arch::x86_64::{__m128i, __m256i, _mm_loadl_epi64, _mm_storel_epi64};
+use core::marker::PhantomData;
+
+use super::super::block::{Block, Routine, each_plane};
+use super::super::portable::scalar;
+use super::lanes::{Lanes, overlapping, riffle};
+
+/// For each output vector, what it picks from each input vector; 0x80 picks nothing.
+const fn masks<const W: usize, const K: usize>(weave: bool) -> [[[u8; 16]; K]; K] {
+    let mut masks = [[[0x80; 16]; K]; K];
+    let mut woven = 0;
+    while woven < 16 * K {
+        let (stream, at) = (woven / W % K, woven / W / K * W + woven % W);
+        if weave {
+            masks[woven / 16][stream][woven % 16] = at as u8;
+        } else {
+            masks[stream][woven / 16][at] = (woven % 16) as u8;
+        }
+        woven += 1;
+    }
+    masks
+}
+
+/// # Safety
+/// Needs AVX2.
+#[inline(always)]
+unsafe fn shuffle<V: Lanes, const W: usize, const K: usize, const WEAVE: bool>(inputs: [V; K]) -> [V; K] {
+    // SAFETY: the caller's promise.
+    unsafe {
+        // A riffle multiplies positions by 2. Weaving multiplies them by the number of
+        // streams, and undoing it by the number of units in a lane.
+        if WEAVE && K.is_power_of_two() {
+            return riffle::<V, W, K>(inputs, K.ilog2());
+        }
+        if !WEAVE && K.is_multiple_of(2) {
+            return riffle::<V, W, K>(inputs, (16 / W).ilog2());
+        }
+        let masks = const { &masks::<W, K>(WEAVE) };
+        let mut outputs = [V::zero(); K];
+        for (output, masks) in outputs.iter_mut().zip(masks) {
+            for (&input, mask) in inputs.iter().zip(masks) {
+                *output = output.or_picked(input, mask);
+            }
+        }
+        outputs
+    }
+}
+
+pub(super) struct Interleave<T, const W: usize, const K: usize>(PhantomData<T>);
+
+impl<T: Copy, const W: usize, const K: usize> Routine for Interleave<T, W, K> {
+    #[inline(always)]
+    unsafe fn run(block: &Block<'_>) {
+        // SAFETY: the block is sound, and each arm's step is no longer than a stream.
+        unsafe {
+            match block.cross().len * W {
+                32.. => weave::<__m256i, W, K, false>(block),
+                16.. => weave::<__m128i, W, K, false>(block),
+                8.. => weave::<__m128i, W, K, true>(block),
+                _ => scalar::<T>(block),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// Needs AVX2 and a sound block, whose streams hold a `V`, or 8 bytes if `HALF`.
+#[inline(always)]
+unsafe fn weave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(block: &Block<'_>) {
+    let streams: [_; K] = core::array::from_fn(|index| block.stream(index));
+    let (bytes, step) = (block.cross().len * W, if HALF { 8 } else { size_of::<V>() });
+    each_plane!(block, |offset, plane| {
+        for at in overlapping(bytes, step) {
+            // SAFETY: `step` bytes are read from each stream, and `K` times as many written.
+            unsafe {
+                let mut vectors = [V::zero(); K];
+                for (vector, stream) in vectors.iter_mut().zip(streams) {
+                    *vector = load(stream.offset(offset).add(at), HALF);
+                }
+                let (vectors, dst) = (shuffle::<V, W, K, true>(vectors), plane.add(at * K));
+                if HALF {
+                    for (index, &vector) in vectors[..K.div_ceil(2)].iter().enumerate() {
+                        store(vector, dst.add(16 * index), index == K / 2);
+                    }
+                } else {
+                    V::store_by_lane(vectors, dst);
+                }
+            }
+        }
+    });
+}
+
+pub(super) struct Deinterleave<T, const W: usize, const K: usize>(PhantomData<T>);
+
+impl<T: Copy, const W: usize, const K: usize> Routine for Deinterleave<T, W, K> {
+    #[inline(always)]
+    unsafe fn run(block: &Block<'_>) {
+        // SAFETY: the block is sound, and each arm's step is no longer than a stream.
+        unsafe {
+            match block.inner().len * W {
+                32.. => unweave::<__m256i, W, K, false>(block),
+                16.. => unweave::<__m128i, W, K, false>(block),
+                8.. => unweave::<__m128i, W, K, true>(block),
+                _ => scalar::<T>(block),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`weave`].
+#[inline(always)]
+unsafe fn unweave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(block: &Block<'_>) {
+    let (origin, apart) = (block.stream(0), block.cross().dst);
+    let (bytes, step) = (block.inner().len * W, if HALF { 8 } else { size_of::<V>() });
+    each_plane!(block, |offset, plane| {
+        for at in overlapping(bytes, step) {
+            // SAFETY: `step` bytes are written to each stream, and `K` times as many read.
+            unsafe {
+                let mut vectors = [V::zero(); K];
+                for (index, vector) in vectors.iter_mut().enumerate() {
+                    let src = origin.wrapping_offset(offset).wrapping_add(at * K + 16 * index);
+                    if !HALF {
+                        *vector = V::load_lanes(src, src.wrapping_add(16 * K));
+                    } else if index < K.div_ceil(2) {
+                        *vector = load(src, index == K / 2);
+                    }
+                }
+                for (index, &vector) in shuffle::<V, W, K, false>(vectors).iter().enumerate() {
+                    store(vector, plane.offset(index as isize * apart).add(at), HALF);
+                }
+            }
+        }
+    });
+}
+
+/// # Safety
+/// Needs AVX2, and a `V` at `src`; or, if `half`, 8 bytes there and a `V` of one lane.
+#[inline(always)]
+pub(super) unsafe fn load<V: Lanes>(src: *const u8, half: bool) -> V {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !half {
+            return V::load(src);
+        }
+        let low = _mm_loadl_epi64(src.cast());
+        V::load((&raw const low).cast())
+    }
+}
+
+/// # Safety
+/// As for [`load`], at `dst`.
+#[inline(always)]
+unsafe fn store<V: Lanes>(vector: V, dst: *mut u8, half: bool) {
+    // SAFETY: the caller's promise; every `V` has a first lane.
+    unsafe {
+        match half {
+            true => _mm_storel_epi64(dst.cast(), __m128i::load((&raw const vector).cast())),
+            false => vector.store(dst),
+        }
+    }
+}

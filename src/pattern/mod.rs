@@ -1,0 +1,168 @@
+//! The einops language: text to a recipe at `init`, and a recipe to a plan at each call.
+
+mod bind;
+mod parse;
+#[cfg(test)]
+mod tests;
+
+use alloc::{format, string::String, vec::Vec};
+use core::ops::Range;
+
+use crate::error::{Cause, LayerError};
+use crate::limits::MAX_PATTERN_BYTES;
+use crate::plan::{OneToOne, Rule, Transform, check_limit};
+use parse::{Group, Term};
+
+/// Which of einops' functions a pattern is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Rearrange,
+    Repeat,
+}
+
+impl Dialect {
+    fn layer(self) -> &'static str {
+        match self {
+            Self::Rearrange => "RearrangeLayer",
+            Self::Repeat => "RepeatLayer",
+        }
+    }
+}
+
+/// A broken rule and its place in the text.
+struct Fault(Range<usize>, String);
+
+impl Fault {
+    fn in_pattern(self, pattern: &str) -> Cause {
+        Cause::Pattern { problem: self.1, pattern: pattern.into(), span: self.0 }
+    }
+}
+
+/// A name or a number, where it first stands in the text.
+#[derive(Clone, Debug)]
+struct Axis {
+    span: Range<usize>,
+    size: Option<usize>,
+    on_left: bool,
+    on_right: bool,
+}
+
+/// A parsed pattern that is right for some input shape.
+#[derive(Clone, Debug)]
+pub(crate) struct Recipe {
+    dialect: Dialect,
+    text: String,
+    axes: Vec<Axis>,
+    left: Vec<Group>,
+    right: Vec<Group>,
+    given: Vec<usize>,
+}
+
+impl Recipe {
+    pub fn new<'a>(
+        dialect: Dialect,
+        text: &str,
+        sizes: impl IntoIterator<Item = (&'a str, usize)>,
+    ) -> Result<Self, LayerError> {
+        let compile = || {
+            let (axes, left, right) = parse::parse(text)?;
+            let mut recipe = Self { dialect, text: text.into(), axes, left, right, given: Vec::new() };
+            for (name, size) in sizes {
+                recipe.give_size(name, size)?;
+            }
+            recipe.check_axes()?;
+            recipe.check_groups()?;
+            Ok(recipe)
+        };
+        check_limit("the pattern's length in bytes", text.len(), MAX_PATTERN_BYTES)
+            .and_then(|()| compile().map_err(|fault: Fault| fault.in_pattern(text)))
+            .map_err(|cause| LayerError::new(dialect.layer().into(), cause, None))
+    }
+
+    fn axis_name(&self, axis: usize) -> &str {
+        &self.text[self.axes[axis].span.clone()]
+    }
+
+    fn is_number(&self, axis: usize) -> bool {
+        self.axis_name(axis).starts_with(|first: char| first.is_ascii_digit())
+    }
+
+    fn give_size(&mut self, name: &str, size: usize) -> Result<(), Fault> {
+        let named = |&axis: &usize| self.axis_name(axis) == name.trim() && !self.is_number(axis);
+        let Some(axis) = (0..self.axes.len()).find(named) else {
+            let problem = format!("a size is given for `{name:.40}`, which is not an axis of the pattern");
+            return Err(Fault(0..self.text.len(), problem));
+        };
+        if self.axes[axis].size.replace(size).is_some() {
+            let problem = format!("the size of `{}` is given twice", self.axis_name(axis));
+            return Err(Fault(self.axes[axis].span.clone(), problem));
+        }
+        self.given.push(axis);
+        Ok(())
+    }
+
+    fn check_axes(&self) -> Result<(), Fault> {
+        for (index, axis) in self.axes.iter().enumerate() {
+            let name = self.axis_name(index);
+            let problem = if axis.on_left && self.is_number(index) {
+                format!("the number {name} cannot stand on the left; name the axis and give its size")
+            } else if !axis.on_right {
+                format!("axis `{name}` is missing from the right side; no data is dropped or reduced")
+            } else if !axis.on_left && self.dialect == Dialect::Rearrange {
+                format!("axis `{name}` is missing from the left side; new axes need RepeatLayer")
+            } else if !axis.on_left && axis.size.is_none() {
+                format!("new axis `{name}` needs a size")
+            } else {
+                continue;
+            };
+            return Err(Fault(axis.span.clone(), problem));
+        }
+        Ok(())
+    }
+
+    fn check_groups(&self) -> Result<(), Fault> {
+        for group in &self.left {
+            let mut unknown = group.axes().filter(|&axis| self.axes[axis].size.is_none());
+            if let (Some(one), Some(other)) = (unknown.next(), unknown.next()) {
+                let (one, other) = (self.axis_name(one), self.axis_name(other));
+                let problem = format!("`{one}` and `{other}` are both unknown; give a size for one");
+                return Err(Fault(group.span.clone(), problem));
+            }
+            if group.bracketed && group.terms.contains(&Term::Ellipsis) {
+                let problem = "`...` cannot stand inside a group on the left side";
+                return Err(Fault(group.span.clone(), problem.into()));
+            }
+        }
+        let ellipsis = |side: &[Group]| {
+            let group = side.iter().find(|group| group.terms.contains(&Term::Ellipsis));
+            group.map(|group| group.span.clone())
+        };
+        match (ellipsis(&self.left), ellipsis(&self.right)) {
+            (Some(span), None) | (None, Some(span)) => {
+                Err(Fault(span, "`...` must stand on both sides or on neither".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Rule for Recipe {
+    fn name(&self) -> &'static str {
+        self.dialect.layer()
+    }
+
+    fn settings(&self) -> String {
+        let mut settings = self.text.split_whitespace().collect::<Vec<_>>().join(" ");
+        for &axis in &self.given {
+            let size = self.axes[axis].size.unwrap_or_default();
+            settings += &format!(", {} = {size}", self.axis_name(axis));
+        }
+        settings
+    }
+}
+
+impl OneToOne for Recipe {
+    fn transform(&self, shape: &[usize]) -> Result<Transform, Cause> {
+        self.bind(shape).map_err(|fault| fault.in_pattern(&self.text))
+    }
+}

@@ -1,0 +1,196 @@
+//! One strided copy, checked and reduced to the fewest axes.
+
+use crate::plan::PerAxis;
+
+/// What a kernel needs to know of a dtype. Only a conversion needs more than the width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Element {
+    Bits8,
+    Bits16,
+    Bits32,
+    Bits64,
+    F16,
+    BF16,
+    F32,
+    F64,
+}
+
+impl Element {
+    pub fn width(self) -> usize {
+        match self {
+            Self::Bits8 => 1,
+            Self::Bits16 | Self::F16 | Self::BF16 => 2,
+            Self::Bits32 | Self::F32 => 4,
+            Self::Bits64 | Self::F64 => 8,
+        }
+    }
+}
+
+/// A length, with its stride in the source and in the destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Axis {
+    pub len: usize,
+    pub src: isize,
+    pub dst: isize,
+}
+
+impl Axis {
+    pub const UNIT: Self = Self { len: 1, src: 0, dst: 0 };
+}
+
+/// One side of a copy: the element type, the first element's index and the buffer's bytes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Side {
+    pub element: Element,
+    pub start: usize,
+    pub bytes: usize,
+}
+
+/// A layout reaches outside its buffer, or a destination overlaps itself.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Unsound;
+
+/// A copy of `run` consecutive elements for every index of `axes`. Offsets and strides are
+/// in bytes. [`Region::new`] is the only constructor, and all unsafe code rests on these:
+///
+/// 1. Every byte read lies inside `source`.
+/// 2. Every byte written lies inside the destination that the constructor was told of.
+/// 3. No byte is written twice.
+/// 4. Destination strides are positive and fall from the first axis to the last.
+/// 5. Every length is at least 2, and `run` is at least 1.
+#[derive(Clone, Debug)]
+pub(crate) struct Region<'a> {
+    source: &'a [u8],
+    elements: (Element, Element),
+    offsets: (usize, usize),
+    axes: PerAxis<Axis>,
+    run: usize,
+}
+
+impl<'a> Region<'a> {
+    /// Checks a copy whose strides are in elements. A copy of nothing is `None`.
+    #[inline]
+    pub(super) fn new(
+        source: &'a [u8],
+        (element, start): (Element, usize),
+        dst: Side,
+        given: impl Iterator<Item = Axis>,
+    ) -> Result<Option<Self>, Unsound> {
+        let mut axes = PerAxis::new();
+        for axis in given {
+            match axis.len {
+                0 => return Ok(None),
+                1 => {}
+                _ => axes.push(axis),
+            }
+        }
+        let src = Side { element, start, bytes: source.len() };
+        check_reach(src, axes.iter().map(|axis| (axis.len, axis.src))).ok_or(Unsound)?;
+        check_reach(dst, axes.iter().map(|axis| (axis.len, axis.dst))).ok_or(Unsound)?;
+
+        // Every offset is now known to be inside a buffer, so nothing below overflows.
+        let (src_width, dst_width) = (src.element.width() as isize, dst.element.width() as isize);
+        let mut offsets = (src.start as isize * src_width, dst.start as isize * dst_width);
+        for axis in &mut axes {
+            (axis.src, axis.dst) = (axis.src * src_width, axis.dst * dst_width);
+            if axis.dst.is_negative() {
+                let last = axis.len as isize - 1;
+                offsets = (offsets.0 + last * axis.src, offsets.1 + last * axis.dst);
+                (axis.src, axis.dst) = (-axis.src, -axis.dst);
+            }
+        }
+        axes.sort_unstable_by_key(|axis| core::cmp::Reverse(axis.dst));
+        check_disjoint(&axes, dst_width)?;
+        merge(&mut axes);
+
+        let mut run = 1;
+        if let Some(inner) = axes.last()
+            && (inner.src, inner.dst) == (src_width, dst_width)
+        {
+            run = inner.len;
+            axes.pop();
+        }
+        let offsets = (offsets.0 as usize, offsets.1 as usize);
+        Ok(Some(Self { source, elements: (src.element, dst.element), offsets, axes, run }))
+    }
+
+    pub fn source(&self) -> &'a [u8] {
+        self.source
+    }
+
+    /// The source's and the destination's.
+    pub fn elements(&self) -> (Element, Element) {
+        self.elements
+    }
+
+    /// The source's and the destination's.
+    pub fn offsets(&self) -> (usize, usize) {
+        self.offsets
+    }
+
+    pub fn axes(&self) -> &[Axis] {
+        &self.axes
+    }
+
+    pub fn run(&self) -> usize {
+        self.run
+    }
+
+    /// The bytes that one run writes.
+    pub fn unit(&self) -> usize {
+        self.run * self.elements.1.width()
+    }
+
+    /// The bytes that the whole copy writes.
+    pub fn bytes(&self) -> usize {
+        self.axes.iter().map(|axis| axis.len).product::<usize>() * self.unit()
+    }
+
+    /// How many separate stretches of the destination the copy writes.
+    pub fn stretches(&self) -> usize {
+        let mut dense = self.unit();
+        let outside = self.axes.iter().rev().skip_while(|axis| {
+            let adjoins = axis.dst as usize == dense;
+            dense *= axis.len;
+            adjoins
+        });
+        outside.map(|axis| axis.len).product()
+    }
+}
+
+#[inline]
+fn check_reach(side: Side, axes: impl Iterator<Item = (usize, isize)>) -> Option<()> {
+    let start = isize::try_from(side.start).ok()?;
+    let (mut low, mut high) = (start, start);
+    for (len, stride) in axes {
+        let reach = isize::try_from(len - 1).ok()?.checked_mul(stride)?;
+        let end = if reach.is_negative() { &mut low } else { &mut high };
+        *end = end.checked_add(reach)?;
+    }
+    let end = high.checked_add(1)?.checked_mul(side.element.width() as isize)?;
+    (low >= 0 && end as usize <= side.bytes).then_some(())
+}
+
+/// Each axis must step over everything that the faster ones write.
+fn check_disjoint(axes: &[Axis], width: isize) -> Result<(), Unsound> {
+    let mut written = width;
+    for axis in axes.iter().rev() {
+        if axis.dst < written {
+            return Err(Unsound);
+        }
+        written += (axis.len as isize - 1) * axis.dst;
+    }
+    Ok(())
+}
+
+/// Joins neighbours that act as one axis in both the source and the destination.
+fn merge(axes: &mut PerAxis<Axis>) {
+    axes.dedup_by(|inner, outer| {
+        let spans = |stride: isize| stride.checked_mul(inner.len as isize);
+        let joins = spans(inner.src) == Some(outer.src) && spans(inner.dst) == Some(outer.dst);
+        if joins {
+            *outer = Axis { len: outer.len * inner.len, ..*inner };
+        }
+        joins
+    });
+}

@@ -1,0 +1,153 @@
+//! Divides a copy into tiles that fit a cache and can go to different threads.
+
+use core::ops::Range;
+use smallvec::SmallVec;
+
+use super::{Axis, Kernel, Region};
+use crate::plan::PerAxis;
+
+const CROSS: usize = 2;
+const INNER: usize = 3;
+const RUN: usize = 4;
+
+/// A part of a copy that one kernel call makes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tile {
+    /// Byte offsets from the region's own.
+    pub src: isize,
+    pub dst: isize,
+    /// Two batch axes, the cross axis, the inner axis and the run.
+    pub axes: [Axis; 5],
+}
+
+/// An axis of the grid of tiles.
+#[derive(Clone, Copy, Debug)]
+struct GridAxis {
+    tiles: Axis,
+    /// The tile axis that this divides, and that axis' length in the last tile.
+    clip: Option<(usize, usize)>,
+}
+
+/// Tiles that cover a copy, each index once.
+#[derive(Clone, Debug)]
+pub(crate) struct Tiling {
+    pub kernel: Kernel,
+    full: [Axis; 5],
+    /// Fastest first.
+    grid: SmallVec<[GridAxis; 2]>,
+}
+
+impl Tiling {
+    /// Tiles that write about `target` bytes each.
+    #[inline]
+    pub fn new(region: &Region<'_>, target: usize) -> Self {
+        let (from, to) = region.elements();
+        let run = Axis { len: region.run(), src: from.width() as isize, dst: to.width() as isize };
+        let choice = match from == to {
+            true => Kernel::choose(region.axes(), region.unit()),
+            false => (Kernel::Convert, None),
+        };
+        Self::divide(region.axes(), run, choice, target, false)
+    }
+
+    /// One tiling for regions that differ only in their source and write alternate units,
+    /// as a stack on the last axis does. The inner axis, never divided, counts the regions.
+    pub fn woven(regions: &[Region<'_>], target: usize) -> Option<Self> {
+        let first = regions.first()?;
+        let (element, unit) = (first.elements().1, first.unit());
+        let alternates = |(at, region): (usize, &Region<'_>)| {
+            region.elements() == (element, element)
+                && (region.axes(), region.unit()) == (first.axes(), unit)
+                && region.offsets().1 == first.offsets().1 + at * unit
+        };
+        if regions.len() < 2 || unit > 8 || !regions.iter().enumerate().all(alternates) {
+            return None;
+        }
+        let mut axes = PerAxis::from_slice(first.axes());
+        // No stride leads from one source to the next; this one rules out a de-interleave.
+        axes.push(Axis { len: regions.len(), src: isize::MAX, dst: unit as isize });
+        let choice = Kernel::choose(&axes, unit);
+        let width = element.width() as isize;
+        let run = Axis { len: first.run(), src: width, dst: width };
+        matches!(choice.0, Kernel::Interleave | Kernel::Transpose)
+            .then(|| Self::divide(&axes, run, choice, target, true))
+    }
+
+    #[inline]
+    fn divide(axes: &[Axis], run: Axis, (kernel, cross): (Kernel, Option<usize>), target: usize, woven: bool) -> Self {
+        let mut rest = PerAxis::from_slice(axes);
+        let mut whole = [Axis::UNIT, Axis::UNIT, Axis::UNIT, rest.pop().unwrap_or(Axis::UNIT), run];
+        whole[CROSS] = cross.map(|at| rest.remove(at)).or_else(|| rest.pop()).unwrap_or(Axis::UNIT);
+        if kernel == Kernel::Deinterleave {
+            // Its writes are scattered anyway, so its reads had better be in order.
+            rest.sort_unstable_by_key(|axis| core::cmp::Reverse(axis.src.unsigned_abs()));
+        }
+        whole[1] = rest.pop().unwrap_or(Axis::UNIT);
+        whole[0] = rest.pop().unwrap_or(Axis::UNIT);
+
+        let mut tiling = Self { kernel, full: whole, grid: SmallVec::new() };
+        if whole.iter().map(|axis| axis.len).product::<usize>() * run.dst as usize > target {
+            tiling.shrink(target / run.dst as usize, cross.is_some(), woven);
+        }
+        tiling.grid.extend(rest.iter().rev().map(|&tiles| GridAxis { tiles, clip: None }));
+        tiling
+    }
+
+    /// Cuts the tile down to about `budget` elements, fastest axis first.
+    fn shrink(&mut self, mut budget: usize, crossed: bool, woven: bool) {
+        for slot in (0..=RUN).rev() {
+            let axis = self.full[slot];
+            let wanted = match (slot, self.kernel) {
+                (RUN, Kernel::Rows | Kernel::Convert) => budget,
+                (RUN, _) | (INNER, Kernel::Interleave) | (CROSS, Kernel::Deinterleave) => axis.len,
+                (INNER, _) if woven => axis.len,
+                (CROSS, _) if woven => budget.max(64),
+                // Both sides should use whole cache lines, so the tile is near to square.
+                (INNER, _) if crossed => budget.isqrt().max(budget / self.full[CROSS].len),
+                _ => budget,
+            };
+            let mut len = axis.len.div_ceil(axis.len.div_ceil(wanted.max(1)));
+            // Whole vectors, where the tile is long enough to hold some.
+            let grain = [64, 16].into_iter().find(|&grain| len > grain).unwrap_or(1);
+            len = len.next_multiple_of(grain).min(axis.len);
+            if len < axis.len {
+                let count = axis.len.div_ceil(len);
+                let tiles = Axis { len: count, src: axis.src * len as isize, dst: axis.dst * len as isize };
+                self.grid.push(GridAxis { tiles, clip: Some((slot, axis.len - (count - 1) * len)) });
+                self.full[slot].len = len;
+            }
+            budget /= len;
+        }
+    }
+
+    /// The number of streams that an interleaving kernel takes, and the bytes in a run.
+    pub fn streams_and_unit(&self) -> (usize, usize) {
+        let streams = if self.kernel == Kernel::Deinterleave { CROSS } else { INNER };
+        (self.full[streams].len, self.full[RUN].len * self.full[RUN].dst as usize)
+    }
+
+    pub fn count(&self) -> usize {
+        self.grid.iter().map(|axis| axis.tiles.len).product()
+    }
+
+    /// Visits the tiles with these numbers, which must be below [`Self::count`].
+    #[inline]
+    pub fn visit(&self, numbers: Range<usize>, mut visitor: impl FnMut(&Tile)) {
+        for mut number in numbers {
+            let mut tile = Tile { src: 0, dst: 0, axes: self.full };
+            for &GridAxis { tiles, clip } in &self.grid {
+                let index;
+                // The slowest axis, which often is the only one, needs no division.
+                (number, index) = if number < tiles.len { (0, number) } else { (number / tiles.len, number % tiles.len) };
+                tile.src += index as isize * tiles.src;
+                tile.dst += index as isize * tiles.dst;
+                if let Some((slot, last)) = clip
+                    && index + 1 == tiles.len
+                {
+                    tile.axes[slot].len = last;
+                }
+            }
+            visitor(&tile);
+        }
+    }
+}
