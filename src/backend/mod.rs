@@ -16,4 +16,4 @@ mod stock;
 pub(crate) use flex::pool::{DEFAULT_CAP, POOL};
 pub use route::{BackendPath, backend_path};
 pub(crate) use route::{check_together, runner};
-pub(crate) use stock::write_window;
+pub(crate) use stock::{on_tape, write_window};

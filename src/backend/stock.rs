@@ -93,7 +93,7 @@ pub(crate) fn write_window(target: DispatchTensor, window: &Partition, values: D
 }
 
 /// An empty tensor on the tape must go through real operations, or it gets no gradient.
-fn on_tape(tensor: &DispatchTensor) -> bool {
+pub(crate) fn on_tape(tensor: &DispatchTensor) -> bool {
     matches!(tensor.kind, DispatchTensorKind::Autodiff(_))
 }
 

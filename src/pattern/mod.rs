@@ -5,7 +5,7 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 use core::ops::Range;
 
 use crate::error::{Cause, LayerError};
@@ -77,6 +77,10 @@ impl Recipe {
         check_limit("the pattern's length in bytes", text.len(), MAX_PATTERN_BYTES)
             .and_then(|()| compile().map_err(|fault: Fault| fault.in_pattern(text)))
             .map_err(|cause| LayerError::new(dialect.layer().into(), cause, None))
+    }
+
+    pub fn with_sizes(dialect: Dialect, text: &str, sizes: &BTreeMap<String, usize>) -> Result<Self, LayerError> {
+        Self::new(dialect, text, sizes.iter().map(|(name, &size)| (name.as_str(), size)))
     }
 
     fn axis_name(&self, axis: usize) -> &str {

@@ -1,5 +1,7 @@
 //! Disjoint windows of one shape: what `cut` reads and `join` writes.
 
+use alloc::vec::Vec;
+
 use super::{Dims, PerAxis};
 
 /// The indices `first`, `first + step`, ... on one axis, `len` of them.
@@ -125,5 +127,9 @@ impl Partition {
             shape.remove(axis);
         }
         shape
+    }
+
+    pub fn piece_shapes(&self) -> Vec<Vec<usize>> {
+        (0..self.count()).map(|piece| self.piece_shape(piece).to_vec()).collect()
     }
 }

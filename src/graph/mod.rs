@@ -1,0 +1,151 @@
+//! A container for layers and modules, wired by name.
+//!
+//! ```
+//! use burn::{nn::LinearConfig, prelude::*};
+//! use burn_shape_layers::prelude::*;
+//!
+//! let device = Device::default();
+//! let graph = Graph::builder()
+//!     .input("user", [-1, 8])
+//!     .input("item", [-1, 4])
+//!     .node("pair", ConcatLayerConfig::new(1), ["user", "item"])
+//!     .node("score", LinearConfig::new(12, 1).init(&device), ["pair"])
+//!     .output("score")
+//!     .build()?;
+//!
+//! let mut session = graph.session();
+//! session.set_input("user", Tensor::<2>::ones([5, 8], &device))?;
+//! session.set_input("item", Tensor::<2>::ones([5, 4], &device))?;
+//! session.run()?;
+//! let score: Tensor<2> = session.output("score")?;
+//! assert_eq!(score.dims(), [5, 1]);
+//! # Ok::<(), GraphError>(())
+//! ```
+
+mod builder;
+mod config;
+mod erased;
+mod error;
+mod input;
+mod layer;
+mod module;
+mod nn;
+mod operator;
+mod program;
+mod report;
+mod session;
+mod shapes;
+mod value;
+
+use std::{sync::Arc, vec::Vec};
+
+use crate::error::or_panic;
+pub use builder::GraphBuilder;
+pub use config::GraphConfig;
+use erased::AnyModule;
+pub use error::GraphError;
+pub use input::InputSpec;
+pub use operator::Operator;
+use program::Program;
+pub use session::{Key, Session};
+pub use value::{Tensors, Value};
+
+/// Layers and modules wired by name. It is a Burn `Module`, so it trains, saves and loads as
+/// any other; parameters are recorded under their node's name. It prints as a summary table.
+///
+/// ```
+/// use burn::{nn::{LinearConfig, Relu}, prelude::*};
+/// use burn_shape_layers::prelude::*;
+///
+/// let linear = LinearConfig::new(64, 10).init(&Device::default());
+/// let graph = Graph::chain([-1, 8, 8]).then(FlattenLayerConfig::new()).then(linear).then(Relu).build()?;
+/// assert_eq!(graph.num_params(), 650);
+/// println!("{graph}");
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Graph {
+    program: Arc<Program>,
+    /// In the order of their nodes.
+    modules: Vec<std::boxed::Box<dyn AnyModule>>,
+}
+
+impl Graph {
+    /// Starts a graph without inputs or nodes.
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// assert!(Graph::builder().input("x", [4]).output("x").build().is_ok());
+    /// ```
+    pub fn builder() -> GraphBuilder {
+        GraphBuilder::default()
+    }
+
+    /// Starts a graph with one input, named `input`, for [`GraphBuilder::then`] to extend.
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// assert!(Graph::chain([-1, 8, 8]).then(FlattenLayerConfig::new()).build().is_ok());
+    /// ```
+    pub fn chain(input: impl Into<InputSpec>) -> GraphBuilder {
+        Self::builder().input("input", input)
+    }
+
+    /// Runs the graph on its inputs and returns its outputs, both in their declared order.
+    /// Each is one tensor, or a tuple, array or `Vec` of them.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward`] returns an error.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_shape_layers::prelude::*;
+    /// let graph = Graph::chain([-1, 2, 3]).then(FlattenLayerConfig::new()).build().unwrap();
+    /// let flat: Tensor<2> = graph.forward(Tensor::<3>::ones([4, 2, 3], &Device::default()));
+    /// assert_eq!(flat.dims(), [4, 6]);
+    /// ```
+    #[track_caller]
+    pub fn forward<O: Tensors>(&self, inputs: impl Tensors) -> O {
+        or_panic(self.try_forward(inputs))
+    }
+
+    /// [`Self::forward`], with an error in place of a panic.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_shape_layers::prelude::*;
+    /// let graph = Graph::chain([-1, 2, 3]).then(FlattenLayerConfig::new()).build().unwrap();
+    /// let wrong = Tensor::<3>::ones([4, 2, 5], &Device::default());
+    /// assert!(graph.try_forward::<Tensor<2>>(wrong).is_err());
+    /// ```
+    pub fn try_forward<O: Tensors>(&self, inputs: impl Tensors) -> Result<O, GraphError> {
+        let mut values = Vec::new();
+        inputs.push_to(&mut values);
+        self.program.check_inputs(&values)?;
+        let mut outputs = self.program.run(&self.modules, values)?;
+        value::take_all(&mut outputs).map_err(|problem| GraphError::Outputs { problem })
+    }
+
+    /// A place to bind inputs by name and run them. It shares the graph's parameters; call
+    /// `valid()` on a graph that is in training first.
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// let graph = Graph::chain([4]).then(ExpandDimsLayerConfig::new(vec![0])).build().unwrap();
+    /// assert_eq!(graph.session().input_index("input").unwrap(), 0);
+    /// ```
+    pub fn session(&self) -> Session {
+        Session::new(self.clone())
+    }
+
+    /// The wiring, which saves as JSON. Modules appear by name only.
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// let graph = Graph::chain([-1, 2, 3]).then(FlattenLayerConfig::new()).build().unwrap();
+    /// assert!(graph.config().to_string().contains("flatten"));
+    /// ```
+    pub fn config(&self) -> &GraphConfig {
+        &self.program.config
+    }
+}

@@ -1,0 +1,103 @@
+//! What a node does.
+
+use std::{boxed::Box, fmt, string::String, sync::Arc, vec::Vec};
+
+use burn::module::{Module, extract_type_name};
+
+use super::erased::{AnyModule, Held};
+use super::layer::LayerConfig;
+use super::value::{Tensors, Value, take_all};
+
+pub(super) type ShapeRule = Arc<dyn Fn(&[Vec<usize>]) -> Result<Vec<Vec<usize>>, String> + Send + Sync>;
+
+/// What a node does. This crate's layers and their configs convert to one, and so do Burn's
+/// common modules, listed below as `From` impls. [`Operator::new`] takes any other module.
+///
+/// ```
+/// use burn::{nn::GroupNormConfig, prelude::*};
+/// use burn_shape_layers::prelude::*;
+///
+/// let norm = GroupNormConfig::new(2, 8).init(&Device::default());
+/// let operator = Operator::new(norm, |norm, input: Tensor<4>| norm.forward(input));
+/// assert!(Graph::chain([-1, 8, 4, 4]).then(operator).build().is_ok());
+/// ```
+#[derive(Clone)]
+pub struct Operator {
+    pub(super) config: LayerConfig,
+    pub(super) module: Option<(Box<dyn AnyModule>, Option<ShapeRule>)>,
+}
+
+/// Stands in as the module of a plain function.
+#[derive(Module, Debug)]
+struct Function;
+
+impl Operator {
+    /// A module, and the way to call it. Several inputs or outputs are a tuple, array or `Vec`.
+    ///
+    /// ```
+    /// # use burn::{nn::{Linear, LinearConfig}, prelude::*};
+    /// # use burn_shape_layers::prelude::*;
+    /// let linear = LinearConfig::new(4, 4).init(&Device::default());
+    /// let residual = Operator::new(linear, |linear, x: Tensor<2>| linear.forward(x.clone()) + x);
+    /// assert_eq!(Graph::chain([-1, 4]).then(residual).build().unwrap().num_params(), 20);
+    /// ```
+    pub fn new<M, I, O>(module: M, forward: impl Fn(&M, I) -> O + Send + Sync + 'static) -> Self
+    where
+        M: Module + Sync + 'static,
+        I: Tensors,
+        O: Tensors,
+    {
+        Self::fallible(module, move |module, values| {
+            forward(module, take_all(values)?).push_to(values);
+            Ok(())
+        })
+    }
+
+    /// A function without parameters.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_shape_layers::prelude::*;
+    /// let add = Operator::function(|(a, b): (Tensor<1>, Tensor<1>)| a + b);
+    /// assert!(Graph::chain([4]).node("twice", add, ["input", "input"]).build().is_ok());
+    /// ```
+    pub fn function<I: Tensors, O: Tensors>(function: impl Fn(I) -> O + Send + Sync + 'static) -> Self {
+        Self::new(Function, move |_, inputs| function(inputs))
+    }
+
+    /// Gives a module's output shapes for its input shapes, or says why those do not fit.
+    /// Without this, nodes after the module are checked only when they run. This crate's
+    /// layers keep their own rule.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_shape_layers::prelude::*;
+    /// let exp = Operator::function(Tensor::<2>::exp).with_shapes(|inputs| Ok(inputs.to_vec()));
+    /// let squeeze = SqueezeLayerConfig::new(vec![1]);
+    /// assert!(Graph::chain([-1, 4]).then(exp).then(squeeze).build().is_err());
+    /// ```
+    pub fn with_shapes(
+        mut self,
+        rule: impl Fn(&[Vec<usize>]) -> Result<Vec<Vec<usize>>, String> + Send + Sync + 'static,
+    ) -> Self {
+        if let Some((_, shapes)) = &mut self.module {
+            *shapes = Some(Arc::new(rule));
+        }
+        self
+    }
+
+    /// `forward` replaces the inputs in its list with the outputs.
+    pub(super) fn fallible<M: Module + Sync + 'static>(
+        module: M,
+        forward: impl Fn(&M, &mut Vec<Value>) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        let held = Box::new(Held { module, forward: Arc::new(forward) });
+        Self { config: LayerConfig::Module(extract_type_name::<M>().into()), module: Some((held, None)) }
+    }
+}
+
+impl fmt::Debug for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Operator").field(&self.config).finish()
+    }
+}

@@ -1,0 +1,196 @@
+//! A graph's wiring with numbers in place of names, and the loop that runs it.
+//!
+//! Values are numbered in the order of their definition: the inputs, then each node's outputs.
+
+use std::collections::{HashMap, HashSet};
+use std::{boxed::Box, fmt, format, ops::Range, string::String, vec, vec::Vec};
+
+use smallvec::SmallVec;
+
+use super::config::Node;
+use super::erased::AnyModule;
+use super::error::Fault;
+use super::layer::Layer;
+use super::shapes::KnownShape;
+use super::{GraphConfig, GraphError, Value};
+
+pub(super) struct Program {
+    pub config: GraphConfig,
+    /// One for each node.
+    pub steps: Vec<Step>,
+    pub input_indices: HashMap<String, usize>,
+    pub output_indices: HashMap<String, usize>,
+    pub outputs: Vec<usize>,
+    /// For each value, how often it is read, as an output too.
+    reads: Vec<usize>,
+    /// One for each value.
+    pub shapes: Vec<KnownShape>,
+}
+
+pub(super) struct Step {
+    pub label: String,
+    pub action: Action,
+    pub inputs: SmallVec<[usize; 2]>,
+    pub outputs: Range<usize>,
+}
+
+pub(super) enum Action {
+    Layer(Layer),
+    /// The position among the graph's modules.
+    Module(usize),
+}
+
+impl Step {
+    pub fn check_output_count(&self, found: usize) -> Result<(), Fault> {
+        match self.outputs.len() {
+            named if named == found => Ok(()),
+            named => Err(format!("it gives {found} outputs, but the wiring names {named}").into()),
+        }
+    }
+}
+
+/// Gives `name` the next number.
+fn define(numbers: &mut HashMap<String, usize>, name: &str) -> Result<(), GraphError> {
+    match numbers.insert(name.into(), numbers.len()) {
+        None => Ok(()),
+        Some(_) => Err(GraphError::DuplicateName { name: name.into() }),
+    }
+}
+
+fn unreadable(config: &GraphConfig, node: &Node, name: &String, known: &HashMap<String, usize>) -> GraphError {
+    let problem = if config.nodes.iter().any(|other| other.outputs().contains(name)) {
+        format!("it reads `{name}` before that is made; nodes run in the order given")
+    } else if let Some(other) = config.nodes.iter().find(|other| other.name == *name) {
+        format!("it reads the node `{name}`, whose outputs are named {:?}", other.outputs())
+    } else {
+        return GraphError::unknown(&format!("node `{}`: input", node.name), name, known.keys());
+    };
+    Fault::Other(problem).at(&node.name)
+}
+
+impl Program {
+    pub fn link(config: GraphConfig) -> Result<Self, GraphError> {
+        let mut values = HashMap::new();
+        for input in &config.inputs {
+            input.check_declaration()?;
+            define(&mut values, &input.name)?;
+        }
+        let input_indices = values.clone();
+
+        let (mut steps, mut node_names, mut module_count) = (Vec::new(), HashSet::new(), 0);
+        for node in &config.nodes {
+            if !node_names.insert(&node.name) {
+                return Err(GraphError::DuplicateName { name: node.name.clone() });
+            }
+            let (label, layer) = node.layer.init().map_err(|fault| fault.at(&node.name))?;
+            let action = if let Some(layer) = layer {
+                let wiring = layer.check_wiring(node.inputs.len(), node.outputs().len());
+                wiring.map_err(|problem| Fault::Other(problem).at(&node.name))?;
+                Action::Layer(layer)
+            } else {
+                module_count += 1;
+                Action::Module(module_count - 1)
+            };
+            let number = |name| values.get(name).copied().ok_or_else(|| unreadable(&config, node, name, &values));
+            let inputs = node.inputs.iter().map(number).collect::<Result<_, _>>()?;
+            let outputs = values.len()..values.len() + node.outputs().len();
+            node.outputs().iter().try_for_each(|name| define(&mut values, name))?;
+            steps.push(Step { label, action, inputs, outputs });
+        }
+
+        let (mut outputs, mut output_indices) = (Vec::new(), HashMap::new());
+        for name in &config.outputs {
+            outputs.push(*values.get(name).ok_or_else(|| GraphError::unknown("output", name, values.keys()))?);
+            define(&mut output_indices, name)?;
+        }
+        if outputs.is_empty() {
+            return Err(GraphError::NoOutputs);
+        }
+        let mut reads = vec![0; values.len()];
+        for &value in steps.iter().flat_map(|step| &step.inputs).chain(&outputs) {
+            reads[value] += 1;
+        }
+        Ok(Self { config, steps, input_indices, output_indices, outputs, reads, shapes: Vec::new() })
+    }
+
+    pub fn module_names(&self) -> impl Iterator<Item = &String> {
+        let nodes = self.config.nodes.iter().zip(&self.steps);
+        nodes.filter(|(_, step)| matches!(step.action, Action::Module(_))).map(|(node, _)| &node.name)
+    }
+
+    pub fn check_inputs(&self, values: &[Value]) -> Result<(), GraphError> {
+        let inputs = &self.config.inputs;
+        if let Some(missing) = inputs.get(values.len()) {
+            return Err(missing.error("it is missing"));
+        }
+        if values.len() > inputs.len() {
+            return Err(GraphError::InputCount { found: values.len(), expected: inputs.len() });
+        }
+        inputs.iter().zip(values).try_for_each(|(input, value)| input.check(value))
+    }
+
+    /// From one value for each input to one for each output.
+    pub fn run(&self, modules: &[Box<dyn AnyModule>], mut values: Vec<Value>) -> Result<Vec<Value>, GraphError> {
+        let mut live = Live { reads: &self.reads, places: Vec::with_capacity(self.reads.len()), held: Vec::new(), free: Vec::new() };
+        live.define(&mut values);
+        for (step, node) in self.steps.iter().zip(&self.config.nodes) {
+            live.read(&step.inputs, &mut values);
+            let done = match &step.action {
+                Action::Layer(layer) => layer.run(&mut values),
+                Action::Module(index) => modules[*index].call(&mut values).map_err(Fault::Other),
+            };
+            done.and_then(|()| step.check_output_count(values.len())).map_err(|fault| fault.at(&node.name))?;
+            live.define(&mut values);
+        }
+        live.read(&self.outputs, &mut values);
+        Ok(values)
+    }
+}
+
+/// The values that still have a reader. Places are reused, so a long chain stays in cache.
+struct Live<'a> {
+    reads: &'a [usize],
+    /// For each value defined so far, its place in `held` and the reads that it has left.
+    places: Vec<(usize, usize)>,
+    held: Vec<Option<Value>>,
+    free: Vec<usize>,
+}
+
+impl Live<'_> {
+    #[inline]
+    fn define(&mut self, values: &mut Vec<Value>) {
+        for value in values.drain(..) {
+            let reads = self.reads[self.places.len()];
+            if reads == 0 {
+                self.places.push((0, 0));
+            } else if let Some(place) = self.free.pop() {
+                self.places.push((place, reads));
+                self.held[place] = Some(value);
+            } else {
+                self.places.push((self.held.len(), reads));
+                self.held.push(Some(value));
+            }
+        }
+    }
+
+    /// The last reader gets the value itself, and so can free or overwrite it.
+    #[inline]
+    fn read(&mut self, numbers: &[usize], into: &mut Vec<Value>) {
+        for &number in numbers {
+            let (place, reads) = &mut self.places[number];
+            *reads -= 1;
+            if *reads == 0 {
+                self.free.push(*place);
+                into.extend(self.held[*place].take());
+            } else {
+                into.extend(self.held[*place].clone());
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.config.fmt(f)
+    }
+}

@@ -1,0 +1,45 @@
+//! Configs as JSON.
+//!
+//! Burn's derive has no defaults on loading, ignores a misspelt field and does not say which
+//! field is wrong, so configs derive serde's traits and get `Config` from here.
+
+use alloc::{format, string::ToString};
+
+use burn::config::ConfigError;
+use serde::de::DeserializeOwned;
+
+pub(crate) fn from_json<C: DeserializeOwned>(data: &[u8]) -> Result<C, ConfigError> {
+    let text = core::str::from_utf8(data)
+        .map_err(|error| ConfigError::InvalidFormat(format!("save the config as UTF-8: {error}")))?;
+    // Some editors start a file with a byte-order mark.
+    let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    let config = serde_path_to_error::deserialize(&mut reader)
+        .map_err(|error| ConfigError::InvalidFormat(error.to_string()))?;
+    reader.end().map_err(|error| ConfigError::InvalidFormat(error.to_string()))?;
+    Ok(config)
+}
+
+macro_rules! json_config {
+    ($config:ident) => {
+        impl burn::config::Config for $config {
+            #[cfg(feature = "std")]
+            fn load<P: AsRef<std::path::Path>>(file: P) -> Result<Self, burn::config::ConfigError> {
+                let file = file.as_ref();
+                let missing = |error| alloc::format!("{}: {error}", file.display());
+                let data = std::fs::read(file).map_err(missing);
+                Self::load_binary(&data.map_err(burn::config::ConfigError::FileNotFound)?)
+            }
+
+            fn load_binary(data: &[u8]) -> Result<Self, burn::config::ConfigError> {
+                $crate::layer::config::from_json(data)
+            }
+        }
+
+        impl core::fmt::Display for $config {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                f.write_str(&burn::config::config_to_json(self))
+            }
+        }
+    };
+}
+pub(crate) use json_config;
