@@ -34,7 +34,10 @@ impl ExpandDimsLayerConfig {
     }
 
     fn build(&self) -> Result<ExpandDimsLayer, LayerError> {
-        Ok(ExpandDimsLayer { config: self.clone(), rule: ExpandDims(self.axes[..].into()).checked()? })
+        Ok(ExpandDimsLayer {
+            config: self.clone(),
+            rule: ExpandDims(self.axes[..].into()).checked()?,
+        })
     }
 }
 

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::LayerError;
 use crate::layer::{layer, one_to_one};
-use crate::plan::{Flatten};
+use crate::plan::Flatten;
 
 /// The settings of a [`FlattenLayer`].
 ///
@@ -53,7 +53,10 @@ impl FlattenLayerConfig {
     }
 
     fn build(&self) -> Result<FlattenLayer, LayerError> {
-        Ok(FlattenLayer { config: self.clone(), rule: Flatten { start: self.start, end: self.end } })
+        Ok(FlattenLayer {
+            config: self.clone(),
+            rule: Flatten { start: self.start, end: self.end },
+        })
     }
 }
 

@@ -50,7 +50,10 @@ impl RearrangeLayerConfig {
     }
 
     fn build(&self) -> Result<RearrangeLayer, LayerError> {
-        Ok(RearrangeLayer { config: self.clone(), rule: Recipe::with_sizes(Dialect::Rearrange, &self.pattern, &self.sizes)? })
+        Ok(RearrangeLayer {
+            config: self.clone(),
+            rule: Recipe::with_sizes(Dialect::Rearrange, &self.pattern, &self.sizes)?,
+        })
     }
 }
 

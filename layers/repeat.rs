@@ -49,7 +49,10 @@ impl RepeatLayerConfig {
     }
 
     fn build(&self) -> Result<RepeatLayer, LayerError> {
-        Ok(RepeatLayer { config: self.clone(), rule: Recipe::with_sizes(Dialect::Repeat, &self.pattern, &self.sizes)? })
+        Ok(RepeatLayer {
+            config: self.clone(),
+            rule: Recipe::with_sizes(Dialect::Repeat, &self.pattern, &self.sizes)?,
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::LayerError;
 use crate::layer::{layer, one_to_one};
-use crate::plan::{Squeeze, Rule};
+use crate::plan::{Rule, Squeeze};
 
 /// The settings of a [`SqueezeLayer`].
 ///

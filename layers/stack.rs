@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::LayerError;
 use crate::layer::{display_rule, layer, many_to_one};
-use crate::plan::{Stack};
+use crate::plan::Stack;
 
 /// The settings of a [`StackLayer`].
 ///

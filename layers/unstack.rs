@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::LayerError;
 use crate::layer::{layer, one_to_many};
-use crate::plan::{Unstack};
+use crate::plan::Unstack;
 
 /// The settings of an [`UnstackLayer`].
 ///

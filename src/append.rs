@@ -9,7 +9,9 @@ use burn::tensor::{Float, Tensor, kind::Basic};
 use crate::backend::{check_together, on_tape, runner, write_window};
 use crate::error::{Cause, LayerError, or_panic};
 use crate::ops::run::common_dtype;
-use crate::plan::{Concat, Dims, ManyToOne, Partition, Span, Step, Transform, checked_size, resolve_axis};
+use crate::plan::{
+    Concat, Dims, ManyToOne, Partition, Span, Step, Transform, checked_size, resolve_axis,
+};
 
 /// A tensor that grows along one axis, as a decoder's key and value caches do.
 ///
@@ -55,7 +57,10 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
     /// assert_eq!(filled.dims(), [1, 64]);
     /// ```
     pub fn with_capacity(axis: isize, capacity: usize) -> Self {
-        Self { rows: Rows { axis, least_capacity: capacity, front: None, spare: None }, kind: PhantomData }
+        Self {
+            rows: Rows { axis, least_capacity: capacity, front: None, spare: None },
+            kind: PhantomData,
+        }
     }
 
     /// Adds rows at the end, and returns all the rows.
@@ -174,11 +179,14 @@ impl Rows {
         let axis = resolve_axis(self.axis as i64, shape.len())?;
         let old = self.front.as_ref().map_or_else(|| resized(&shape, axis, 0), Store::shape);
         let (start, end) = (old[axis], old[axis].saturating_add(shape[axis]));
-        Concat(self.axis).plan(&mut [old, shape.clone()].into_iter()).map_err(|error| error.cause().clone())?;
+        Concat(self.axis)
+            .plan(&mut [old, shape.clone()].into_iter())
+            .map_err(|error| error.cause().clone())?;
         let both = || self.front.iter().map(|front| (0, &front.tensor)).chain([(1, &rows)]);
         let (runner, dtype) = (check_together(both())?, common_dtype(both())?);
         let taped = both().any(|(_, tensor)| on_tape(tensor));
-        let writable = |store: &mut Store| !taped && store.capacity >= end && store.tensor.can_mut();
+        let writable =
+            |store: &mut Store| !taped && store.capacity >= end && store.tensor.can_mut();
 
         if self.front.as_mut().is_some_and(writable) {
             let rows = runner.dense(rows)?;
@@ -186,11 +194,13 @@ impl Rows {
         } else if let Some(front) = &self.front
             && let Some(spare) = self.spare.take_if(writable)
         {
-            let (missed, rows) = (runner.dense(front.rows(spare.len..start)?)?, runner.dense(rows)?);
+            let (missed, rows) =
+                (runner.dense(front.rows(spare.len..start)?)?, runner.dense(rows)?);
             self.spare = self.front.replace(spare.write(missed).write(rows));
         } else {
             // Room is wasted on a caller who keeps every view.
-            let held = |store: &Option<Store>| store.as_ref().is_some_and(|store| !store.tensor.can_mut());
+            let held =
+                |store: &Option<Store>| store.as_ref().is_some_and(|store| !store.tensor.can_mut());
             let capacity = match &self.front {
                 _ if taped || (held(&self.front) && held(&self.spare)) => end,
                 Some(front) if front.capacity >= end => front.capacity,
@@ -231,7 +241,13 @@ impl Store {
 
     fn window(&self, rows: Range<usize>) -> Partition {
         let shape = self.tensor.shape();
-        let span = |axis| if axis == self.axis { Span::new(rows.start, rows.len(), 1) } else { Span::whole(shape[axis]) };
+        let span = |axis| {
+            if axis == self.axis {
+                Span::new(rows.start, rows.len(), 1)
+            } else {
+                Span::whole(shape[axis])
+            }
+        };
         Partition::window(&shape, (0..shape.len()).map(span).collect())
     }
 

@@ -26,12 +26,19 @@ pub(super) trait Moves: Backend {
 
     fn cut(tensor: Primitive<Self>, partition: &Partition, piece: usize) -> Moved<Self>;
 
-    fn cut_all(tensor: Primitive<Self>, partition: &Partition) -> Result<Vec<Primitive<Self>>, Cause> {
+    fn cut_all(
+        tensor: Primitive<Self>,
+        partition: &Partition,
+    ) -> Result<Vec<Primitive<Self>>, Cause> {
         (0..partition.count()).map(|piece| Self::cut(tensor.clone(), partition, piece)).collect()
     }
 
     /// Missing pieces and gaps are zeros. At least one piece is present, and gives the device.
-    fn join(pieces: Vec<Option<Primitive<Self>>>, partition: &Partition, dtype: DType) -> Moved<Self>;
+    fn join(
+        pieces: Vec<Option<Primitive<Self>>>,
+        partition: &Partition,
+        dtype: DType,
+    ) -> Moved<Self>;
 
     fn permute(tensor: Primitive<Self>, order: &[usize]) -> Primitive<Self>;
 
@@ -58,7 +65,11 @@ pub(super) fn apply<B: Moves>(tensor: Primitive<B>, plan: &Transform) -> Moved<B
 }
 
 /// The gradient of [`apply`] for an input of shape `input`.
-pub(super) fn apply_gradient<B: Moves>(grad: Primitive<B>, plan: &Transform, input: &[usize]) -> Moved<B> {
+pub(super) fn apply_gradient<B: Moves>(
+    grad: Primitive<B>,
+    plan: &Transform,
+    input: &[usize],
+) -> Moved<B> {
     match &plan.step {
         Step::Reshape => B::reshape(grad, input),
         Step::Cut(partition) => cut_gradient::<B>(vec![Some(grad)], partition),
@@ -77,13 +88,21 @@ pub(super) fn apply_gradient<B: Moves>(grad: Primitive<B>, plan: &Transform, inp
 }
 
 /// The gradient of a cut, from those of its pieces, at least one of which is present.
-pub(super) fn cut_gradient<B: Moves>(grads: Vec<Option<Primitive<B>>>, partition: &Partition) -> Moved<B> {
+pub(super) fn cut_gradient<B: Moves>(
+    grads: Vec<Option<Primitive<B>>>,
+    partition: &Partition,
+) -> Moved<B> {
     let dtype = first_present(&grads).dtype();
     B::join(grads, partition, dtype)
 }
 
 /// The gradient of one input of a join, in that input's dtype.
-pub(super) fn join_gradient<B: Moves>(grad: Primitive<B>, partition: &Partition, piece: usize, dtype: DType) -> Moved<B> {
+pub(super) fn join_gradient<B: Moves>(
+    grad: Primitive<B>,
+    partition: &Partition,
+    piece: usize,
+    dtype: DType,
+) -> Moved<B> {
     let grad = B::cut(grad, partition, piece)?;
     if grad.dtype() == dtype {
         return Ok(grad);

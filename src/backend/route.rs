@@ -3,7 +3,9 @@
 use alloc::{format, vec::Vec};
 use core::marker::PhantomData;
 
-use burn::backend::{Dispatch, DispatchAutodiffContext as Context, DispatchDevice, DispatchTensor, TensorMetadata};
+use burn::backend::{
+    Dispatch, DispatchAutodiffContext as Context, DispatchDevice, DispatchTensor, TensorMetadata,
+};
 use burn::tensor::{DType, Device};
 
 use super::moves::{self, Moves, Primitive, first_present};
@@ -60,9 +62,24 @@ pub(crate) trait Runner {
     fn apply(&self, tensor: DispatchTensor, plan: &Transform) -> Routed;
     fn apply_gradient(&self, grad: DispatchTensor, plan: &Transform, input: &[usize]) -> Routed;
     fn dense(&self, tensor: DispatchTensor) -> Routed;
-    fn cut_all(&self, tensor: DispatchTensor, partition: &Partition) -> Result<Vec<DispatchTensor>, Cause>;
-    fn join(&self, pieces: Vec<Option<DispatchTensor>>, partition: &Partition, dtype: DType) -> Routed;
-    fn join_gradient(&self, grad: DispatchTensor, partition: &Partition, piece: usize, dtype: DType) -> Routed;
+    fn cut_all(
+        &self,
+        tensor: DispatchTensor,
+        partition: &Partition,
+    ) -> Result<Vec<DispatchTensor>, Cause>;
+    fn join(
+        &self,
+        pieces: Vec<Option<DispatchTensor>>,
+        partition: &Partition,
+        dtype: DType,
+    ) -> Routed;
+    fn join_gradient(
+        &self,
+        grad: DispatchTensor,
+        partition: &Partition,
+        piece: usize,
+        dtype: DType,
+    ) -> Routed;
 }
 
 /// A backend whose primitives can be taken out of Burn's dynamic tensor, and put back.
@@ -99,13 +116,22 @@ impl<B: Unwrap> Runner for On<B> {
         B::dense(B::unwrap(tensor)).map(|out| B::wrap(out, context))
     }
 
-    fn cut_all(&self, tensor: DispatchTensor, partition: &Partition) -> Result<Vec<DispatchTensor>, Cause> {
+    fn cut_all(
+        &self,
+        tensor: DispatchTensor,
+        partition: &Partition,
+    ) -> Result<Vec<DispatchTensor>, Cause> {
         let context = tensor.autodiff;
         let pieces = B::cut_all(B::unwrap(tensor), partition)?;
         Ok(pieces.into_iter().map(|piece| B::wrap(piece, context)).collect())
     }
 
-    fn join(&self, pieces: Vec<Option<DispatchTensor>>, partition: &Partition, dtype: DType) -> Routed {
+    fn join(
+        &self,
+        pieces: Vec<Option<DispatchTensor>>,
+        partition: &Partition,
+        dtype: DType,
+    ) -> Routed {
         let mut contexts = pieces.iter().flatten().map(|piece| piece.autodiff);
         let context = contexts.find(|context| *context != Context::Disabled);
         let context = context.unwrap_or(first_present(&pieces).autodiff);
@@ -113,9 +139,16 @@ impl<B: Unwrap> Runner for On<B> {
         B::join(pieces, partition, dtype).map(|out| B::wrap(out, context))
     }
 
-    fn join_gradient(&self, grad: DispatchTensor, partition: &Partition, piece: usize, dtype: DType) -> Routed {
+    fn join_gradient(
+        &self,
+        grad: DispatchTensor,
+        partition: &Partition,
+        piece: usize,
+        dtype: DType,
+    ) -> Routed {
         let context = grad.autodiff;
-        moves::join_gradient::<B>(B::unwrap(grad), partition, piece, dtype).map(|out| B::wrap(out, context))
+        moves::join_gradient::<B>(B::unwrap(grad), partition, piece, dtype)
+            .map(|out| B::wrap(out, context))
     }
 }
 
@@ -123,8 +156,13 @@ impl<B: Unwrap> Runner for On<B> {
 mod native {
     use alloc::boxed::Box;
 
-    use burn::backend::autodiff::checkpoint::strategy::{BalancedCheckpointing, CheckpointStrategy, NoCheckpointing};
-    use burn::backend::{Autodiff, AutodiffBackend, BackendTensor, DispatchTensorKind as Kind, GradientCheckpointingStrategy};
+    use burn::backend::autodiff::checkpoint::strategy::{
+        BalancedCheckpointing, CheckpointStrategy, NoCheckpointing,
+    };
+    use burn::backend::{
+        Autodiff, AutodiffBackend, BackendTensor, DispatchTensorKind as Kind,
+        GradientCheckpointingStrategy,
+    };
 
     use super::*;
 
@@ -135,7 +173,9 @@ mod native {
                 fn unwrap(tensor: DispatchTensor) -> Primitive<Self> {
                     use BackendTensor::{Bool, Float, Int};
                     match tensor.kind {
-                        Kind::$backend(Float(primitive) | Int(primitive) | Bool(primitive)) => primitive,
+                        Kind::$backend(Float(primitive) | Int(primitive) | Bool(primitive)) => {
+                            primitive
+                        }
                         _ => unreachable!("the tensor was routed by its backend"),
                     }
                 }
@@ -232,7 +272,9 @@ pub(crate) fn check_together<'a>(
         };
         let taped = |tensor: &DispatchTensor| tensor.autodiff != Context::Disabled;
         // Burn's equality of devices ignores the tape.
-        if tensor.kind.device() != *device || (taped(tensor) && taped(first) && tensor.autodiff != first.autodiff) {
+        if tensor.kind.device() != *device
+            || (taped(tensor) && taped(first) && tensor.autodiff != first.autodiff)
+        {
             let name = |tensor: &DispatchTensor| format!("{:?}", tensor.device());
             return Err(Cause::DeviceMismatch { input, device: name(tensor), first: name(first) });
         }

@@ -21,7 +21,9 @@ macro_rules! by_kind {
 }
 
 fn slices(spans: impl Iterator<Item = Span>) -> PerAxis<Slice> {
-    let slice = |span: Span| Slice::new(span.hull().start as isize, Some(span.hull().end as isize), span.step);
+    let slice = |span: Span| {
+        Slice::new(span.hull().start as isize, Some(span.hull().end as isize), span.step)
+    };
     spans.map(slice).collect()
 }
 
@@ -49,22 +51,39 @@ where
         if *tensor.shape() == *shape {
             return tensor;
         }
-        by_kind!(tensor.dtype(), float_reshape | int_reshape | bool_reshape, tensor, to_shape(shape))
+        by_kind!(
+            tensor.dtype(),
+            float_reshape | int_reshape | bool_reshape,
+            tensor,
+            to_shape(shape)
+        )
     }
 
     pub fn cut(tensor: T, partition: &Partition, piece: usize) -> T {
         let window = slices(partition.spans(piece));
-        let window = by_kind!(tensor.dtype(), float_slice | int_slice | bool_slice, tensor, &window);
+        let window =
+            by_kind!(tensor.dtype(), float_slice | int_slice | bool_slice, tensor, &window);
         Self::reshape(window, &partition.piece_shape(piece))
     }
 
     fn assign(target: T, spans: impl Iterator<Item = Span>, values: T) -> T {
         let window = slices(spans);
-        by_kind!(target.dtype(), float_slice_assign | int_slice_assign | bool_slice_assign, target, &window, values)
+        by_kind!(
+            target.dtype(),
+            float_slice_assign | int_slice_assign | bool_slice_assign,
+            target,
+            &window,
+            values
+        )
     }
 
     /// One cat, or one assignment into zeros. Empty pieces are left out unless `needed`.
-    pub fn join(mut pieces: Vec<Option<T>>, partition: &Partition, dtype: DType, needed: impl Fn(&T) -> bool) -> T {
+    pub fn join(
+        mut pieces: Vec<Option<T>>,
+        partition: &Partition,
+        dtype: DType,
+        needed: impl Fn(&T) -> bool,
+    ) -> T {
         let device = first_present(&pieces).device();
         let mut parts = Vec::with_capacity(pieces.len());
         for (index, piece) in pieces.iter_mut().enumerate() {
@@ -74,21 +93,31 @@ where
                 _ if !wanted => {}
                 None => parts.push(Self::zeros(&shape, &device, dtype)),
                 Some(piece) if piece.dtype() == dtype => parts.push(Self::reshape(piece, &shape)),
-                Some(piece) => parts.push(Self::reshape(B::float_cast(piece, dtype.into()), &shape)),
+                Some(piece) => {
+                    parts.push(Self::reshape(B::float_cast(piece, dtype.into()), &shape))
+                }
             }
         }
         match partition.axis() {
-            Some(axis) if !parts.is_empty() => by_kind!(dtype, float_cat | int_cat | bool_cat, parts, axis),
+            Some(axis) if !parts.is_empty() => {
+                by_kind!(dtype, float_cat | int_cat | bool_cat, parts, axis)
+            }
             _ => {
                 let zeros = Self::zeros(partition.shape(), &device, dtype);
-                parts.into_iter().fold(zeros, |zeros, part| Self::assign(zeros, partition.spans(0), part))
+                parts
+                    .into_iter()
+                    .fold(zeros, |zeros, part| Self::assign(zeros, partition.spans(0), part))
             }
         }
     }
 }
 
 /// Overwrites a window of `target`, in place if nothing else holds it.
-pub(crate) fn write_window(target: DispatchTensor, window: &Partition, values: DispatchTensor) -> DispatchTensor {
+pub(crate) fn write_window(
+    target: DispatchTensor,
+    window: &Partition,
+    values: DispatchTensor,
+) -> DispatchTensor {
     Stock::<Dispatch>::assign(target, window.spans(0), values)
 }
 
@@ -118,7 +147,11 @@ impl Moves for Dispatch {
         Ok(Stock::<Self>::cut(tensor, partition, piece))
     }
 
-    fn join(pieces: Vec<Option<DispatchTensor>>, partition: &Partition, dtype: DType) -> Moved<Self> {
+    fn join(
+        pieces: Vec<Option<DispatchTensor>>,
+        partition: &Partition,
+        dtype: DType,
+    ) -> Moved<Self> {
         Ok(Stock::<Self>::join(pieces, partition, dtype, on_tape))
     }
 

@@ -57,7 +57,12 @@ impl GraphBuilder {
     /// let builder = Graph::chain([4]).node("pair", StackLayerConfig::new(0), ["input", "input"]);
     /// assert!(builder.output("pair").build().is_ok());
     /// ```
-    pub fn node(self, name: &str, operator: impl Into<Operator>, inputs: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub fn node(
+        self,
+        name: &str,
+        operator: impl Into<Operator>,
+        inputs: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
         self.add(name, operator.into(), names(inputs), None)
     }
 
@@ -138,7 +143,9 @@ impl GraphBuilder {
         let places: HashMap<&String, usize> = program.module_names().zip(0..).collect();
         let mut attached: Vec<_> = places.iter().map(|_| None).collect();
         for (name, operator) in self.modules {
-            let place = places.get(&name).ok_or_else(|| GraphError::unknown("module node", &name, program.module_names()))?;
+            let place = places
+                .get(&name)
+                .ok_or_else(|| GraphError::unknown("module node", &name, program.module_names()))?;
             let problem = match operator.module {
                 None => "only a module can be attached; a layer belongs in the wiring".into(),
                 Some(_) if attached[*place].is_some() => "its module is attached twice".into(),
@@ -153,16 +160,31 @@ impl GraphBuilder {
             return Err(Fault::Other(problem).at(&name));
         }
         let present = |(module, name): (Option<_>, &String)| {
-            module.ok_or_else(|| Fault::Other("no module is attached; call `attach`".into()).at(name))
+            module
+                .ok_or_else(|| Fault::Other("no module is attached; call `attach`".into()).at(name))
         };
-        let (modules, rules): (Vec<_>, Vec<_>) =
-            attached.into_iter().zip(program.module_names()).map(present).collect::<Result<_, _>>()?;
+        let (modules, rules): (Vec<_>, Vec<_>) = attached
+            .into_iter()
+            .zip(program.module_names())
+            .map(present)
+            .collect::<Result<_, _>>()?;
         program.shapes = super::shapes::infer(&program, &rules)?;
         Ok(Graph { program: Arc::new(program), modules })
     }
 
-    fn add(mut self, name: &str, operator: Operator, inputs: Vec<String>, outputs: Option<Vec<String>>) -> Self {
-        self.config.nodes.push(Node { name: name.into(), layer: operator.config.clone(), inputs, outputs });
+    fn add(
+        mut self,
+        name: &str,
+        operator: Operator,
+        inputs: Vec<String>,
+        outputs: Option<Vec<String>>,
+    ) -> Self {
+        self.config.nodes.push(Node {
+            name: name.into(),
+            layer: operator.config.clone(),
+            inputs,
+            outputs,
+        });
         match operator.config {
             LayerConfig::Module(_) => self.attach(name, operator),
             _ => self,

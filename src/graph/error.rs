@@ -53,11 +53,17 @@ fn suggestion(nearest: &Option<String>) -> String {
 }
 
 impl GraphError {
-    pub(super) fn unknown<'a>(role: &str, name: &str, known: impl Iterator<Item = &'a String>) -> Self {
+    pub(super) fn unknown<'a>(
+        role: &str,
+        name: &str,
+        known: impl Iterator<Item = &'a String>,
+    ) -> Self {
         // The distance takes time in the product of the lengths.
-        let start = |name: &str| name.chars().take(64).flat_map(char::to_lowercase).collect::<String>();
+        let start =
+            |name: &str| name.chars().take(64).flat_map(char::to_lowercase).collect::<String>();
         let typed = start(name);
-        let nearest = known.min_by_key(|known| (strsim::osa_distance(&typed, &start(known)), *known));
+        let nearest =
+            known.min_by_key(|known| (strsim::osa_distance(&typed, &start(known)), *known));
         Self::UnknownName { role: role.into(), name: name.into(), nearest: nearest.cloned() }
     }
 }

@@ -108,14 +108,24 @@ impl Input {
     pub fn check(&self, value: &Value) -> Result<(), GraphError> {
         if let Some(declared) = &self.shape {
             let shape = value.0.shape();
-            let fits = |(&declared, &len): (&isize, &usize)| declared == OPEN || declared as usize == len;
+            let fits =
+                |(&declared, &len): (&isize, &usize)| declared == OPEN || declared as usize == len;
             if declared.len() != shape.len() || !declared.iter().zip(shape.iter()).all(fits) {
-                return Err(self.error(format!("the shape is {:?}, but {declared:?} is declared", &shape[..])));
+                return Err(self.error(format!(
+                    "the shape is {:?}, but {declared:?} is declared",
+                    &shape[..]
+                )));
             }
         }
         match (self.dtype, value.0.dtype()) {
-            (Some(declared), dtype) if declared != dtype && !(declared.is_bool() && dtype.is_bool()) => {
-                Err(self.error(format!("the dtype is {}, but {} is declared", dtype.name(), declared.name())))
+            (Some(declared), dtype)
+                if declared != dtype && !(declared.is_bool() && dtype.is_bool()) =>
+            {
+                Err(self.error(format!(
+                    "the dtype is {}, but {} is declared",
+                    dtype.name(),
+                    declared.name()
+                )))
             }
             _ => Ok(()),
         }

@@ -15,6 +15,7 @@ macro_rules! catalogue {
     ($($variant:ident($config:ident, $layer:ident): |$made:ident| $step:expr;)*) => {
         #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
+        #[allow(clippy::large_enum_variant, reason = "read only while a graph is built")]
         pub(super) enum LayerConfig {
             $($variant($config),)*
             /// A place for a module, with a label for readers.
@@ -76,8 +77,12 @@ impl Layer {
     pub fn check_wiring(&self, inputs: usize, outputs: usize) -> Result<(), String> {
         match self {
             Self::Join(..) if inputs == 0 => Err("the layer needs at least 1 input".into()),
-            Self::Transform(_) | Self::Split(_) if inputs != 1 => Err(format!("the layer takes 1 input, but {inputs} are named")),
-            Self::Transform(_) | Self::Join(..) if outputs != 1 => Err(format!("the layer has 1 output, but {outputs} are named")),
+            Self::Transform(_) | Self::Split(_) if inputs != 1 => {
+                Err(format!("the layer takes 1 input, but {inputs} are named"))
+            }
+            Self::Transform(_) | Self::Join(..) if outputs != 1 => {
+                Err(format!("the layer has 1 output, but {outputs} are named"))
+            }
             _ => Ok(()),
         }
     }

@@ -2,7 +2,9 @@
 
 use std::format;
 
-use burn::module::{Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor};
+use burn::module::{
+    Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor,
+};
 use burn::tensor::Device;
 
 use super::Graph;
@@ -68,9 +70,10 @@ impl Module for Graph {
 impl ModuleDisplayDefault for Graph {
     fn content(&self, content: Content) -> Option<Content> {
         let nodes = self.program.config.nodes.iter().zip(&self.program.steps);
-        let line = |content: Content, (node, step): (&super::config::Node, &super::program::Step)| {
-            content.add(&node.name, &format!("{} <- {}", step.label, node.inputs.join(", ")))
-        };
+        let line =
+            |content: Content, (node, step): (&super::config::Node, &super::program::Step)| {
+                content.add(&node.name, &format!("{} <- {}", step.label, node.inputs.join(", ")))
+            };
         nodes.fold(content.set_top_level_type("Graph"), line).optional()
     }
 

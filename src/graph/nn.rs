@@ -6,7 +6,10 @@ use burn::backend::TensorMetadata;
 use burn::module::Module;
 use burn::nn::conv::{Conv1d, Conv2d};
 use burn::nn::pool::{AdaptiveAvgPool2d, AvgPool2d, MaxPool2d};
-use burn::nn::{BatchNorm, Dropout, Embedding, Gelu, LayerNorm, Linear, PaddingConfig1d, PaddingConfig2d, Relu, RmsNorm, Sigmoid, Tanh};
+use burn::nn::{
+    BatchNorm, Dropout, Embedding, Gelu, LayerNorm, Linear, PaddingConfig1d, PaddingConfig2d, Relu,
+    RmsNorm, Sigmoid, Tanh,
+};
 use burn::tensor::{DType, Tensor};
 
 use super::Operator;
@@ -33,7 +36,11 @@ fn known<M: Module + Sync + 'static>(
         let input: Value = take_all(values)?;
         check(&input.0.shape())?;
         if let Some(own) = dtype(module).filter(|&own| own.is_float() && own != input.0.dtype()) {
-            return Err(format!("the input has dtype {}, but the parameters have {}", input.0.dtype().name(), own.name()));
+            return Err(format!(
+                "the input has dtype {}, but the parameters have {}",
+                input.0.dtype().name(),
+                own.name()
+            ));
         }
         values.push(forward(module, input)?);
         Ok(())
@@ -74,33 +81,55 @@ struct Window {
 }
 
 impl Window {
-    fn pair(size: [usize; 2], stride: [usize; 2], dilation: [usize; 2], padding: &PaddingConfig2d, ceil: bool) -> [Self; 2] {
+    fn pair(
+        size: [usize; 2],
+        stride: [usize; 2],
+        dilation: [usize; 2],
+        padding: &PaddingConfig2d,
+        ceil: bool,
+    ) -> [Self; 2] {
         let padding = match *padding {
             PaddingConfig2d::Same => [None; 2],
             PaddingConfig2d::Valid => [Some((0, 0)); 2],
-            PaddingConfig2d::Explicit(top, left, bottom, right) => [Some((top, bottom)), Some((left, right))],
+            PaddingConfig2d::Explicit(top, left, bottom, right) => {
+                [Some((top, bottom)), Some((left, right))]
+            }
         };
-        [0, 1].map(|at| Self { size: size[at], stride: stride[at], dilation: dilation[at], padding: padding[at], ceil })
+        [0, 1].map(|at| Self {
+            size: size[at],
+            stride: stride[at],
+            dilation: dilation[at],
+            padding: padding[at],
+            ceil,
+        })
     }
 
     fn positions(&self, len: usize) -> Option<usize> {
         let stride = self.stride.max(1);
-        let same = (len.div_ceil(stride).saturating_sub(1) * stride + self.size).saturating_sub(len);
+        let same =
+            (len.div_ceil(stride).saturating_sub(1) * stride + self.size).saturating_sub(len);
         let (before, after) = self.padding.unwrap_or((same / 2, same - same / 2));
         let slack = if self.ceil { stride - 1 } else { 0 };
-        let last = (len + before + after + slack).checked_sub(self.dilation * self.size.saturating_sub(1) + 1)? / stride;
+        let last = (len + before + after + slack)
+            .checked_sub(self.dilation * self.size.saturating_sub(1) + 1)?
+            / stride;
         // Rounding up never adds a window that starts past the input.
         Some(last + usize::from(!self.ceil || last * stride < len + before))
     }
 }
 
 /// The rule for `[batch, channels, ...]`, with the channels changed from and to, if at all.
-fn sliding<const N: usize>(windows: [Window; N], channels: Option<(usize, usize)>) -> impl Fn(&mut Dims) -> Checked + Clone {
+fn sliding<const N: usize>(
+    windows: [Window; N],
+    channels: Option<(usize, usize)>,
+) -> impl Fn(&mut Dims) -> Checked + Clone {
     move |shape| {
         require_rank(shape, N + 2)?;
         channels.map_or(Ok(()), |(from, to)| map_axis(shape, 1, from, to))?;
         for (axis, window) in (2..).zip(windows) {
-            shape[axis] = window.positions(shape[axis]).ok_or_else(|| format!("axis {axis} is shorter than the kernel"))?;
+            shape[axis] = window
+                .positions(shape[axis])
+                .ok_or_else(|| format!("axis {axis} is shorter than the kernel"))?;
         }
         Ok(())
     }

@@ -8,7 +8,8 @@ use super::erased::{AnyModule, Held};
 use super::layer::LayerConfig;
 use super::value::{Tensors, Value, take_all};
 
-pub(super) type ShapeRule = Arc<dyn Fn(&[Vec<usize>]) -> Result<Vec<Vec<usize>>, String> + Send + Sync>;
+pub(super) type ShapeRule =
+    Arc<dyn Fn(&[Vec<usize>]) -> Result<Vec<Vec<usize>>, String> + Send + Sync>;
 
 /// What a node does. This crate's layers and their configs convert to one, and so do Burn's
 /// common modules, listed below as `From` impls. [`Operator::new`] takes any other module.
@@ -61,7 +62,9 @@ impl Operator {
     /// let add = Operator::function(|(a, b): (Tensor<1>, Tensor<1>)| a + b);
     /// assert!(Graph::chain([4]).node("twice", add, ["input", "input"]).build().is_ok());
     /// ```
-    pub fn function<I: Tensors, O: Tensors>(function: impl Fn(I) -> O + Send + Sync + 'static) -> Self {
+    pub fn function<I: Tensors, O: Tensors>(
+        function: impl Fn(I) -> O + Send + Sync + 'static,
+    ) -> Self {
         Self::new(Function, move |_, inputs| function(inputs))
     }
 
@@ -92,7 +95,10 @@ impl Operator {
         forward: impl Fn(&M, &mut Vec<Value>) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
         let held = Box::new(Held { module, forward: Arc::new(forward) });
-        Self { config: LayerConfig::Module(extract_type_name::<M>().into()), module: Some((held, None)) }
+        Self {
+            config: LayerConfig::Module(extract_type_name::<M>().into()),
+            module: Some((held, None)),
+        }
     }
 }
 

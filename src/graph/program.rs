@@ -57,7 +57,12 @@ fn define(numbers: &mut HashMap<String, usize>, name: &str) -> Result<(), GraphE
     }
 }
 
-fn unreadable(config: &GraphConfig, node: &Node, name: &String, known: &HashMap<String, usize>) -> GraphError {
+fn unreadable(
+    config: &GraphConfig,
+    node: &Node,
+    name: &String,
+    known: &HashMap<String, usize>,
+) -> GraphError {
     let problem = if config.nodes.iter().any(|other| other.outputs().contains(name)) {
         format!("it reads `{name}` before that is made; nodes run in the order given")
     } else if let Some(other) = config.nodes.iter().find(|other| other.name == *name) {
@@ -91,7 +96,9 @@ impl Program {
                 module_count += 1;
                 Action::Module(module_count - 1)
             };
-            let number = |name| values.get(name).copied().ok_or_else(|| unreadable(&config, node, name, &values));
+            let number = |name| {
+                values.get(name).copied().ok_or_else(|| unreadable(&config, node, name, &values))
+            };
             let inputs = node.inputs.iter().map(number).collect::<Result<_, _>>()?;
             let outputs = values.len()..values.len() + node.outputs().len();
             node.outputs().iter().try_for_each(|name| define(&mut values, name))?;
@@ -100,7 +107,11 @@ impl Program {
 
         let (mut outputs, mut output_indices) = (Vec::new(), HashMap::new());
         for name in &config.outputs {
-            outputs.push(*values.get(name).ok_or_else(|| GraphError::unknown("output", name, values.keys()))?);
+            outputs.push(
+                *values
+                    .get(name)
+                    .ok_or_else(|| GraphError::unknown("output", name, values.keys()))?,
+            );
             define(&mut output_indices, name)?;
         }
         if outputs.is_empty() {
@@ -110,12 +121,22 @@ impl Program {
         for &value in steps.iter().flat_map(|step| &step.inputs).chain(&outputs) {
             reads[value] += 1;
         }
-        Ok(Self { config, steps, input_indices, output_indices, outputs, reads, shapes: Vec::new() })
+        Ok(Self {
+            config,
+            steps,
+            input_indices,
+            output_indices,
+            outputs,
+            reads,
+            shapes: Vec::new(),
+        })
     }
 
     pub fn module_names(&self) -> impl Iterator<Item = &String> {
         let nodes = self.config.nodes.iter().zip(&self.steps);
-        nodes.filter(|(_, step)| matches!(step.action, Action::Module(_))).map(|(node, _)| &node.name)
+        nodes
+            .filter(|(_, step)| matches!(step.action, Action::Module(_)))
+            .map(|(node, _)| &node.name)
     }
 
     pub fn check_inputs(&self, values: &[Value]) -> Result<(), GraphError> {
@@ -130,8 +151,17 @@ impl Program {
     }
 
     /// From one value for each input to one for each output.
-    pub fn run(&self, modules: &[Box<dyn AnyModule>], mut values: Vec<Value>) -> Result<Vec<Value>, GraphError> {
-        let mut live = Live { reads: &self.reads, places: Vec::with_capacity(self.reads.len()), held: Vec::new(), free: Vec::new() };
+    pub fn run(
+        &self,
+        modules: &[Box<dyn AnyModule>],
+        mut values: Vec<Value>,
+    ) -> Result<Vec<Value>, GraphError> {
+        let mut live = Live {
+            reads: &self.reads,
+            places: Vec::with_capacity(self.reads.len()),
+            held: Vec::new(),
+            free: Vec::new(),
+        };
         live.define(&mut values);
         for (step, node) in self.steps.iter().zip(&self.config.nodes) {
             live.read(&step.inputs, &mut values);
@@ -139,7 +169,8 @@ impl Program {
                 Action::Layer(layer) => layer.run(&mut values),
                 Action::Module(index) => modules[*index].call(&mut values).map_err(Fault::Other),
             };
-            done.and_then(|()| step.check_output_count(values.len())).map_err(|fault| fault.at(&node.name))?;
+            done.and_then(|()| step.check_output_count(values.len()))
+                .map_err(|fault| fault.at(&node.name))?;
             live.define(&mut values);
         }
         live.read(&self.outputs, &mut values);

@@ -40,9 +40,13 @@ impl Graph {
 
         // One long cell should not widen every row.
         const WIDEST: usize = 100;
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max).min(WIDEST);
+        let width = |column: usize| {
+            rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max).min(WIDEST)
+        };
         let [a, b, c, d] = [0, 1, 2, 3].map(width);
-        let line = |[node, layer, shape, parameters]: &[String; 4]| format!("{node:a$}  {layer:b$}  {shape:c$}  {parameters:>d$}");
+        let line = |[node, layer, shape, parameters]: &[String; 4]| {
+            format!("{node:a$}  {layer:b$}  {shape:c$}  {parameters:>d$}")
+        };
         rows.iter().map(line).collect::<Vec<_>>().join("\n")
     }
 
@@ -62,7 +66,8 @@ impl Graph {
             lines.push(format!("in{index}([\"{}\"])", escaped(&input.name)));
             makers.push((format!("in{index}"), self.shape_text(index)));
         }
-        let edge = |(from, label): &(String, String), to: &str| format!("{from} -->|\"{label}\"| {to}");
+        let edge =
+            |(from, label): &(String, String), to: &str| format!("{from} -->|\"{label}\"| {to}");
         for (index, (node, step)) in config.nodes.iter().zip(&self.program.steps).enumerate() {
             let id = format!("n{index}");
             lines.push(format!("{id}[\"{}<br>{}\"]", escaped(&node.name), escaped(&step.label)));
@@ -72,7 +77,8 @@ impl Graph {
                 makers.push((id.clone(), name + &self.shape_text(value)));
             }
         }
-        for (index, (name, &value)) in config.outputs.iter().zip(&self.program.outputs).enumerate() {
+        for (index, (name, &value)) in config.outputs.iter().zip(&self.program.outputs).enumerate()
+        {
             lines.push(format!("out{index}([\"{}\"])", escaped(name)));
             lines.push(edge(&makers[value], &format!("out{index}")));
         }

@@ -37,9 +37,16 @@ impl From<usize> for Key<'_> {
 
 impl Key<'_> {
     #[inline]
-    fn resolve(self, role: &'static str, indices: &HashMap<String, usize>) -> Result<usize, GraphError> {
+    fn resolve(
+        self,
+        role: &'static str,
+        indices: &HashMap<String, usize>,
+    ) -> Result<usize, GraphError> {
         match self {
-            Self::Name(name) => indices.get(name).copied().ok_or_else(|| GraphError::unknown(role, name, indices.keys())),
+            Self::Name(name) => indices
+                .get(name)
+                .copied()
+                .ok_or_else(|| GraphError::unknown(role, name, indices.keys())),
             Self::Index(index) if index < indices.len() => Ok(index),
             Self::Index(index) => Err(GraphError::Index { role, index, count: indices.len() }),
         }
@@ -91,7 +98,11 @@ impl Session {
     /// the graph has parameters, be on a device that holds some.
     ///
     #[doc = example!("assert!(session.set_input(\"imgae\", image.clone()).is_err());", "session.set_input(\"image\", image)?;")]
-    pub fn set_input<'a>(&mut self, input: impl Into<Key<'a>>, tensor: impl Into<Value>) -> Result<(), GraphError> {
+    pub fn set_input<'a>(
+        &mut self,
+        input: impl Into<Key<'a>>,
+        tensor: impl Into<Value>,
+    ) -> Result<(), GraphError> {
         self.bind(input.into(), tensor.into())
     }
 
@@ -102,7 +113,8 @@ impl Session {
         if let Some(first) = self.devices.first() {
             let device = Device::from(value.0.device());
             if !self.devices.contains(&device) {
-                return Err(input.error(format!("it is on {device:?}, but the parameters are on {first:?}")));
+                return Err(input
+                    .error(format!("it is on {device:?}, but the parameters are on {first:?}")));
             }
         }
         self.inputs[index] = Some(value);
@@ -118,18 +130,28 @@ impl Session {
         let bound = self.inputs.iter().zip(declared).map(|(value, input)| {
             value.clone().ok_or_else(|| input.error("it is missing; call `set_input`"))
         });
-        self.outputs = self.graph.program.run(&self.graph.modules, bound.collect::<Result<_, _>>()?)?;
+        self.outputs =
+            self.graph.program.run(&self.graph.modules, bound.collect::<Result<_, _>>()?)?;
         Ok(())
     }
 
     /// An output of the latest run, without a copy. Its rank and kind are checked.
     ///
     #[doc = example!("session.set_input(0, image)?;", "session.run()?;", "assert!(session.output::<3, Float>(\"flat\").is_err());")]
-    pub fn output<'a, const D: usize, K: Basic>(&self, output: impl Into<Key<'a>>) -> Result<Tensor<D, K>, GraphError> {
+    pub fn output<'a, const D: usize, K: Basic>(
+        &self,
+        output: impl Into<Key<'a>>,
+    ) -> Result<Tensor<D, K>, GraphError> {
         let program = &self.graph.program;
         let index = output.into().resolve("output", &program.output_indices)?;
-        let value = self.outputs.get(index).cloned().ok_or_else(|| "it is there only after a successful `run`".into());
+        let value = self
+            .outputs
+            .get(index)
+            .cloned()
+            .ok_or_else(|| "it is there only after a successful `run`".into());
         let name = &program.config.outputs[index];
-        value.and_then(Value::typed).map_err(|problem| GraphError::Outputs { problem: format!("`{name}`: {problem}") })
+        value
+            .and_then(Value::typed)
+            .map_err(|problem| GraphError::Outputs { problem: format!("`{name}`: {problem}") })
     }
 }

@@ -105,7 +105,9 @@ pub(super) fn take_all<T: Tensors>(values: &mut Vec<Value>) -> Result<T, String>
     let taken = T::take_from(&mut source)?;
     match source.len() {
         0 => Ok(taken),
-        left => Err(format!("there are {count} values, but the type has a place for {}", count - left)),
+        left => {
+            Err(format!("there are {count} values, but the type has a place for {}", count - left))
+        }
     }
 }
 

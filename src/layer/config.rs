@@ -9,8 +9,9 @@ use burn::config::ConfigError;
 use serde::de::DeserializeOwned;
 
 pub(crate) fn from_json<C: DeserializeOwned>(data: &[u8]) -> Result<C, ConfigError> {
-    let text = core::str::from_utf8(data)
-        .map_err(|error| ConfigError::InvalidFormat(format!("save the config as UTF-8: {error}")))?;
+    let text = core::str::from_utf8(data).map_err(|error| {
+        ConfigError::InvalidFormat(format!("save the config as UTF-8: {error}"))
+    })?;
     // Some editors start a file with a byte-order mark.
     let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
     let config = serde_path_to_error::deserialize(&mut reader)

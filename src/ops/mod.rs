@@ -27,11 +27,11 @@ pub(crate) use ranges::slice_rule;
 /// Defines a function and its `try_` twin, each with the given example.
 macro_rules! functions {
     ($(
-        $(#[$doc:meta])*
+        $(#[doc = $doc:expr])*
         #[example($arguments:literal -> $result:literal, $check:literal)]
         fn $name:ident | $try_name:ident [$($generics:tt)*] ($($argument:ident: $type:ty),*) -> $output:ty $body:block
     )*) => {$(
-        $(#[$doc])*
+        $(#[doc = $doc])*
         ///
         /// # Panics
         #[doc = concat!("Where [`", stringify!($try_name), "`] returns an error.")]

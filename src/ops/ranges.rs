@@ -61,7 +61,11 @@ ranges! {
 pub(crate) fn slice_rule(ranges: impl SliceRanges) -> plan::Slice {
     let mut bounds = plan::PerAxis::new();
     ranges.each(|Slice { start, end, step }| {
-        bounds.push(Bounds { start: start as i64, end: end.map(|end| end as i64), step: step as i64 });
+        bounds.push(Bounds {
+            start: start as i64,
+            end: end.map(|end| end as i64),
+            step: step as i64,
+        });
     });
     plan::Slice::Ranges(bounds)
 }

@@ -16,7 +16,9 @@ pub(crate) type Rank = Option<usize>;
 #[inline]
 pub(crate) fn check_rank(shape: &[usize], rank: Rank) -> Result<(), Cause> {
     match rank {
-        Some(requested) if requested != shape.len() => Err(Cause::OutputRank { shape: shape.into(), requested }),
+        Some(requested) if requested != shape.len() => {
+            Err(Cause::OutputRank { shape: shape.into(), requested })
+        }
         _ => Ok(()),
     }
 }
@@ -28,20 +30,32 @@ fn check_gradient(output: usize, grad: &DispatchTensor, expected: &[usize]) -> R
     }
     match grad.shape() {
         shape if *shape == *expected => Ok(()),
-        shape => Err(Cause::GradientShape { output, shape: shape.to_vec(), expected: expected.into() }),
+        shape => {
+            Err(Cause::GradientShape { output, shape: shape.to_vec(), expected: expected.into() })
+        }
     }
 }
 
 /// The dtype that all the tensors have.
-pub(crate) fn common_dtype<'a>(mut tensors: impl Iterator<Item = (usize, &'a DispatchTensor)>) -> Result<DType, Cause> {
+pub(crate) fn common_dtype<'a>(
+    mut tensors: impl Iterator<Item = (usize, &'a DispatchTensor)>,
+) -> Result<DType, Cause> {
     let first = tensors.next().ok_or(Cause::NoInputs)?.1.dtype();
     match tensors.find(|(_, tensor)| tensor.dtype() != first) {
-        Some((input, tensor)) => Err(Cause::DTypeMismatch { input, dtype: tensor.dtype().name().into(), first: first.name().into() }),
+        Some((input, tensor)) => Err(Cause::DTypeMismatch {
+            input,
+            dtype: tensor.dtype().name().into(),
+            first: first.name().into(),
+        }),
         None => Ok(first),
     }
 }
 
-pub(crate) fn transform(rule: &dyn OneToOne, input: DispatchTensor, rank: Rank) -> Result<DispatchTensor, LayerError> {
+pub(crate) fn transform(
+    rule: &dyn OneToOne,
+    input: DispatchTensor,
+    rank: Rank,
+) -> Result<DispatchTensor, LayerError> {
     let shape = input.shape();
     let plan = rule.plan(&shape);
     let plan = plan.as_ref().map_err(Clone::clone)?;
@@ -50,7 +64,12 @@ pub(crate) fn transform(rule: &dyn OneToOne, input: DispatchTensor, rank: Rank) 
         .map_err(|cause| rule.error(cause, Some(&shape)))
 }
 
-pub(crate) fn transform_gradient(rule: &dyn OneToOne, grad: DispatchTensor, input: &[usize], rank: Rank) -> Result<DispatchTensor, LayerError> {
+pub(crate) fn transform_gradient(
+    rule: &dyn OneToOne,
+    grad: DispatchTensor,
+    input: &[usize],
+    rank: Rank,
+) -> Result<DispatchTensor, LayerError> {
     let plan = rule.plan(input)?;
     check_rank(input, rank)
         .and_then(|()| check_gradient(0, &grad, &plan.output))
@@ -59,7 +78,12 @@ pub(crate) fn transform_gradient(rule: &dyn OneToOne, grad: DispatchTensor, inpu
 }
 
 /// `count` is the length of the caller's array, where there is one.
-pub(crate) fn split(rule: &dyn OneToMany, input: DispatchTensor, rank: Rank, count: Option<usize>) -> Result<Vec<DispatchTensor>, LayerError> {
+pub(crate) fn split(
+    rule: &dyn OneToMany,
+    input: DispatchTensor,
+    rank: Rank,
+    count: Option<usize>,
+) -> Result<Vec<DispatchTensor>, LayerError> {
     let partition = rule.plan(&input.shape())?;
     let cut = || {
         if let Some(expected) = count.filter(|&count| count != partition.count()) {
@@ -76,14 +100,24 @@ fn present(pieces: &[Option<DispatchTensor>]) -> impl Iterator<Item = (usize, &D
     pieces.iter().enumerate().filter_map(|(at, piece)| Some((at, piece.as_ref()?)))
 }
 
-pub(crate) fn split_gradient(rule: &dyn OneToMany, grads: Vec<Option<DispatchTensor>>, input: &[usize], rank: Rank) -> Result<DispatchTensor, LayerError> {
+pub(crate) fn split_gradient(
+    rule: &dyn OneToMany,
+    grads: Vec<Option<DispatchTensor>>,
+    input: &[usize],
+    rank: Rank,
+) -> Result<DispatchTensor, LayerError> {
     let partition = rule.plan(input)?;
     let join = || {
         check_rank(input, rank)?;
         if grads.len() != partition.count() {
-            return Err(Cause::Count { what: "gradients", found: grads.len(), expected: partition.count() });
+            return Err(Cause::Count {
+                what: "gradients",
+                found: grads.len(),
+                expected: partition.count(),
+            });
         }
-        present(&grads).try_for_each(|(at, grad)| check_gradient(at, grad, &partition.piece_shape(at)))?;
+        present(&grads)
+            .try_for_each(|(at, grad)| check_gradient(at, grad, &partition.piece_shape(at)))?;
         let dtype = common_dtype(present(&grads))?;
         check_together(present(&grads))?.join(grads, &partition, dtype)
     };
@@ -96,11 +130,14 @@ pub(crate) fn gather<T>(inputs: impl Iterator<Item = T>) -> Vec<T> {
 }
 
 fn check_conversion(inputs: &[Option<DispatchTensor>], to: DType) -> Result<DType, Cause> {
-    let unsupported = |dtype: DType, reason| Err(Cause::UnsupportedDType { dtype: dtype.name().into(), reason });
+    let unsupported =
+        |dtype: DType, reason| Err(Cause::UnsupportedDType { dtype: dtype.name().into(), reason });
     if let Some((_, input)) = present(inputs).find(|(_, input)| !input.dtype().is_float()) {
         return unsupported(input.dtype(), "`with_dtype` converts only between float types");
     }
-    let on_device = |(_, input): (usize, &DispatchTensor)| burn::tensor::Device::from(input.device()).supports_dtype(to);
+    let on_device = |(_, input): (usize, &DispatchTensor)| {
+        burn::tensor::Device::from(input.device()).supports_dtype(to)
+    };
     if present(inputs).next().is_some_and(|first| first.1.dtype() != to && !on_device(first)) {
         return unsupported(to, "the device does not have it");
     }
@@ -108,8 +145,14 @@ fn check_conversion(inputs: &[Option<DispatchTensor>], to: DType) -> Result<DTyp
 }
 
 /// Every input is present; they come as options because that is what a backend takes.
-pub(crate) fn join(rule: &dyn ManyToOne, mut inputs: Vec<Option<DispatchTensor>>, dtype: Option<DType>, rank: Rank) -> Result<DispatchTensor, LayerError> {
-    let partition = rule.plan(&mut inputs.iter().flatten().map(|input| Dims::from_slice(&input.shape())))?;
+pub(crate) fn join(
+    rule: &dyn ManyToOne,
+    mut inputs: Vec<Option<DispatchTensor>>,
+    dtype: Option<DType>,
+    rank: Rank,
+) -> Result<DispatchTensor, LayerError> {
+    let partition =
+        rule.plan(&mut inputs.iter().flatten().map(|input| Dims::from_slice(&input.shape())))?;
     let join = || {
         check_rank(partition.shape(), rank)?;
         let runner = check_together(present(&inputs))?;
@@ -128,7 +171,13 @@ pub(crate) fn join(rule: &dyn ManyToOne, mut inputs: Vec<Option<DispatchTensor>>
 }
 
 /// `dtypes` are the inputs', where they differ from the gradient's.
-pub(crate) fn join_gradient(rule: &dyn ManyToOne, grad: DispatchTensor, partition: &Partition, dtypes: Option<&[DType]>, rank: Rank) -> Result<Vec<DispatchTensor>, LayerError> {
+pub(crate) fn join_gradient(
+    rule: &dyn ManyToOne,
+    grad: DispatchTensor,
+    partition: &Partition,
+    dtypes: Option<&[DType]>,
+    rank: Rank,
+) -> Result<Vec<DispatchTensor>, LayerError> {
     let cut = || {
         check_rank(&partition.piece_shape(0), rank)?;
         check_gradient(0, &grad, partition.shape())?;
@@ -137,7 +186,11 @@ pub(crate) fn join_gradient(rule: &dyn ManyToOne, grad: DispatchTensor, partitio
             return runner.cut_all(grad, partition);
         };
         if dtypes.len() != partition.count() {
-            return Err(Cause::Count { what: "dtypes", found: dtypes.len(), expected: partition.count() });
+            return Err(Cause::Count {
+                what: "dtypes",
+                found: dtypes.len(),
+                expected: partition.count(),
+            });
         }
         let one = |(piece, &dtype)| {
             check_conversion(&[Some(grad.clone())], dtype)?;

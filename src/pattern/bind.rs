@@ -18,7 +18,8 @@ impl Recipe {
                 lens.extend(input.by_ref().take(unnamed.len()));
             } else {
                 let len = input.next().expect("the rank was checked");
-                self.divide(group, len, &mut lens).map_err(|problem| Fault(group.span.clone(), problem))?;
+                self.divide(group, len, &mut lens)
+                    .map_err(|problem| Fault(group.span.clone(), problem))?;
             }
         }
 
@@ -59,26 +60,42 @@ impl Recipe {
         }
         let span = self.left[0].span.start..self.left[self.left.len() - 1].span.end;
         let at_least = if open { "at least " } else { "" };
-        Err(Fault(span, format!("the left side needs {at_least}rank {named}, but the input has rank {rank}")))
+        Err(Fault(
+            span,
+            format!("the left side needs {at_least}rank {named}, but the input has rank {rank}"),
+        ))
     }
 
     /// Shares an input axis of length `len` among a group's members.
     fn divide(&self, group: &Group, len: usize, lens: &mut [usize]) -> Result<(), String> {
-        let known = group.axes().filter_map(|axis| self.axes[axis].size).fold(1, usize::saturating_mul);
+        let known =
+            group.axes().filter_map(|axis| self.axes[axis].size).fold(1, usize::saturating_mul);
         let given = || {
-            let size = |axis: usize| Some(format!("`{}` = {}", self.axis_name(axis), self.axes[axis].size?));
+            let size = |axis: usize| {
+                Some(format!("`{}` = {}", self.axis_name(axis), self.axes[axis].size?))
+            };
             group.axes().filter_map(size).collect::<Vec<_>>().join(" times ")
         };
         match group.axes().find(|&axis| self.axes[axis].size.is_none()) {
             None if known == len => Ok(()),
-            None if group.terms.is_empty() => Err(format!("this axis must have length 1, but has length {len}")),
+            None if group.terms.is_empty() => {
+                Err(format!("this axis must have length 1, but has length {len}"))
+            }
             None => Err(format!("this axis has length {len}, but {} is given", given())),
-            Some(axis) if known == 0 => Err(format!("axis `{}` cannot be inferred beside {}", self.axis_name(axis), given())),
+            Some(axis) if known == 0 => Err(format!(
+                "axis `{}` cannot be inferred beside {}",
+                self.axis_name(axis),
+                given()
+            )),
             Some(axis) if len.is_multiple_of(known) => {
                 lens[axis] = len / known;
                 Ok(())
             }
-            Some(axis) => Err(format!("axis `{}` has length {len}, which {} does not divide", self.axis_name(axis), given())),
+            Some(axis) => Err(format!(
+                "axis `{}` has length {len}, which {} does not divide",
+                self.axis_name(axis),
+                given()
+            )),
         }
     }
 }

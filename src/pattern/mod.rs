@@ -66,7 +66,8 @@ impl Recipe {
     ) -> Result<Self, LayerError> {
         let compile = || {
             let (axes, left, right) = parse::parse(text)?;
-            let mut recipe = Self { dialect, text: text.into(), axes, left, right, given: Vec::new() };
+            let mut recipe =
+                Self { dialect, text: text.into(), axes, left, right, given: Vec::new() };
             for (name, size) in sizes {
                 recipe.give_size(name, size)?;
             }
@@ -79,7 +80,11 @@ impl Recipe {
             .map_err(|cause| LayerError::new(dialect.layer().into(), cause, None))
     }
 
-    pub fn with_sizes(dialect: Dialect, text: &str, sizes: &BTreeMap<String, usize>) -> Result<Self, LayerError> {
+    pub fn with_sizes(
+        dialect: Dialect,
+        text: &str,
+        sizes: &BTreeMap<String, usize>,
+    ) -> Result<Self, LayerError> {
         Self::new(dialect, text, sizes.iter().map(|(name, &size)| (name.as_str(), size)))
     }
 
@@ -94,7 +99,8 @@ impl Recipe {
     fn give_size(&mut self, name: &str, size: usize) -> Result<(), Fault> {
         let named = |&axis: &usize| self.axis_name(axis) == name.trim() && !self.is_number(axis);
         let Some(axis) = (0..self.axes.len()).find(named) else {
-            let problem = format!("a size is given for `{name:.40}`, which is not an axis of the pattern");
+            let problem =
+                format!("a size is given for `{name:.40}`, which is not an axis of the pattern");
             return Err(Fault(0..self.text.len(), problem));
         };
         if self.axes[axis].size.replace(size).is_some() {
@@ -109,9 +115,13 @@ impl Recipe {
         for (index, axis) in self.axes.iter().enumerate() {
             let name = self.axis_name(index);
             let problem = if axis.on_left && self.is_number(index) {
-                format!("the number {name} cannot stand on the left; name the axis and give its size")
+                format!(
+                    "the number {name} cannot stand on the left; name the axis and give its size"
+                )
             } else if !axis.on_right {
-                format!("axis `{name}` is missing from the right side; no data is dropped or reduced")
+                format!(
+                    "axis `{name}` is missing from the right side; no data is dropped or reduced"
+                )
             } else if !axis.on_left && self.dialect == Dialect::Rearrange {
                 format!("axis `{name}` is missing from the left side; new axes need RepeatLayer")
             } else if !axis.on_left && axis.size.is_none() {
@@ -129,7 +139,8 @@ impl Recipe {
             let mut unknown = group.axes().filter(|&axis| self.axes[axis].size.is_none());
             if let (Some(one), Some(other)) = (unknown.next(), unknown.next()) {
                 let (one, other) = (self.axis_name(one), self.axis_name(other));
-                let problem = format!("`{one}` and `{other}` are both unknown; give a size for one");
+                let problem =
+                    format!("`{one}` and `{other}` are both unknown; give a size for one");
                 return Err(Fault(group.span.clone(), problem));
             }
             if group.bracketed && group.terms.contains(&Term::Ellipsis) {

@@ -32,9 +32,18 @@ impl Group {
     }
 }
 
+type Side = Vec<Group>;
+
 /// The axes, the left side and the right side.
-pub(super) fn parse(text: &str) -> Result<(Vec<Axis>, Vec<Group>, Vec<Group>), Fault> {
-    let mut parser = Parser { text, axes: Vec::new(), left: None, side: Vec::new(), open: None, has_ellipsis: false };
+pub(super) fn parse(text: &str) -> Result<(Vec<Axis>, Side, Side), Fault> {
+    let mut parser = Parser {
+        text,
+        axes: Vec::new(),
+        left: None,
+        side: Vec::new(),
+        open: None,
+        has_ellipsis: false,
+    };
     for span in tokens(text) {
         parser.take(span.clone()).map_err(|problem| Fault(span, problem))?;
     }

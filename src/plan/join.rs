@@ -9,13 +9,20 @@ use crate::limits::MAX_PIECES;
 
 /// Checks a later input against the first, on every axis but `joined`.
 #[inline]
-fn check_input(input: usize, shape: &[usize], first: &[usize], joined: Option<usize>) -> Result<(), Cause> {
+fn check_input(
+    input: usize,
+    shape: &[usize],
+    first: &[usize],
+    joined: Option<usize>,
+) -> Result<(), Cause> {
     check_limit("the number of inputs", input + 1, MAX_PIECES)?;
     if shape.len() != first.len() {
         return Err(Cause::RankMismatch { input, shape: shape.into(), first: first.into() });
     }
     match (0..first.len()).find(|&axis| shape[axis] != first[axis] && Some(axis) != joined) {
-        Some(axis) => Err(Cause::ShapeMismatch { input, axis, shape: shape.into(), first: first.into() }),
+        Some(axis) => {
+            Err(Cause::ShapeMismatch { input, axis, shape: shape.into(), first: first.into() })
+        }
         None => Ok(()),
     }
 }

@@ -84,7 +84,8 @@ impl OnnxBounds {
     fn check(&self) -> Result<(), Cause> {
         let expected = self.starts.len();
         check_limit("the number of axes", expected, MAX_RANK)?;
-        let lists = [("ends", &self.ends, false), ("axes", &self.axes, true), ("steps", &self.steps, true)];
+        let lists =
+            [("ends", &self.ends, false), ("axes", &self.axes, true), ("steps", &self.steps, true)];
         for (what, list, optional) in lists {
             if list.len() != expected && !(optional && list.is_empty()) {
                 return Err(Cause::Count { what, found: list.len(), expected });

@@ -1,0 +1,247 @@
+use alloc::{string::ToString, vec, vec::Vec};
+
+use super::*;
+use crate::limits::{MAX_ELEMENTS, MAX_PIECES, MAX_RANK};
+
+fn output(rule: impl OneToOne, shape: &[usize]) -> Result<Vec<usize>, Cause> {
+    let plan = rule.checked().and_then(|rule| rule.plan(shape));
+    plan.map(|plan| plan.output.to_vec()).map_err(|error| error.cause().clone())
+}
+
+fn pieces(rule: impl OneToMany, shape: &[usize]) -> Result<Vec<Vec<usize>>, Cause> {
+    let plan = rule.checked().and_then(|rule| rule.plan(shape));
+    plan.map(|plan| plan.piece_shapes()).map_err(|error| error.cause().clone())
+}
+
+fn joined(rule: impl ManyToOne, shapes: &[&[usize]]) -> Result<Partition, Cause> {
+    let plan = rule.plan(&mut shapes.iter().map(|&shape| shape.into()));
+    plan.map_err(|error| error.cause().clone())
+}
+
+fn reshape(target: &[isize], allow_zero: bool) -> Reshape {
+    Reshape { target: target.into(), allow_zero }
+}
+
+fn onnx(starts: &[i64], ends: &[i64], axes: &[i64], steps: &[i64]) -> Slice {
+    Slice::Onnx(OnnxBounds::new(starts, ends, axes, steps))
+}
+
+fn ranges(bounds: &[(i64, Option<i64>, i64)]) -> Slice {
+    Slice::Ranges(bounds.iter().map(|&(start, end, step)| Bounds { start, end, step }).collect())
+}
+
+fn selected(rule: Slice, len: usize) -> Vec<i64> {
+    let Step::Cut(window) = rule.checked().unwrap().plan(&[len]).unwrap().step else {
+        panic!("a slice is a cut")
+    };
+    let span = window.span(0, 0);
+    (0..span.len as i64).map(|at| span.first as i64 + at * span.step as i64).collect()
+}
+
+#[test]
+fn slices_select_what_walking_the_indices_selects() {
+    let bounds = || (-7..=7).chain([i64::MIN, i64::MAX]);
+    for len in 0..=5i64 {
+        let from_end = |index: i64| if index < 0 { index + len } else { index };
+        for (start, end) in bounds().flat_map(|start| bounds().map(move |end| (start, end))) {
+            for step in [1, 2, 3, -1, -2, i64::MAX, i64::MIN] {
+                let walk = |inside: &dyn Fn(&i64) -> bool| -> Vec<i64> {
+                    let indices = (0..len).map(|at| if step < 0 { len - 1 - at } else { at });
+                    indices.filter(inside).step_by(step.unsigned_abs() as usize).collect()
+                };
+                let upward = |at: &i64| (from_end(start)..from_end(end)).contains(at);
+                let downward = |at: &i64| from_end(end) < *at && *at <= from_end(start);
+                assert_eq!(
+                    selected(ranges(&[(start, Some(end), step)]), len as usize),
+                    walk(&upward)
+                );
+                let python = if step < 0 { walk(&downward) } else { walk(&upward) };
+                assert_eq!(selected(onnx(&[start], &[end], &[0], &[step]), len as usize), python);
+            }
+        }
+    }
+}
+
+#[test]
+fn slices_have_defaults_and_check_their_lists() {
+    assert_eq!(output(onnx(&[1, 2], &[9, 9], &[], &[]), &[4, 4, 4]), Ok(vec![3, 2, 4]));
+    assert_eq!(output(onnx(&[1], &[9], &[-1], &[]), &[4, 4]), Ok(vec![4, 3]));
+    assert_eq!(output(Slice::Ranges([Bounds::default()][..].into()), &[4, 5]), Ok(vec![4, 5]));
+    let count = |what, found| Err(Cause::Count { what, found, expected: 1 });
+    assert_eq!(output(onnx(&[0], &[], &[], &[]), &[4]), count("ends", 0));
+    assert_eq!(output(onnx(&[0], &[1], &[0, 1], &[]), &[4]), count("axes", 2));
+    assert_eq!(output(onnx(&[0], &[1], &[], &[1, 1]), &[4]), count("steps", 2));
+    assert_eq!(output(onnx(&[0], &[1], &[2], &[0]), &[4]), Err(Cause::ZeroStep { axis: 2 }));
+    assert_eq!(
+        output(ranges(&[(0, None, 1), (0, None, 0)]), &[4]),
+        Err(Cause::ZeroStep { axis: 1 })
+    );
+    assert_eq!(
+        output(ranges(&[(0, None, 1); 2]), &[4]),
+        Err(Cause::AxisOutOfRange { axis: 1, rank: 1 })
+    );
+    assert_eq!(
+        output(onnx(&[0; 2], &[1; 2], &[1, -1], &[]), &[4, 4]),
+        Err(Cause::RepeatedAxis { axis: 1 })
+    );
+}
+
+#[test]
+fn reshape_infers_keeps_and_refuses() {
+    assert_eq!(output(reshape(&[0, -1, 2], false), &[3, 4, 5]), Ok(vec![3, 10, 2]));
+    assert_eq!(output(reshape(&[0, -1], false), &[0, 4, 5]), Ok(vec![0, 20]));
+    assert_eq!(output(reshape(&[4, 0], true), &[0, 4]), Ok(vec![4, 0]));
+    assert_eq!(output(reshape(&[-1, 2], true), &[6]), Ok(vec![3, 2]));
+    assert_eq!(output(reshape(&[5, -1], false), &[12]), Err(Cause::ElementCount { elements: 12 }));
+    assert_eq!(
+        output(reshape(&[12, 0], false), &[12]),
+        Err(Cause::AxisOutOfRange { axis: 1, rank: 1 })
+    );
+    assert_eq!(output(reshape(&[], false), &[1]), Err(Cause::RankZero));
+    for invalid in [reshape(&[-2], false), reshape(&[-1, -1], false), reshape(&[-1, 0], true)] {
+        assert!(matches!(invalid.check(), Err(Cause::InvalidTarget { .. })));
+    }
+}
+
+#[test]
+fn axis_rules_give_numpy_shapes() {
+    assert_eq!(output(ExpandDims([-1, -4][..].into()), &[2, 3]), Ok(vec![1, 2, 3, 1]));
+    assert_eq!(
+        output(ExpandDims([3][..].into()), &[2, 3]),
+        Err(Cause::AxisOutOfRange { axis: 3, rank: 3 })
+    );
+    assert_eq!(output(Squeeze([-1][..].into()), &[1, 3, 1]), Ok(vec![1, 3]));
+    assert_eq!(output(Squeeze([1][..].into()), &[1, 3]), Err(Cause::NotUnit { axis: 1, len: 3 }));
+    assert_eq!(output(Squeeze([0][..].into()), &[1]), Err(Cause::RankZero));
+    assert_eq!(output(Flatten { start: 1, end: -2 }, &[2, 3, 4, 5]), Ok(vec![2, 12, 5]));
+    assert_eq!(output(Flatten { start: 1, end: 1 }, &[2, 3]), Ok(vec![2, 3]));
+    assert_eq!(
+        output(Flatten { start: 1, end: 0 }, &[2, 3]),
+        Err(Cause::BackwardRange { start: 1, end: 0 })
+    );
+    assert_eq!(output(Permute([2, 0, -2][..].into()), &[2, 3, 4]), Ok(vec![4, 2, 3]));
+    assert_eq!(
+        output(Permute([0][..].into()), &[2, 3]),
+        Err(Cause::Count { what: "axes", found: 1, expected: 2 })
+    );
+}
+
+#[test]
+fn faults_that_need_no_shape_are_found_at_init() {
+    let repeated = Err(Cause::RepeatedAxis { axis: -2 });
+    assert_eq!(ExpandDims([-2, 0, -2][..].into()).check(), repeated);
+    assert_eq!(Squeeze([-2, -2][..].into()).check(), repeated);
+    assert_eq!(onnx(&[0; 2], &[0; 2], &[-2, -2], &[]).check(), repeated);
+    assert_eq!(Permute([0, 2][..].into()).check(), Err(Cause::AxisOutOfRange { axis: 2, rank: 2 }));
+}
+
+#[test]
+fn splits_follow_their_three_rules() {
+    let lens = |pieces_of, len| {
+        pieces(Split { axis: -1, pieces: pieces_of }, &[len]).map(|shapes| shapes.concat())
+    };
+    assert_eq!(lens(Pieces::Chunks(4), 5), Ok(vec![2, 2, 1, 0]));
+    assert_eq!(lens(Pieces::Balanced(4), 14), Ok(vec![4, 4, 3, 3]));
+    assert_eq!(lens(Pieces::Sizes(vec![2, 0, 3]), 5), Ok(vec![2, 0, 3]));
+    assert_eq!(
+        lens(Pieces::Sizes(vec![usize::MAX, 6]), 5),
+        Err(Cause::SizesMismatch { axis: 0, total: usize::MAX as u128 + 6, len: 5 })
+    );
+    assert_eq!(lens(Pieces::Balanced(0), 5), Err(Cause::NoPieces));
+    assert_eq!(pieces(Unstack(1), &[2, 3, 4]), Ok(vec![vec![2, 4]; 3]));
+    assert_eq!(pieces(Unstack(0), &[2]), Err(Cause::RankZero));
+}
+
+#[test]
+fn joins_place_each_input_and_name_the_one_that_differs() {
+    let concat = joined(Concat(-1), &[&[2, 3], &[2, 0], &[2, 4]]).unwrap();
+    assert_eq!((concat.shape(), concat.axis(), concat.count()), (&[2, 7][..], Some(1), 3));
+    assert_eq!(concat.spans(2).collect::<Vec<_>>(), [Span::whole(2), Span::new(3, 4, 1)]);
+    let stack = joined(Stack(-1), &[&[2, 3][..]; 4]).unwrap();
+    assert_eq!((stack.shape(), stack.dropped_axis()), (&[2, 3, 4][..], Some(2)));
+    assert_eq!(stack.span(3, 2), Span::new(3, 1, 1));
+    assert!(matches!(
+        joined(Concat(0), &[&[1, 3], &[2, 3], &[1, 4]]),
+        Err(Cause::ShapeMismatch { input: 2, axis: 1, .. })
+    ));
+    assert!(matches!(
+        joined(Stack(0), &[&[1, 3], &[2, 3]]),
+        Err(Cause::ShapeMismatch { input: 1, axis: 0, .. })
+    ));
+    assert!(matches!(
+        joined(Concat(0), &[&[1, 3], &[3]]),
+        Err(Cause::RankMismatch { input: 1, .. })
+    ));
+    assert_eq!(joined(Concat(0), &[]), Err(Cause::NoInputs));
+}
+
+#[test]
+fn limits_are_exact() {
+    assert_eq!(checked_size(&[MAX_ELEMENTS / 2, 2]), Ok(MAX_ELEMENTS));
+    assert_eq!(checked_size(&[MAX_ELEMENTS, 0]), Ok(0));
+    for shape in [[MAX_ELEMENTS + 1, 1, 1], [MAX_ELEMENTS, 0, 2], [usize::MAX; 3]] {
+        assert!(matches!(checked_size(&shape), Err(Cause::TooLarge { .. })));
+    }
+    assert_eq!(checked_size(&[1; MAX_RANK]), Ok(1));
+    assert!(matches!(checked_size(&[1; MAX_RANK + 1]), Err(Cause::Limit { .. })));
+    assert!(matches!(joined(Concat(0), &[&[2], &[usize::MAX]]), Err(Cause::TooLarge { .. })));
+    let join = |count| Stack(0).plan(&mut core::iter::repeat_n(Dims::from_elem(1, 1), count));
+    assert!(join(MAX_PIECES).is_ok() && join(MAX_PIECES + 1).is_err());
+}
+
+#[test]
+fn a_regroup_becomes_the_cheapest_step() {
+    let regroup = |split: &[usize], order: &[usize], expanded: &[usize]| Regroup {
+        split: split.into(),
+        order: order.into(),
+        expanded: expanded.into(),
+    };
+    let step = |input: &[usize], regroup: Regroup| {
+        Transform::regroup(input, regroup.clone(), regroup.expanded).step
+    };
+    assert_eq!(step(&[6], regroup(&[2, 3], &[0, 1], &[2, 3])), Step::Reshape);
+    assert_eq!(step(&[0, 3], regroup(&[0, 3], &[1, 0], &[3, 0])), Step::Reshape);
+    assert!(matches!(step(&[2], regroup(&[2, 1], &[0, 1], &[2, 0])), Step::Discard(_)));
+    assert!(matches!(step(&[2], regroup(&[2, 1], &[0, 1], &[2, 5])), Step::Regroup(_)));
+    let cycle = regroup(&[2, 3, 1], &[1, 2, 0], &[3, 5, 2]);
+    assert_eq!(
+        (&cycle.repeated_axes()[..], &cycle.inverse_order()[..]),
+        (&[1][..], &[2, 0, 1][..])
+    );
+}
+
+#[test]
+fn a_partition_refuses_windows_outside_its_shape() {
+    assert_eq!((Span::new(7, 3, -2).hull(), Span::new(1, 3, 2).hull()), (3..8, 1..6));
+    assert_eq!((Span::new(9, 0, 5), Span::new(2, 1, isize::MIN).hull()), (Span::whole(0), 2..3));
+    let refused = |make: fn() -> Partition| std::panic::catch_unwind(make).is_err();
+    assert!(refused(|| Partition::window(&[5], [Span::new(1, 3, 2)][..].into())));
+    assert!(refused(|| Partition::window(&[5], [Span::new(1, 3, 0)][..].into())));
+    assert!(refused(|| Partition::along(&[5], 0, [3, 2, 5][..].into())));
+    assert!(refused(|| Partition::along(&[5], 0, [3, 4][..].into())));
+}
+
+#[test]
+fn labels_show_the_settings() {
+    let split = |pieces| Split { axis: 1, pieces };
+    let labels: [(&dyn Rule, &str); 12] = [
+        (&Concat(1), "ConcatLayer(axis 1)"),
+        (&Stack(-1), "StackLayer(axis -1)"),
+        (&Unstack(0), "UnstackLayer(axis 0)"),
+        (&split(Pieces::Sizes(vec![1, 2])), "SplitLayer(axis 1, sizes [1, 2])"),
+        (&split(Pieces::Balanced(3)), "SplitLayer(axis 1, 3 balanced)"),
+        (&ranges(&[(0, None, 1), (1, Some(-1), 2)]), "SliceLayer(s![.., 1..-1;2])"),
+        (&onnx(&[1], &[2], &[], &[]), "SliceLayer(starts [1], ends [2], axes [], steps [])"),
+        (&reshape(&[4, 0], true), "ReshapeLayer(shape [4, 0], zero allowed)"),
+        (&ExpandDims([0][..].into()), "ExpandDimsLayer(axes [0])"),
+        (&Squeeze([0][..].into()), "SqueezeLayer(axes [0])"),
+        (&Permute([1, 0][..].into()), "PermuteLayer(axes [1, 0])"),
+        (&Flatten { start: 1, end: -1 }, "FlattenLayer(axes 1 to -1)"),
+    ];
+    labels.iter().for_each(|(rule, label)| assert_eq!(rule.label(), *label));
+    let error = split(Pieces::Sizes(vec![1; 10_000])).plan(&[2, 3]).unwrap_err().to_string();
+    assert!(
+        error.len() < 300 && error.ends_with("axis 1 has length 3; input shape [2, 3]"),
+        "{error}"
+    );
+}

@@ -79,19 +79,27 @@ impl<'a> Assembly<'a> {
     }
 
     fn side(&self, spans: impl Iterator<Item = Span>) -> Side {
-        let start = spans.zip(&self.strides).map(|(span, &stride)| span.first * stride as usize).sum();
+        let start =
+            spans.zip(&self.strides).map(|(span, &stride)| span.first * stride as usize).sum();
         Side { element: self.element, start, bytes: self.bytes }
     }
 
     #[inline]
-    fn add_piece(&mut self, partition: &Partition, piece: usize, source: Source<'a>) -> Result<(), Unsound> {
+    fn add_piece(
+        &mut self,
+        partition: &Partition,
+        piece: usize,
+        source: Source<'a>,
+    ) -> Result<(), Unsound> {
         let kept = (0..self.strides.len()).filter(|&axis| Some(axis) != partition.dropped_axis());
         let axes = kept.zip(source.strides).map(|(axis, &src)| {
             let span = partition.span(piece, axis);
             Axis { len: span.len, src, dst: span.step * self.strides[axis] }
         });
         let side = self.side(partition.spans(piece));
-        if let Some(region) = Region::new(source.bytes, (source.element, source.offset), side, axes)? {
+        if let Some(region) =
+            Region::new(source.bytes, (source.element, source.offset), side, axes)?
+        {
             self.regions.push(region);
         }
         Ok(())
@@ -99,7 +107,11 @@ impl<'a> Assembly<'a> {
 
     /// Zeros in a window, once for each index of `again`.
     fn add_zeros(&mut self, spans: &[Span], again: Axis) -> Result<(), Unsound> {
-        let axis = |(span, &stride): (&Span, &isize)| Axis { len: span.len, src: 0, dst: span.step * stride };
+        let axis = |(span, &stride): (&Span, &isize)| Axis {
+            len: span.len,
+            src: 0,
+            dst: span.step * stride,
+        };
         let axes = spans.iter().zip(&self.strides).map(axis).chain([again]);
         let region = Region::new(&ZERO, (self.element, 0), self.side(spans.iter().copied()), axes)?;
         self.regions.extend(region);
@@ -108,7 +120,13 @@ impl<'a> Assembly<'a> {
 
     /// Zeros from `start` to `end` on one axis.
     #[inline]
-    fn add_slab(&mut self, shape: &[usize], axis: usize, start: usize, end: usize) -> Result<(), Unsound> {
+    fn add_slab(
+        &mut self,
+        shape: &[usize],
+        axis: usize,
+        start: usize,
+        end: usize,
+    ) -> Result<(), Unsound> {
         if start == end {
             return Ok(());
         }
@@ -123,7 +141,11 @@ impl<'a> Assembly<'a> {
         let mut spans: PerAxis<Span> = shape.iter().map(|&len| Span::whole(len)).collect();
         for (axis, span) in partition.spans(0).enumerate() {
             let (hull, step) = (span.hull(), span.step.unsigned_abs());
-            let between = Axis { len: span.len.saturating_sub(1), src: 0, dst: step as isize * self.strides[axis] };
+            let between = Axis {
+                len: span.len.saturating_sub(1),
+                src: 0,
+                dst: step as isize * self.strides[axis],
+            };
             let gaps = [
                 (Span::whole(hull.start), Axis::UNIT),
                 (Span::new(hull.start + 1, step - 1, 1), between),

@@ -32,7 +32,8 @@ impl Kernel {
         };
         let moving = (0..outer.len()).filter(|&at| outer[at].src != 0);
         let fastest = moving.min_by_key(|&at| outer[at].src.unsigned_abs());
-        let crossing = fastest.filter(|&at| outer[at].src.unsigned_abs() < inner.src.unsigned_abs());
+        let crossing =
+            fastest.filter(|&at| outer[at].src.unsigned_abs() < inner.src.unsigned_abs());
         if !matches!(unit, 1 | 2 | 4 | 8) {
             return (Self::Rows, crossing);
         }

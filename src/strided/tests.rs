@@ -1,0 +1,370 @@
+use alloc::{vec, vec::Vec};
+
+use fastrand::Rng;
+
+use super::region::{Side, Unsound};
+use super::*;
+use crate::plan::{Bounds, Concat, Dims, ManyToOne, OneToOne, Partition, Slice, Span, Step};
+
+/// Every index of a shape, in row-major order.
+fn indices(shape: &[usize]) -> impl Iterator<Item = Dims> {
+    (0..shape.iter().product()).map(|mut flat: usize| {
+        let mut index = Dims::from_slice(shape);
+        for at in index.iter_mut().rev() {
+            (flat, *at) = (flat / *at, flat % *at);
+        }
+        index
+    })
+}
+
+/// A strided tensor over random bytes, in a buffer that ends with its last element.
+pub(crate) struct Sample {
+    buffer: Vec<u8>,
+    /// Unused bytes at the start, to misalign the rest.
+    skipped: usize,
+    pub element: Element,
+    offset: usize,
+    shape: Dims,
+    strides: Vec<isize>,
+}
+
+impl Sample {
+    /// `order` lists the axes from the slowest in memory to the fastest.
+    pub fn new(
+        rng: &mut Rng,
+        element: Element,
+        shape: &[usize],
+        order: &[usize],
+        plain: bool,
+    ) -> Self {
+        let (mut strides, mut extent) = (vec![0; shape.len()], 1);
+        for &axis in order.iter().rev() {
+            let odd = !plain && rng.u8(..4) == 0;
+            let step = if odd { [0, -1, -2, 2, 3, 4][rng.usize(..6)] } else { 1 };
+            strides[axis] = step * extent;
+            extent *= (shape[axis] as isize * step.abs()).max(1)
+                + isize::from(!plain && rng.u8(..4) == 0);
+        }
+        let reach = |sign| {
+            let axes = shape.iter().zip(&strides).filter(|(_, stride)| stride.signum() == sign);
+            axes.map(|(len, stride)| len.saturating_sub(1) * stride.unsigned_abs()).sum::<usize>()
+        };
+        let (offset, skipped) = (reach(-1), rng.usize(..3));
+        let mut buffer = vec![0; skipped + (offset + reach(1) + 1) * element.width()];
+        rng.fill(&mut buffer);
+        Self { buffer, skipped, element, offset, shape: shape.into(), strides }
+    }
+
+    pub fn random(rng: &mut Rng, element: Element, shape: &[usize]) -> Self {
+        let mut order: Vec<_> = (0..shape.len()).collect();
+        if rng.bool() {
+            rng.shuffle(&mut order);
+        }
+        let plain = rng.bool();
+        Self::new(rng, element, shape, &order, plain)
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        Source {
+            bytes: &self.buffer[self.skipped..],
+            element: self.element,
+            offset: self.offset,
+            strides: &self.strides,
+        }
+    }
+
+    fn position(&self, index: &[usize], strides: &[isize]) -> usize {
+        self.offset.strict_add_signed(
+            index.iter().zip(strides).map(|(&at, stride)| at as isize * stride).sum(),
+        )
+    }
+}
+
+/// Pieces to join, and what the join must give.
+pub(crate) struct Case {
+    pub partition: Partition,
+    pub element: Element,
+    pub pieces: Vec<Option<Sample>>,
+}
+
+pub(crate) const BITS: [Element; 4] =
+    [Element::Bits8, Element::Bits16, Element::Bits32, Element::Bits64];
+
+impl Case {
+    pub fn random(rng: &mut Rng, element: Element, sources: &[Element]) -> Self {
+        let mut shape: Vec<_> = (0..rng.usize(1..6)).map(|_| rng.usize(1..5)).collect();
+        for longest in [70, 12] {
+            let axis = rng.usize(..shape.len());
+            shape[axis] = rng.usize(..longest);
+        }
+        let axis = rng.usize(..shape.len());
+        let partition = match rng.u8(..4) {
+            0 => Partition::whole(&shape),
+            1 => Partition::each(&shape, axis),
+            2 => {
+                let mut ends: Dims =
+                    (0..rng.usize(..5)).map(|_| rng.usize(..=shape[axis])).collect();
+                ends.push(shape[axis]);
+                ends.sort_unstable();
+                Partition::along(&shape, axis, ends)
+            }
+            _ => {
+                let bounds = |_| Bounds {
+                    start: rng.i64(0..2),
+                    end: rng.bool().then_some(-1),
+                    step: [1, 1, -1, 2, -3][rng.usize(..5)],
+                };
+                let plan =
+                    Slice::Ranges((0..shape.len()).map(bounds).collect()).plan(&shape).unwrap();
+                let Step::Cut(window) = plan.step else { panic!("a slice is a cut") };
+                window
+            }
+        };
+        let piece = |piece| {
+            let source = sources[rng.usize(..sources.len())];
+            (rng.u8(..8) > 0).then(|| Sample::random(rng, source, &partition.piece_shape(piece)))
+        };
+        Self { pieces: (0..partition.count()).map(piece).collect(), partition, element }
+    }
+
+    pub fn assembly(&self) -> Assembly<'_> {
+        let sources = self.pieces.iter().map(|piece| piece.as_ref().map(Sample::source));
+        Assembly::new(&self.partition, self.element, sources).unwrap()
+    }
+
+    /// The output, index by index. `convert` turns a source element into an output element.
+    pub fn expected(&self, convert: impl Fn(Element, &[u8], &mut [u8])) -> Vec<u8> {
+        let (shape, width) = (self.partition.shape(), self.element.width());
+        let mut out = vec![0; shape.iter().product::<usize>() * width];
+        for (number, piece) in self.pieces.iter().enumerate() {
+            let Some(piece) = piece else { continue };
+            for mut index in indices(&piece.shape) {
+                let from = piece.position(&index, &piece.strides) * piece.element.width();
+                if let Some(axis) = self.partition.dropped_axis() {
+                    index.insert(axis, 0);
+                }
+                let places = self.partition.spans(number).zip(index);
+                let places =
+                    places.map(|(span, at)| span.first.strict_add_signed(at as isize * span.step));
+                let to = places.zip(shape).fold(0, |flat, (at, len)| flat * len + at) * width;
+                convert(
+                    piece.element,
+                    &piece.source().bytes[from..][..piece.element.width()],
+                    &mut out[to..][..width],
+                );
+            }
+        }
+        out
+    }
+}
+
+pub(crate) fn copy(_: Element, from: &[u8], to: &mut [u8]) {
+    to.copy_from_slice(from);
+}
+
+/// Runs a tiling in safe code, and fails on a byte that is written twice.
+fn interpret(tiling: &Tiling, regions: &[Region<'_>], out: &mut [Option<u8>]) {
+    tiling.visit(0..tiling.count(), |tile| {
+        for mut index in indices(&tile.axes.map(|axis| axis.len)) {
+            let offset = |index: &[usize], stride: fn(&Axis) -> isize| -> isize {
+                index.iter().zip(&tile.axes).map(|(&at, axis)| at as isize * stride(axis)).sum()
+            };
+            let dst = regions[0]
+                .offsets()
+                .1
+                .strict_add_signed(tile.dst + offset(&index, |axis| axis.dst));
+            let region =
+                &regions[if regions.len() > 1 { core::mem::take(&mut index[3]) } else { 0 }];
+            let src =
+                region.offsets().0.strict_add_signed(tile.src + offset(&index, |axis| axis.src));
+            for byte in 0..region.elements().1.width() {
+                assert_eq!(out[dst + byte].replace(region.source()[src + byte]), None);
+            }
+        }
+    });
+}
+
+#[test]
+fn tiles_write_each_byte_once_with_the_right_value() {
+    let mut woven_cases = 0;
+    for seed in 0..1500 {
+        let rng = &mut Rng::with_seed(seed);
+        let element = BITS[rng.usize(..4)];
+        let case = Case::random(rng, element, &[element]);
+        let (assembly, target) = (case.assembly(), 1 << rng.u8(..13));
+        let mut out = vec![None; assembly.bytes()];
+        if let Some(tiling) = Tiling::woven(assembly.regions(), target) {
+            woven_cases += 1;
+            interpret(&tiling, assembly.regions(), &mut out);
+        } else {
+            assembly
+                .regions()
+                .chunks(1)
+                .for_each(|one| interpret(&Tiling::new(&one[0], target), one, &mut out));
+        }
+        assert_eq!(
+            out.into_iter().collect::<Option<Vec<_>>>(),
+            Some(case.expected(copy)),
+            "seed {seed}"
+        );
+    }
+    assert!(woven_cases > 0);
+}
+
+#[test]
+fn a_reshape_is_a_view_exactly_when_some_strides_fit() {
+    for seed in 0..4000 {
+        let rng = &mut Rng::with_seed(seed);
+        let factors: Vec<_> = (0..rng.usize(1..6)).map(|_| rng.usize(1..4)).collect();
+        let grouped = |rng: &mut Rng| {
+            let mut shape = vec![1; rng.usize(1..5)];
+            factors.iter().for_each(|factor| *rng.choice(&mut shape).unwrap() *= factor);
+            shape
+        };
+        let (shape, target) = (grouped(rng), grouped(rng));
+        let sample = Sample::random(rng, Element::Bits8, &shape);
+        let positions: Vec<_> = indices(&shape)
+            .map(|index| sample.position(&index, &sample.strides) as isize)
+            .collect();
+        let fits = |strides: &[isize]| {
+            let offset = |index: Dims| {
+                index.iter().zip(strides).map(|(&at, stride)| at as isize * stride).sum::<isize>()
+            };
+            indices(&target).map(|index| positions[0] + offset(index)).eq(positions.iter().copied())
+        };
+        let one_step = |&flat: &isize| {
+            positions.get(flat as usize).map_or(0, |position| position - positions[0])
+        };
+        let only_candidate: Vec<_> = dense_strides(&target).iter().map(one_step).collect();
+        match reshaped_strides(&shape, &sample.strides, &target) {
+            Some(strides) => assert!(
+                fits(&strides)
+                    && target.iter().zip(&strides).all(|(&len, &stride)| len > 1 || stride > 0),
+                "seed {seed}"
+            ),
+            None => assert!(!fits(&only_candidate), "seed {seed}"),
+        }
+    }
+    assert_eq!(reshaped_strides(&[6], &[1], &[1, 2, 1, 3, 1]).unwrap()[..], [6, 3, 3, 1, 1]);
+    assert_eq!(dense_strides(&[2, 0, 3])[..], [3, 3, 1]);
+}
+
+static BYTES: [u8; 1 << 22] = [0; 1 << 22];
+
+fn f32_source(offset: usize, strides: &[isize]) -> Option<Source<'_>> {
+    Some(Source { bytes: &BYTES, element: Element::F32, offset, strides })
+}
+
+fn dense_copy<'a>(shape: &[usize], offset: usize, strides: &'a [isize]) -> Region<'a> {
+    let assembly = Assembly::new(
+        &Partition::whole(shape),
+        Element::F32,
+        [f32_source(offset, strides)].into_iter(),
+    );
+    assembly.unwrap().regions()[0].clone()
+}
+
+#[test]
+fn a_slice_and_its_gradient_copy_the_largest_blocks() {
+    let ([n, c, h, w], i) = ([2, 3, 10, 7], 4);
+    let blocks = |region: &Region<'_>| {
+        (region.axes().iter().map(|axis| axis.len).collect::<Vec<_>>(), region.run())
+    };
+    let (outer, inner) = (dense_strides(&[n, c, h, w]), dense_strides(&[n, c, h - i, w]));
+    let forward = dense_copy(&[n, c, h - i, w], i * w, &outer);
+    assert_eq!((blocks(&forward), forward.stretches()), ((vec![n * c], (h - i) * w), 1));
+
+    let spans = [Span::whole(n), Span::whole(c), Span::new(i, h - i, 1), Span::whole(w)];
+    let window = Partition::window(&[n, c, h, w], spans[..].into());
+    let backward =
+        Assembly::new(&window, Element::F32, [f32_source(0, &inner)].into_iter()).unwrap();
+    let [values, zeros] = backward.regions() else {
+        panic!("one region of values and one of zeros")
+    };
+    assert_eq!((blocks(values), values.stretches()), ((vec![n * c], (h - i) * w), n * c));
+    assert_eq!(blocks(zeros), (vec![n * c, i * w], 1));
+}
+
+#[test]
+fn planning_and_merging_allocate_nothing_up_to_rank_8() {
+    let allocations = |rank: usize| {
+        let (shape, strides) =
+            (vec![3; rank], (0..rank as u32).map(|axis| 3isize.pow(axis)).collect::<Vec<_>>());
+        let slice = Slice::Ranges(vec![Bounds { start: 0, end: None, step: 2 }; rank][..].into());
+        let work = || {
+            assert_eq!(slice.plan(&shape).unwrap().output.len(), rank);
+            assert!(reshaped_strides(&shape, &strides, &shape).is_some());
+            let partition = Concat(1).plan(&mut (0..2).map(|_| Dims::from_slice(&shape))).unwrap();
+            let assembly =
+                Assembly::new(&partition, Element::F32, [f32_source(0, &strides); 2].into_iter());
+            assert_eq!(assembly.unwrap().regions()[1].axes().len(), rank);
+        };
+        allocation_counter::measure(work).count_total
+    };
+    assert_eq!(allocations(8), 0);
+    assert!(allocations(9) > 0);
+}
+
+#[test]
+fn a_region_refuses_what_would_be_unsound() {
+    let region = |start, dst_start, axes: &[(usize, isize, isize)]| {
+        let dst = Side { element: Element::F32, start: dst_start, bytes: 48 };
+        let axes = axes.iter().map(|&(len, src, dst)| Axis { len, src, dst });
+        Region::new(&BYTES[..48], (Element::F32, start), dst, axes)
+            .map(|region| region.map(|region| region.bytes()))
+    };
+    assert_eq!(region(0, 0, &[(3, 4, 4), (4, 1, 1)]), Ok(Some(48)));
+    assert_eq!(region(11, 11, &[(12, -1, -1)]), Ok(Some(48)));
+    assert_eq!(region(99, 99, &[(5, 1, 1), (0, 1, 1)]), Ok(None));
+    assert_eq!(region(1, 0, &[(12, 1, 1)]), Err(Unsound));
+    assert_eq!(region(0, 1, &[(12, 1, 1)]), Err(Unsound));
+    assert_eq!(region(10, 0, &[(12, -1, 1)]), Err(Unsound));
+    assert_eq!(region(0, 0, &[(2, 1, 0)]), Err(Unsound));
+    assert_eq!(region(0, 0, &[(2, 0, 3), (4, 0, 1)]), Err(Unsound));
+    assert_eq!(region(0, 0, &[(3, isize::MAX, 1)]), Err(Unsound));
+    assert_eq!(region(usize::MAX, 0, &[]), Err(Unsound));
+    assert_eq!(region(0, 0, &[(usize::MAX, 0, 1)]), Err(Unsound));
+
+    let assembly = |sources: &[Option<Source<'static>>]| {
+        Assembly::new(&Partition::whole(&[2, 3]), Element::F32, sources.iter().copied()).map(drop)
+    };
+    assert_eq!([assembly(&[]), assembly(&[f32_source(0, &[3])])], [Err(Unsound), Err(Unsound)]);
+}
+
+#[test]
+fn each_layout_gets_its_kernel() {
+    let table: [(&[usize], &[isize], Kernel); 11] = [
+        (&[64, 64], &[64, 1], Kernel::Rows),
+        (&[64, 3], &[5, 1], Kernel::Rows),
+        (&[64, 3], &[1, 64], Kernel::Interleave),
+        (&[64, MAX_STREAMS], &[1, 64], Kernel::Interleave),
+        (&[3, 64], &[1, 3], Kernel::Deinterleave),
+        (&[2, 4], &[1, 2], Kernel::Deinterleave),
+        (&[4, 2], &[1, 4], Kernel::Interleave),
+        (&[64, 9], &[1, 64], Kernel::Transpose),
+        (&[9, 64, 2], &[2, 18, 1], Kernel::Transpose),
+        (&[64, 64], &[1, 0], Kernel::General),
+        (&[64, 64], &[256, 2], Kernel::General),
+    ];
+    for (shape, strides, kernel) in table {
+        assert_eq!(
+            Tiling::new(&dense_copy(shape, 0, strides), 1024).kernel,
+            kernel,
+            "{shape:?} {strides:?}"
+        );
+    }
+}
+
+#[test]
+fn tiles_are_near_their_target_and_square_in_a_transpose() {
+    let first_tile = |shape: &[usize], strides: &[isize]| {
+        let (tiling, mut lens) = (Tiling::new(&dense_copy(shape, 0, strides), 64 << 10), [0; 5]);
+        tiling.visit(0..1, |tile| lens = tile.axes.map(|axis| axis.len));
+        (lens, tiling.count())
+    };
+    assert_eq!(first_tile(&[1 << 20], &[1]), ([1, 1, 1, 1, 1 << 14], 64));
+    assert_eq!(first_tile(&[1024, 64], &[128, 1]), ([1, 1, 1, 256, 64], 4));
+    assert_eq!(first_tile(&[1024, 1024], &[1, 1024]), ([1, 1, 128, 128, 1], 64));
+    assert_eq!(first_tile(&[1 << 16, 4], &[1, 1 << 16]), ([1, 1, 4096, 4, 1], 16));
+    assert_eq!(first_tile(&[4, 1 << 16], &[1, 4]), ([1, 1, 4, 4096, 1], 16));
+}

@@ -74,7 +74,13 @@ impl Tiling {
     }
 
     #[inline]
-    fn divide(axes: &[Axis], run: Axis, (kernel, cross): (Kernel, Option<usize>), target: usize, woven: bool) -> Self {
+    fn divide(
+        axes: &[Axis],
+        run: Axis,
+        (kernel, cross): (Kernel, Option<usize>),
+        target: usize,
+        woven: bool,
+    ) -> Self {
         let mut rest = PerAxis::from_slice(axes);
         let mut whole = [Axis::UNIT, Axis::UNIT, Axis::UNIT, rest.pop().unwrap_or(Axis::UNIT), run];
         whole[CROSS] = cross.map(|at| rest.remove(at)).or_else(|| rest.pop()).unwrap_or(Axis::UNIT);
@@ -112,8 +118,10 @@ impl Tiling {
             len = len.next_multiple_of(grain).min(axis.len);
             if len < axis.len {
                 let count = axis.len.div_ceil(len);
-                let tiles = Axis { len: count, src: axis.src * len as isize, dst: axis.dst * len as isize };
-                self.grid.push(GridAxis { tiles, clip: Some((slot, axis.len - (count - 1) * len)) });
+                let tiles =
+                    Axis { len: count, src: axis.src * len as isize, dst: axis.dst * len as isize };
+                self.grid
+                    .push(GridAxis { tiles, clip: Some((slot, axis.len - (count - 1) * len)) });
                 self.full[slot].len = len;
             }
             budget /= len;
@@ -138,7 +146,11 @@ impl Tiling {
             for &GridAxis { tiles, clip } in &self.grid {
                 let index;
                 // The slowest axis, which often is the only one, needs no division.
-                (number, index) = if number < tiles.len { (0, number) } else { (number / tiles.len, number % tiles.len) };
+                (number, index) = if number < tiles.len {
+                    (0, number)
+                } else {
+                    (number / tiles.len, number % tiles.len)
+                };
                 tile.src += index as isize * tiles.src;
                 tile.dst += index as isize * tiles.dst;
                 if let Some((slot, last)) = clip

@@ -18,7 +18,11 @@ pub(crate) fn dense_strides(shape: &[usize]) -> PerAxis<isize> {
 /// `target`; or `None` if that takes a copy. Unit axes get positive strides, because
 /// Burn calls a layout with any other stride non-contiguous.
 #[inline]
-pub(crate) fn reshaped_strides(shape: &[usize], strides: &[isize], target: &[usize]) -> Option<PerAxis<isize>> {
+pub(crate) fn reshaped_strides(
+    shape: &[usize],
+    strides: &[isize],
+    target: &[usize],
+) -> Option<PerAxis<isize>> {
     let mut sources = shape.iter().zip(strides).rev().filter(|(len, _)| **len != 1);
     let mut result = PerAxis::from_elem(1, target.len());
     // The source axes taken so far end in an evenly strided run of `held` elements,

@@ -36,7 +36,9 @@ impl<B: Moves, const N: usize> Backward<B, N> for Link {
         let grad = grads.consume::<B>(&ops.node);
         for (parent, share) in ops.parents.into_iter().flatten().zip(self.1) {
             let part = match share {
-                Share::Piece(piece, dtype) => in_backward(join_gradient::<B>(grad.clone(), &self.0, piece, dtype)),
+                Share::Piece(piece, dtype) => {
+                    in_backward(join_gradient::<B>(grad.clone(), &self.0, piece, dtype))
+                }
                 Share::Whole => grad.clone(),
             };
             grads.register::<B>(parent.id, part);
@@ -84,7 +86,9 @@ pub(super) fn record<B: Moves, C: CheckpointStrategy>(
     let partition = Arc::new(partition.clone());
     while parents.len() > WIDE {
         let (links, mut level) = (parents.len().div_ceil(WIDE), parents.into_iter());
-        parents = (0..links).map(|_| (link::<B, C, WIDE>(&mut level, &partition, &output).node(), Share::Whole)).collect();
+        parents = (0..links)
+            .map(|_| (link::<B, C, WIDE>(&mut level, &partition, &output).node(), Share::Whole))
+            .collect();
     }
     Ok(match parents.len() {
         ..=NARROW => link::<B, C, NARROW>(&mut parents.into_iter(), &partition, &output),

@@ -37,7 +37,10 @@ impl<B: Moves, C: CheckpointStrategy> Moves for Autodiff<B, C> {
         unary::record::<B, C>(tensor, Unary::Cut(Arc::new(partition.clone()), piece))
     }
 
-    fn cut_all(tensor: Primitive<Self>, partition: &Partition) -> Result<Vec<Primitive<Self>>, Cause> {
+    fn cut_all(
+        tensor: Primitive<Self>,
+        partition: &Partition,
+    ) -> Result<Vec<Primitive<Self>>, Cause> {
         let pieces = B::cut_all(tensor.primitive().clone(), partition)?;
         if !tensor.is_tracked() {
             return Ok(pieces.into_iter().map(Self::from_inner).collect());
@@ -45,7 +48,11 @@ impl<B: Moves, C: CheckpointStrategy> Moves for Autodiff<B, C> {
         Ok(split::record::<B, C>(tensor, pieces, partition))
     }
 
-    fn join(pieces: Vec<Option<Primitive<Self>>>, partition: &Partition, dtype: DType) -> Moved<Self> {
+    fn join(
+        pieces: Vec<Option<Primitive<Self>>>,
+        partition: &Partition,
+        dtype: DType,
+    ) -> Moved<Self> {
         join::record::<B, C>(pieces, partition, dtype)
     }
 

@@ -5,7 +5,8 @@ use core::marker::PhantomData;
 
 use burn::backend::autodiff::NodeId;
 use burn::backend::autodiff::checkpoint::{
-    base::Checkpointer, retro_forward::RetroForward, state::BackwardStates, strategy::CheckpointStrategy,
+    base::Checkpointer, retro_forward::RetroForward, state::BackwardStates,
+    strategy::CheckpointStrategy,
 };
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops, unary};
@@ -66,7 +67,12 @@ pub(super) fn replayable<B: Moves, C: CheckpointStrategy>(
     output: Primitive<B>,
 ) -> Primitive<Autodiff<B, C>> {
     let replay = Replay::<B>(op, input.id(), PhantomData);
-    backward.prepare::<C>([input.node()]).memory_bound().retro_forward(replay).parents([input]).stateless(output)
+    backward
+        .prepare::<C>([input.node()])
+        .memory_bound()
+        .retro_forward(replay)
+        .parents([input])
+        .stateless(output)
 }
 
 #[derive(Debug)]
@@ -76,11 +82,16 @@ impl<B: Moves> Backward<B, 1> for UnaryBackward {
     type State = ();
 
     fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
-        unary::<B, _>(ops.parents, ops.node, grads, |grad| in_backward(self.0.backward::<B>(grad, &self.1)));
+        unary::<B, _>(ops.parents, ops.node, grads, |grad| {
+            in_backward(self.0.backward::<B>(grad, &self.1))
+        });
     }
 }
 
-pub(super) fn record<B: Moves, C: CheckpointStrategy>(input: Primitive<Autodiff<B, C>>, op: Unary) -> Moved<Autodiff<B, C>> {
+pub(super) fn record<B: Moves, C: CheckpointStrategy>(
+    input: Primitive<Autodiff<B, C>>,
+    op: Unary,
+) -> Moved<Autodiff<B, C>> {
     if !input.is_tracked() {
         return op.forward::<B>(input.into_primitive()).map(Autodiff::<B, C>::from_inner);
     }
@@ -88,7 +99,9 @@ pub(super) fn record<B: Moves, C: CheckpointStrategy>(input: Primitive<Autodiff<
     let backward = UnaryBackward(op.clone(), input.shape());
     Ok(match op {
         // Replaying this would keep the parent buffer, which the caller wants to let go.
-        Unary::Dense => Backward::<B, 1>::prepare::<C>(backward, [input.node()]).compute_bound().stateless(output),
+        Unary::Dense => Backward::<B, 1>::prepare::<C>(backward, [input.node()])
+            .compute_bound()
+            .stateless(output),
         view => replayable::<B, C>(backward, view, &input, output),
     })
 }

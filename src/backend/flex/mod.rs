@@ -5,8 +5,8 @@ pub(super) mod pool;
 
 use alloc::vec::Vec;
 
-use burn::backend::flex::{FlexTensor, Layout};
 use burn::backend::Flex;
+use burn::backend::flex::{FlexTensor, Layout};
 use burn::tensor::DType;
 
 use super::moves::{Moved, Moves, to_shape};
@@ -30,7 +30,12 @@ fn element(dtype: DType) -> Element {
 
 fn source(tensor: &FlexTensor) -> Source<'_> {
     let layout = tensor.layout();
-    Source { bytes: tensor.bytes(), element: element(tensor.dtype()), offset: layout.start_offset(), strides: layout.strides() }
+    Source {
+        bytes: tensor.bytes(),
+        element: element(tensor.dtype()),
+        offset: layout.start_offset(),
+        strides: layout.strides(),
+    }
 }
 
 fn dense_layout(shape: &[usize]) -> Layout {
@@ -79,7 +84,9 @@ impl Moves for Flex {
 
     fn dense(tensor: FlexTensor) -> Moved<Self> {
         let layout = tensor.layout();
-        if layout.is_contiguous() && tensor.bytes().len() == layout.num_elements() * tensor.dtype().size() {
+        if layout.is_contiguous()
+            && tensor.bytes().len() == layout.num_elements() * tensor.dtype().size()
+        {
             return Ok(tensor);
         }
         copy(&tensor, layout.shape())

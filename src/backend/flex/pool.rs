@@ -45,9 +45,12 @@ impl Pool {
     pub(super) fn take(&self, bytes: usize) -> Option<Buffer> {
         if bytes >= SMALLEST {
             let mut idle = self.0.lock();
-            let fits = |&at: &usize| idle.buffers[at].len().checked_sub(bytes).is_some_and(|spare| spare <= bytes / 4);
+            let fits = |&at: &usize| {
+                idle.buffers[at].len().checked_sub(bytes).is_some_and(|spare| spare <= bytes / 4)
+            };
             // Among equals the newest wins, as it may still be in a cache.
-            let best = (0..idle.buffers.len()).rev().filter(fits).min_by_key(|&at| idle.buffers[at].len());
+            let best =
+                (0..idle.buffers.len()).rev().filter(fits).min_by_key(|&at| idle.buffers[at].len());
             if let Some(at) = best {
                 idle.bytes -= idle.buffers[at].len();
                 return Some(idle.buffers.remove(at));

@@ -40,7 +40,9 @@ impl Buffer {
             let len = (self.len() - skipped) / HUGE_PAGE * HUGE_PAGE;
             // SAFETY: the range lies inside the buffer, and the advice changes no content.
             // If it is refused, the pages are ordinary ones.
-            unsafe { libc::madvise(self.start.as_ptr().add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
+            unsafe {
+                libc::madvise(self.start.as_ptr().add(skipped).cast(), len, libc::MADV_HUGEPAGE)
+            };
         }
     }
 

@@ -103,7 +103,8 @@ unsafe fn convert_line<From: ConvertTo<To>, To: Pod>(
             };
             From::convert(from, &mut converted[..len]);
             if along.dst == size_of::<To>() as isize {
-                dst.cast::<u8>().copy_from_nonoverlapping(converted.as_ptr().cast(), len * size_of::<To>());
+                dst.cast::<u8>()
+                    .copy_from_nonoverlapping(converted.as_ptr().cast(), len * size_of::<To>());
             } else {
                 for (at, &value) in converted[..len].iter().enumerate() {
                     dst.byte_offset(at as isize * along.dst).write_unaligned(value);

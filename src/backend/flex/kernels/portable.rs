@@ -126,8 +126,13 @@ impl<T: Copy, const K: usize> Routine for Deinterleave<T, K> {
                 for index in 0..K {
                     // SAFETY: the source is dense, with `K` units for each one of a dense stream.
                     unsafe {
-                        let value = origin.offset(offset).cast::<T>().add(at * K + index).read_unaligned();
-                        plane.offset(index as isize * apart).cast::<T>().add(at).write_unaligned(value);
+                        let value =
+                            origin.offset(offset).cast::<T>().add(at * K + index).read_unaligned();
+                        plane
+                            .offset(index as isize * apart)
+                            .cast::<T>()
+                            .add(at)
+                            .write_unaligned(value);
                     }
                 }
             }
@@ -156,7 +161,8 @@ impl<T: Copy> Routine for Transpose<T> {
                     // SAFETY: the lines are dense along the cross axis, and the destination
                     // along the inner one.
                     unsafe {
-                        let units = lines.map(|line| line.offset(offset).cast::<T>().add(at).read_unaligned());
+                        let units = lines
+                            .map(|line| line.offset(offset).cast::<T>().add(at).read_unaligned());
                         let dst = plane.offset(at as isize * cross.dst).cast::<T>().add(first);
                         dst.cast::<[T; LINES]>().write_unaligned(units);
                     }

@@ -15,7 +15,8 @@ macro_rules! each_run {
                 let mut $dst = plane.wrapping_offset(line * cross.dst);
                 for _ in 0..inner.len {
                     $body;
-                    ($src, $dst) = ($src.wrapping_offset(inner.src), $dst.wrapping_offset(inner.dst));
+                    ($src, $dst) =
+                        ($src.wrapping_offset(inner.src), $dst.wrapping_offset(inner.dst));
                 }
             }
         })

@@ -53,7 +53,12 @@ impl Job<'_> {
     #[inline]
     fn run(&self, tiles: Range<usize>) {
         self.tiling.visit(tiles, |Tile { src, dst, axes }| {
-            let block = Block { origins: self.origins, src: *src, dst: self.dst.wrapping_offset(*dst), axes };
+            let block = Block {
+                origins: self.origins,
+                src: *src,
+                dst: self.dst.wrapping_offset(*dst),
+                axes,
+            };
             // SAFETY: the tile is part of a checked region, whose buffers `write` borrows.
             // The entry was chosen for this tiling, from an instruction set that the CPU has.
             unsafe { (self.entry)(&block) }
@@ -62,7 +67,12 @@ impl Job<'_> {
 }
 
 /// Initialises every byte of `out`.
-pub(super) fn write(assembly: &Assembly<'_>, out: &mut [MaybeUninit<u8>], isa: Isa, limits: &Thresholds) {
+pub(super) fn write(
+    assembly: &Assembly<'_>,
+    out: &mut [MaybeUninit<u8>],
+    isa: Isa,
+    limits: &Thresholds,
+) {
     assert_eq!(out.len(), assembly.bytes());
     let (regions, bytes, out) = (assembly.regions(), out.len(), out.as_mut_ptr().cast::<u8>());
     let origin = |region: &Region<'_>| region.source().as_ptr().wrapping_add(region.offsets().0);

@@ -93,7 +93,10 @@ fn entry<S: Routines>(tiling: &Tiling, elements: (Element, Element), bypass_cach
     }
 }
 
-fn by_unit<S: Routines, T: Copy, const W: usize, const N: usize, const H: usize>(kernel: Kernel, streams: usize) -> Entry {
+fn by_unit<S: Routines, T: Copy, const W: usize, const N: usize, const H: usize>(
+    kernel: Kernel,
+    streams: usize,
+) -> Entry {
     macro_rules! by_streams {
         ($routine:ident: $($count:literal)*) => {
             match streams {

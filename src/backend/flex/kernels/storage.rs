@@ -36,7 +36,10 @@ impl AllocationController for Lease {
         AllocationProperty::Native
     }
 
-    unsafe fn memory_mut(&mut self, _: AccessPolicy) -> Result<&mut [MaybeUninit<u8>], AccessError> {
+    unsafe fn memory_mut(
+        &mut self,
+        _: AccessPolicy,
+    ) -> Result<&mut [MaybeUninit<u8>], AccessError> {
         Ok(self.buffer.as_mut().map_or(&mut [], |buffer| &mut buffer.memory_mut()[..self.len]))
     }
 

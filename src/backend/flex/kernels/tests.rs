@@ -1,0 +1,145 @@
+//! Every instruction set that this CPU has, on both sides of every threshold.
+
+use alloc::{vec, vec::Vec};
+use core::mem::MaybeUninit;
+
+use fastrand::Rng;
+use half::{bf16, f16};
+
+use super::schedule::{Thresholds, write};
+use super::select::Isa;
+use crate::plan::Partition;
+use crate::strided::Element;
+use crate::strided::tests::{BITS, Case, Sample, copy};
+
+fn thresholds(rng: &mut Rng) -> Thresholds {
+    let mut size = || 1 << rng.u8(3..15);
+    let [tile, stretch, band, band_per_region, task, per_thread, bypass_cache] =
+        [(); 7].map(|()| size());
+    let small = Thresholds { tile, stretch, band, band_per_region, task, per_thread, bypass_cache };
+    if rng.u8(..3) == 0 { Thresholds::TUNED } else { small }
+}
+
+#[track_caller]
+fn check(rng: &mut Rng, case: &Case, convert: impl Fn(Element, &[u8], &mut [u8])) {
+    const OLD: u8 = 0xa5;
+    let (seed, assembly) = (rng.get_seed(), case.assembly());
+    let expected = case.expected(convert);
+    for isa in Isa::available() {
+        // The output ends with its allocation, so that a memory checker sees an overrun.
+        let (skipped, limits) = (rng.usize(..70), thresholds(rng));
+        let mut out = vec![MaybeUninit::new(OLD); skipped + expected.len()];
+        write(&assembly, &mut out[skipped..], isa, &limits);
+        // SAFETY: every byte was initialised when the vector was made.
+        let (before, written) = unsafe { out.assume_init_ref() }.split_at(skipped);
+        assert!(
+            written == expected && before.iter().all(|&byte| byte == OLD),
+            "{isa:?}, {limits:?}, seed {seed}, {:?}",
+            case.partition
+        );
+    }
+}
+
+/// A dense copy of a tensor whose axes lie in memory in this order.
+#[track_caller]
+fn check_permuted(rng: &mut Rng, element: Element, shape: &[usize], order: &[usize]) {
+    let pieces = vec![Some(Sample::new(rng, element, shape, order, true))];
+    check(rng, &Case { partition: Partition::whole(shape), element, pieces }, copy);
+}
+
+const LENGTHS: [usize; 14] = [2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 131];
+
+#[test]
+fn random_joins() {
+    for seed in 0..2500 {
+        let rng = &mut Rng::with_seed(seed);
+        let element = BITS[rng.usize(..4)];
+        let case = Case::random(rng, element, &[element]);
+        check(rng, &case, copy);
+    }
+}
+
+#[test]
+fn transposes_and_interleaves_with_every_tail() {
+    let rng = &mut Rng::with_seed(1);
+    for element in BITS {
+        for rows in LENGTHS.into_iter().chain([6]) {
+            for columns in LENGTHS.into_iter().chain([6]) {
+                check_permuted(rng, element, &[2, rows, columns], &[0, 2, 1]);
+            }
+        }
+    }
+}
+
+#[test]
+fn stacks_on_the_last_axis() {
+    let rng = &mut Rng::with_seed(2);
+    for element in BITS {
+        for (count, len) in
+            (2..=9).chain([17, 40]).flat_map(|count| LENGTHS.map(|len| (count, len)))
+        {
+            let pieces =
+                (0..count).map(|_| Some(Sample::new(rng, element, &[len], &[0], true))).collect();
+            check(
+                rng,
+                &Case { partition: Partition::each(&[len, count], 1), element, pieces },
+                copy,
+            );
+        }
+    }
+}
+
+#[test]
+fn rows_of_every_length() {
+    let rng = &mut Rng::with_seed(3);
+    for run in (1..400).chain([1023, 1024, 2047, 2048, 2111, 4095, 4096, 4097, 20_001]) {
+        check_permuted(rng, Element::Bits8, &[3, 2, run], &[1, 0, 2]);
+    }
+}
+
+#[test]
+fn outputs_large_enough_for_the_tuned_threads_and_bands() {
+    let rng = &mut Rng::with_seed(4);
+    check_permuted(rng, Element::Bits64, &[3, 301, 257], &[0, 2, 1]);
+    let pieces = (0..9)
+        .map(|_| Some(Sample::new(rng, Element::Bits64, &[5000, 5], &[0, 1], true)))
+        .collect();
+    let case =
+        Case { partition: Partition::each(&[5000, 9, 5], 1), element: Element::Bits64, pieces };
+    (0..4).for_each(|_| check(rng, &case, copy));
+}
+
+#[test]
+fn conversions_round_as_the_scalar_ones_do() {
+    const FLOATS: [Element; 4] = [Element::F16, Element::BF16, Element::F32, Element::F64];
+    for seed in 0..600 {
+        let rng = &mut Rng::with_seed(seed);
+        let to = FLOATS[rng.usize(..4)];
+        let mut case = Case::random(rng, to, &FLOATS);
+        if seed % 8 == 0 {
+            let (from, len) = (FLOATS[rng.usize(..4)], rng.usize(200..1200));
+            case = Case {
+                partition: Partition::whole(&[len]),
+                element: to,
+                pieces: vec![Some(Sample::random(rng, from, &[len]))],
+            };
+        }
+        check(rng, &case, |from, source, target| {
+            let value = match from {
+                _ if from == to => return target.copy_from_slice(source),
+                Element::F16 => bytemuck::pod_read_unaligned::<f16>(source).to_f64(),
+                Element::BF16 => bytemuck::pod_read_unaligned::<bf16>(source).to_f64(),
+                Element::F32 => bytemuck::pod_read_unaligned::<f32>(source).into(),
+                _ => bytemuck::pod_read_unaligned(source),
+            };
+            let bytes: Vec<u8> = match (from, to) {
+                (Element::F64, Element::BF16) => bf16::from_f64(value).to_ne_bytes().into(),
+                (_, Element::BF16) => bf16::from_f32(value as f32).to_ne_bytes().into(),
+                (_, Element::F16) => f16::from_f64(value).to_ne_bytes().into(),
+                (_, Element::F32) => (value as f32).to_ne_bytes().into(),
+                _ => value.to_ne_bytes().into(),
+            };
+            target.copy_from_slice(&bytes);
+        });
+    }
+}

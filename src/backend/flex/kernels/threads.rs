@@ -48,7 +48,9 @@ pub(super) fn run(tasks: usize, threads: usize, work: &(dyn Fn(usize) + Sync)) {
         return (0..tasks).for_each(work);
     }
     // SAFETY: only the lifetime changes, and `drain` calls `work` only while it lives.
-    let work = unsafe { core::mem::transmute::<&(dyn Fn(usize) + Sync), *const (dyn Fn(usize) + Sync)>(work) };
+    let work = unsafe {
+        core::mem::transmute::<&(dyn Fn(usize) + Sync), *const (dyn Fn(usize) + Sync)>(work)
+    };
     let (claimed, finished, failed) = Default::default();
     let shared = Arc::new(Shared { work, tasks, claimed, finished, failed });
     for _ in 0..helpers {

@@ -26,7 +26,9 @@ const fn masks<const W: usize, const K: usize>(weave: bool) -> [[[u8; 16]; K]; K
 /// # Safety
 /// Needs AVX2.
 #[inline(always)]
-unsafe fn shuffle<V: Lanes, const W: usize, const K: usize, const WEAVE: bool>(inputs: [V; K]) -> [V; K] {
+unsafe fn shuffle<V: Lanes, const W: usize, const K: usize, const WEAVE: bool>(
+    inputs: [V; K],
+) -> [V; K] {
     // SAFETY: the caller's promise.
     unsafe {
         // A riffle multiplies positions by 2. Weaving multiplies them by the number of

@@ -158,12 +158,16 @@ impl Lanes for __m256i {
 /// # Safety
 /// Needs AVX2.
 #[inline(always)]
-pub(super) unsafe fn riffle<V: Lanes, const W: usize, const K: usize>(mut vectors: [V; K], rounds: u32) -> [V; K] {
+pub(super) unsafe fn riffle<V: Lanes, const W: usize, const K: usize>(
+    mut vectors: [V; K],
+    rounds: u32,
+) -> [V; K] {
     for _ in 0..rounds {
         let before = vectors;
         for at in 0..K / 2 {
             // SAFETY: the caller's promise.
-            (vectors[2 * at], vectors[2 * at + 1]) = unsafe { before[at].zip::<W>(before[at + K / 2]) };
+            (vectors[2 * at], vectors[2 * at + 1]) =
+                unsafe { before[at].zip::<W>(before[at + K / 2]) };
         }
     }
     vectors

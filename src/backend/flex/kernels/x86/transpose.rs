@@ -37,7 +37,8 @@ unsafe fn tiles<V: Lanes, const W: usize, const N: usize>(block: &Block<'_>) {
         for strip_start in overlapping(cross.len, strip) {
             for first in overlapping(inner.len, V::LANES * N) {
                 let low: [_; N] = core::array::from_fn(|line| block.stream(first + line));
-                let high: [_; N] = core::array::from_fn(|line| block.stream(first + (V::LANES - 1) * N + line));
+                let high: [_; N] =
+                    core::array::from_fn(|line| block.stream(first + (V::LANES - 1) * N + line));
                 for at in overlapping(strip, N) {
                     let at = strip_start + at;
                     let src = offset + (at * W) as isize;
@@ -47,8 +48,12 @@ unsafe fn tiles<V: Lanes, const W: usize, const N: usize>(block: &Block<'_>) {
                         for (line, vector) in vectors.iter_mut().enumerate() {
                             *vector = V::load_lanes(low[line].offset(src), high[line].offset(src));
                         }
-                        for (line, vector) in riffle::<V, W, N>(vectors, N.ilog2()).iter().enumerate() {
-                            vector.store(plane.offset((at + line) as isize * cross.dst).add(first * W));
+                        for (line, vector) in
+                            riffle::<V, W, N>(vectors, N.ilog2()).iter().enumerate()
+                        {
+                            vector.store(
+                                plane.offset((at + line) as isize * cross.dst).add(first * W),
+                            );
                         }
                     }
                 }

@@ -1,0 +1,85 @@
+//! The append buffer, against a list of rows.
+
+use burn::prelude::*;
+use burn::tensor::DType;
+use burn_shape_layers::prelude::*;
+use fastrand::Rng;
+
+use crate::support::oracle::Array;
+use crate::support::tensors::{any_bits, bits_of, strided};
+use crate::support::*;
+
+#[test]
+fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
+    for seed in 0..20 {
+        let rng = &mut Rng::with_seed(seed);
+        let axis = rng.usize(..3);
+        let mut buffer = AppendBuffer::<3, Int>::with_capacity(axis as isize - 3, rng.usize(..20));
+        let (mut expected, mut held): (Option<Array>, Vec<(Tensor<3, Int>, Array)>) = (None, Vec::new());
+        let most_held = rng.usize(..4);
+        for _ in 0..40 {
+            match (rng.u8(..12), &mut expected) {
+                (0, _) => {
+                    buffer.reset();
+                    expected = None;
+                }
+                (1 | 2, Some(all)) => {
+                    let len = rng.usize(..all.shape[axis] + 3);
+                    buffer.truncate(len);
+                    *all = all.take(axis, &(0..len.min(all.shape[axis])).collect::<Vec<_>>());
+                }
+                _ => {
+                    let mut shape = [2, 3, 4];
+                    shape[axis] = rng.usize(..4);
+                    let (rows, array) = strided(rng, &shape, DType::I32, any_bits);
+                    let all = Array::concat(&expected.take().into_iter().chain([array]).collect::<Vec<_>>(), axis);
+                    held.insert(0, (buffer.append(rows), expected.insert(all).clone()));
+                }
+            }
+            assert_eq!(buffer.len(), expected.as_ref().map_or(0, |all| all.shape[axis]));
+            assert_eq!(buffer.view().map(bits_of), expected, "seed {seed}");
+            held.iter().for_each(|(view, then)| assert_eq!(&bits_of(view.clone()), then, "seed {seed}"));
+            held.truncate(most_held);
+        }
+    }
+}
+
+#[test]
+fn appends_write_in_place_also_while_the_last_view_is_held() {
+    for hold in [false, true] {
+        let (mut rows, mut buffers, mut held) = (AppendBuffer::new(1), Vec::new(), None);
+        for _ in 0..1024 {
+            let view = rows.append(r_on([2, 1, 4], &Device::flex()));
+            buffers.push(buffer(&view));
+            held = hold.then_some(view);
+        }
+        assert_eq!(held.is_some(), hold);
+        let fresh = buffers.windows(3).filter(|last| last[2] != last[1] && last[2] != last[0]).count();
+        assert!(fresh <= 22, "{fresh} new buffers");
+    }
+}
+
+#[test]
+fn tracked_rows_get_their_gradients() {
+    let mut buffer = AppendBuffer::with_capacity(0, 16);
+    buffer.append(r([1]));
+    let (a, dropped, b) = (tracked([2]), tracked([1]), tracked([2]));
+    let early = buffer.append(a.clone());
+    buffer.append(dropped.clone());
+    buffer.truncate(3);
+    let grads = (ramp_loss(early) + ramp_loss(buffer.append(b.clone()))).backward();
+    assert_values(a.grad(&grads).unwrap(), [2], &[4, 6]);
+    assert_values(dropped.grad(&grads).unwrap(), [1], &[0]);
+    assert_values(b.grad(&grads).unwrap(), [2], &[4, 5]);
+}
+
+#[test]
+fn refused_rows_leave_the_buffer_as_it_was() {
+    let cpu = |shape| r_on(shape, &Device::flex());
+    let mut buffer = AppendBuffer::new(0);
+    buffer.append(cpu([2, 2]));
+    assert_error(buffer.try_append(cpu([1, 3])), &["AppendBuffer(axis 0)", "[1, 3]", "[2, 2]"]);
+    assert_error(buffer.try_append(cpu([1, 2]).cast(DType::F16)), &["dtype f16"]);
+    assert_values(buffer.append(cpu([1, 2])), [3, 2], &[0, 1, 2, 3, 0, 1]);
+    assert_error(AppendBuffer::new(2).try_append(cpu([1, 2])), &["axis 2 is out of range"]);
+}

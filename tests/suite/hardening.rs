@@ -1,0 +1,82 @@
+//! Many threads, long runs and absurd configs, on the CPU.
+
+use allocation_counter::measure;
+use burn::prelude::*;
+use burn_shape_layers::{Cause, prelude::*, reuse};
+use fastrand::Rng;
+
+use crate::support::*;
+
+/// One training step whose gradient is known: 3 on the first half, and 1 on the second.
+fn step(rows: usize, half: usize) {
+    let x = Tensor::<2>::ones([rows, 2 * half], &Device::flex().autodiff()).require_grad();
+    let [left, right] = SplitLayerConfig::chunks(1, 2).init().forward_array(x.clone());
+    let flat: Tensor<1> = ops::rearrange(ops::concat([right, left * 3], 1), "a b -> (b a)", &[]);
+    let grad = x.grad(&flat.sum().backward()).unwrap().into_data();
+    let row = [vec![3.0f32; half], vec![1.0; half]].concat();
+    assert!(grad.as_bytes() == bytemuck::cast_slice::<f32, u8>(&row.repeat(rows)));
+}
+
+#[test]
+fn eight_threads_train_at_once_while_one_panics() {
+    std::thread::scope(|scope| {
+        let worker = |thread: usize| scope.spawn(move || (0..6).for_each(|round| step(30 + 60 * round + thread, 500)));
+        let workers: Vec<_> = (0..8).map(worker).collect();
+        let failing = scope.spawn(|| {
+            let held = ops::concat(vec![r_on([100, 500], &Device::flex().autodiff()).require_grad(); 2], 0);
+            ops::chunk(held, 5, 2)
+        });
+        assert!(failing.join().is_err());
+        assert!(workers.into_iter().all(|worker| worker.join().is_ok()));
+    });
+    step(100, 500);
+}
+
+#[test]
+fn copies_work_inside_a_rayon_pool_of_any_size() {
+    for threads in [1, 3] {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.scope(|scope| (0..4).for_each(|_| scope.spawn(|_| step(400, 500))));
+    }
+}
+
+#[test]
+fn memory_stays_flat_over_ten_thousand_steps_of_changing_shapes() {
+    in_own_process(None, || {
+        const CAP: usize = 1 << 20;
+        reuse::set_cap(CAP);
+        let (mut rng, mut most_idle) = (Rng::with_seed(0), 0);
+        let mut run = |steps| {
+            for at in 0..steps {
+                step(rng.usize(1..9), if at % 20 == 0 { rng.usize(2000..9000) } else { rng.usize(1..50) });
+                most_idle = most_idle.max(reuse::idle_bytes());
+            }
+            reuse::release();
+        };
+        run(100);
+        let grown = measure(|| run(10_000)).bytes_current;
+        assert!(grown < 64 << 10, "{grown} bytes stay");
+        assert!((CAP / 2..=CAP).contains(&most_idle), "{most_idle} bytes were idle");
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn absurd_configs_are_refused_under_a_memory_cap() {
+    // The cap on CPU time makes slow refusals fail too, without a clock in the test.
+    in_own_process(Some("ulimit -v 4000000 && ulimit -t 10"), || {
+        let x = || r_on([4], &Device::flex());
+        let repeat = |times| ops::try_repeat::<1, 1, _>(x(), "a -> (n a)", &[("n", times)]);
+        let refused = measure(|| {
+            assert_error(repeat(1 << 40), &["too large"]);
+            assert_error(ops::try_chunk(x(), 0, 1 << 60), &["number of pieces", "limit"]);
+            let long: Tensor<2> = ops::repeat(x(), "a -> n a", &[("n", 1 << 30)]);
+            assert_error(ops::try_unstack::<2, 1, _>(long, 0), &["number of pieces", "limit"]);
+        });
+        assert!(refused.bytes_total < 64 << 10);
+        assert_error(RearrangeLayerConfig::new(&"(a ".repeat(350_000)).try_init(), &["length in bytes", "limit"]);
+        assert!(matches!(repeat(1 << 32).unwrap_err().cause(), Cause::Allocation { bytes } if *bytes == 1 << 36));
+        assert_error(AppendBuffer::with_capacity(0, usize::MAX).try_append(x()), &["too large"]);
+        assert_error(ConcatLayerConfig::new(0).init().try_output_shape(std::iter::repeat([1])), &["limit"]);
+    });
+}

@@ -1,0 +1,142 @@
+//! On the CPU: what shares a buffer, what is allocated, and how buffers are reused.
+
+use allocation_counter::measure;
+use burn::module::Param;
+use burn::prelude::*;
+use burn_shape_layers::{prelude::*, reuse};
+
+use crate::support::*;
+
+fn cpu<const D: usize>(shape: [usize; D]) -> Tensor<D> {
+    r_on(shape, &Device::flex())
+}
+
+#[test]
+fn views_share_their_inputs_buffer() {
+    let x = cpu([4, 6, 8]);
+    let shared = buffer(&x);
+    let (swapped, third) = (x.clone().swap_dims(0, 2), ops::chunk(x.clone(), 1, 3).remove(1));
+    assert_eq!(buffer(&third), shared);
+    assert_eq!(buffer::<2>(&ops::reshape(x.clone(), &[-1, 3])), shared);
+    assert_eq!(buffer::<4>(&ops::reshape(swapped.clone(), &[2, 4, 6, 4])), shared);
+    assert_eq!(buffer::<2>(&ops::flatten(third, 1, 2)), shared);
+    assert_eq!(buffer::<3>(&ops::squeeze(ops::expand_dims::<3, 5, _>(swapped.clone(), &[0, 2]), &[0, 2])), shared);
+    assert_eq!(buffer(&ops::slice(swapped.clone(), s![1..;3, ..;-1])), shared);
+    assert_eq!(buffer::<2>(&ops::unstack(swapped.clone(), 1)[3]), shared);
+    assert_eq!(buffer::<4>(&ops::rearrange(x.clone(), "b t (h d) -> b h t d", &[("h", 2)])), shared);
+    assert_eq!(buffer::<3>(&ops::repeat(x.clone(), "a b c -> (a b) 5 c", &[])), shared);
+    assert_eq!(buffer(&ops::contiguous(ops::concat([x], 0))), shared);
+    assert_ne!(buffer::<2>(&ops::flatten(swapped, 0, 1)), shared);
+}
+
+#[test]
+fn a_copy_allocates_its_output_and_little_else() {
+    in_own_process(None, || {
+        reuse::set_cap(0);
+        let x = cpu([64, 64, 64]).swap_dims(0, 2);
+        let patchify = RearrangeLayerConfig::new("(a i) b (c j) -> (j a) (b c i)").with_size("i", 4).with_size("j", 2).init();
+        let (crop, steps) = (SliceLayerConfig::ranges(s![1..;2, 3..]).init(), UnstackLayerConfig::new(1).init());
+        let grad: Tensor<2> = patchify.forward(x.clone());
+        let copies: [&dyn Fn() -> usize; 5] = [
+            &|| buffer(&ops::concat([x.clone(), x.clone()], 1)).1,
+            &|| buffer::<2>(&patchify.forward(x.clone())).1,
+            &|| buffer::<3>(&patchify.backward(grad.clone().transpose().transpose(), [64; 3])).1,
+            &|| buffer(&crop.backward(crop.forward(x.clone()), [64; 3])).1,
+            &|| buffer::<3>(&steps.backward(steps.forward::<3, 2, _>(x.clone()), [64; 3])).1,
+        ];
+        for copy in copies {
+            let mut output = 0;
+            let extra = measure(|| output = copy()).bytes_total as usize - output;
+            assert!(extra < 160 << 10, "{extra} bytes beside an output of {output}");
+        }
+    });
+}
+
+#[test]
+fn the_split_gradient_allocates_in_proportion_to_the_steps() {
+    in_own_process(None, || {
+        reuse::set_cap(0);
+        let allocated = |steps| {
+            let x = r_on([4, steps, 256], &Device::flex().autodiff()).require_grad();
+            let pass = || drop(ops::stack::<2, 3, _>(ops::unstack(x.clone(), 1), 1).sum().backward());
+            measure(pass).bytes_total
+        };
+        assert!(allocated(1000) < 12 * allocated(100));
+    });
+}
+
+#[test]
+fn abandoned_graphs_free_their_memory() {
+    in_own_process(None, || {
+        reuse::set_cap(0);
+        let device = Device::flex().autodiff();
+        let weight = r_on([50, 100], &device).require_grad();
+        let abandon = |count| {
+            for _ in 0..count {
+                let pieces: Vec<Tensor<1>> = ops::unstack(weight.clone().exp(), 0);
+                drop(ops::concat(pieces.into_iter().map(Tensor::sin), 0));
+            }
+            // Burn clears abandoned entries at the next backward pass.
+            weight.clone().sum().backward();
+        };
+        abandon(50);
+        let kept = measure(|| abandon(50)).bytes_current;
+        assert!(kept < 20_000, "{kept} bytes stay");
+    });
+}
+
+const LEN: usize = 100_000;
+
+fn doubled(len: usize) -> Tensor<1> {
+    ops::concat([cpu([len]), cpu([len])], 0)
+}
+
+#[test]
+fn a_large_buffer_is_reused_until_it_is_released_or_reuse_is_off() {
+    in_own_process(None, || {
+        let first = buffer(&doubled(LEN));
+        assert_eq!(reuse::idle_bytes(), 8 * LEN);
+        let second = doubled(LEN);
+        assert_eq!((buffer(&second), reuse::idle_bytes()), (first, 0));
+        std::thread::spawn(move || drop(second)).join().unwrap();
+        assert_eq!(reuse::idle_bytes(), 8 * LEN);
+        reuse::release();
+        assert_eq!(reuse::idle_bytes(), 0);
+        reuse::set_cap(0);
+        drop(doubled(LEN));
+        assert_eq!(reuse::idle_bytes(), 0);
+    });
+}
+
+#[test]
+fn no_old_byte_shows_in_a_reused_buffer() {
+    in_own_process(None, || {
+        let old = buffer(&doubled(LEN)).0;
+        let grad = SliceLayerConfig::ranges(s![5..6]).init().backward(cpu([1]) + 7, [2 * LEN - 100]);
+        assert_eq!(buffer(&grad), (old, 8 * LEN - 400));
+        let mut expected = vec![0; 2 * LEN - 100];
+        expected[5] = 7;
+        assert_values(grad, [expected.len()], &expected);
+    });
+}
+
+#[test]
+fn a_tensor_on_a_reused_buffer_behaves_like_any_other() {
+    let stock = || Tensor::cat(vec![cpu([LEN]), cpu([LEN])], 0);
+    let ours = doubled(LEN);
+    assert_same(ours.clone() + 1, stock() + 1);
+    assert_same(ours.clone().slice_fill(s![3..9], -1), stock().slice_fill(s![3..9], -1));
+    let address = buffer(&ours);
+    let in_place = ours * 2;
+    assert_eq!(buffer(&in_place), address);
+    assert_same(in_place, stock() * 2);
+
+    let data = doubled(LEN).into_data();
+    assert_eq!(data.clone().convert::<f64>(), stock().into_data().convert::<f64>());
+    assert_eq!(data.try_into_vec::<f32>().unwrap(), stock().into_data().try_into_vec::<f32>().unwrap());
+
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("weight.bpk");
+    Param::from_tensor(doubled(LEN)).save_file(&file).unwrap();
+    assert_same(Param::from_tensor(stock() * 0).load_file(&file).val(), stock());
+}
