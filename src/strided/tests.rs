@@ -40,7 +40,7 @@ impl Sample {
         let (mut strides, mut extent) = (vec![0; shape.len()], 1);
         for &axis in order.iter().rev() {
             let odd = !plain && rng.u8(..4) == 0;
-            let step = if odd { [0, -1, -2, 2, 3, 4][rng.usize(..6)] } else { 1 };
+            let step: isize = if odd { [0, -1, -2, 2, 3, 4][rng.usize(..6)] } else { 1 };
             strides[axis] = step * extent;
             extent *= (shape[axis] as isize * step.abs()).max(1)
                 + isize::from(!plain && rng.u8(..4) == 0);

@@ -1,6 +1,6 @@
 //! Tensors with known contents in random layouts.
 
-use burn::backend::{Flex, flex::Layout};
+use burn::backend::flex::Layout;
 use burn::prelude::*;
 use burn::tensor::{DType, Slice, TensorData, kind::Basic};
 use fastrand::Rng;
@@ -59,7 +59,7 @@ fn view<const D: usize, K: Basic>(mut parent: Tensor<D, K>, shape: &[usize], pla
     // Stock slicing on the CPU copies some of these, so there the layout is set by hand.
     #[allow(irrefutable_let_patterns)]
     if let burn::backend::DispatchTensorKind::Flex(tensor) = &mut dispatch.kind {
-        use burn::backend::BackendTensor::<Flex>::{Bool, Float, Int};
+        use burn::backend::BackendTensor::{Bool, Float, Int};
         let (Float(tensor) | Int(tensor) | Bool(tensor)) = tensor else { panic!("not a plain tensor") };
         let axes = || places.iter().zip(tensor.layout().strides());
         let offset = axes().map(|(place, &stride)| place.first * stride as usize).sum();
