@@ -7,6 +7,7 @@ use burn::tensor::{DType, Shape};
 
 use crate::error::Cause;
 use crate::plan::{Partition, Step, Transform};
+use crate::strided::Element;
 
 /// A tensor of any kind: the backends here have one primitive for floats, ints and bools.
 pub(super) type Primitive<B> = FloatTensor<B>;
@@ -14,6 +15,19 @@ pub(super) type Moved<B> = Result<Primitive<B>, Cause>;
 
 pub(super) fn to_shape(lens: &[usize]) -> Shape {
     Shape::new_raw(smallvec::SmallVec::from_slice(lens))
+}
+
+pub(super) fn element(dtype: DType) -> Element {
+    match (dtype, dtype.size()) {
+        (DType::F16, _) => Element::F16,
+        (DType::BF16, _) => Element::BF16,
+        (DType::F32 | DType::Flex32, _) => Element::F32,
+        (DType::F64, _) => Element::F64,
+        (_, 1) => Element::Bits8,
+        (_, 2) => Element::Bits16,
+        (_, 4) => Element::Bits32,
+        _ => Element::Bits64,
+    }
 }
 
 /// Shapes have been checked by a plan. Only a lack of memory or a device's limit can fail.

@@ -3,38 +3,46 @@
 use smallvec::SmallVec;
 
 use super::region::{Side, Unsound};
-use super::{Axis, Element, Region, dense_strides};
+use super::{Axis, Element, Memory, Region, dense_strides};
 use crate::plan::{Partition, PerAxis, Span};
 
 /// A piece's storage. Its shape is the one that the partition gives it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Source<'a> {
-    pub bytes: &'a [u8],
+pub(crate) struct Source<'a, M> {
+    pub memory: M,
     pub element: Element,
     pub offset: usize,
     pub strides: &'a [isize],
 }
 
-/// Gaps are copies of this, with strides of 0.
-static ZERO: [u8; 8] = [0; 8];
-
 /// Regions that write each byte of a dense output exactly once: a partition's windows are
 /// disjoint, its gaps are the rest, and the constructor checks that the sizes add up.
 #[derive(Debug)]
-pub(crate) struct Assembly<'a> {
-    regions: SmallVec<[Region<'a>; 2]>,
+pub(crate) struct Assembly<M> {
+    regions: SmallVec<[Region<M>; 2]>,
     element: Element,
     strides: PerAxis<isize>,
     bytes: usize,
 }
 
-impl<'a> Assembly<'a> {
-    /// A missing source stands for zeros.
+impl<M: Memory> Assembly<M> {
+    /// A row-major output. A missing source stands for zeros.
     #[inline]
-    pub fn new(
+    pub fn new<'a>(
         partition: &Partition,
         element: Element,
-        sources: impl ExactSizeIterator<Item = Option<Source<'a>>>,
+        sources: impl ExactSizeIterator<Item = Option<Source<'a, M>>>,
+    ) -> Result<Self, Unsound> {
+        Self::with_strides(partition, element, dense_strides(partition.shape()), sources)
+    }
+
+    /// An output that is dense with these strides, whatever the order of its axes.
+    #[inline]
+    pub fn with_strides<'a>(
+        partition: &Partition,
+        element: Element,
+        strides: PerAxis<isize>,
+        sources: impl ExactSizeIterator<Item = Option<Source<'a, M>>>,
     ) -> Result<Self, Unsound> {
         let shape = partition.shape();
         let bytes = shape.iter().try_fold(element.width(), |bytes, &len| bytes.checked_mul(len));
@@ -42,7 +50,7 @@ impl<'a> Assembly<'a> {
             return Err(Unsound);
         };
         let regions = SmallVec::with_capacity(sources.len());
-        let mut assembly = Self { regions, element, strides: dense_strides(shape), bytes };
+        let mut assembly = Self { regions, element, strides, bytes };
         // How far along the partition's axis the output is accounted for.
         let mut done = 0;
         for (piece, source) in sources.enumerate() {
@@ -64,7 +72,7 @@ impl<'a> Assembly<'a> {
         assembly.complete()
     }
 
-    pub fn regions(&self) -> &[Region<'a>] {
+    pub fn regions(&self) -> &[Region<M>] {
         &self.regions
     }
 
@@ -89,7 +97,7 @@ impl<'a> Assembly<'a> {
         &mut self,
         partition: &Partition,
         piece: usize,
-        source: Source<'a>,
+        source: Source<'_, M>,
     ) -> Result<(), Unsound> {
         let kept = (0..self.strides.len()).filter(|&axis| Some(axis) != partition.dropped_axis());
         let axes = kept.zip(source.strides).map(|(axis, &src)| {
@@ -98,7 +106,7 @@ impl<'a> Assembly<'a> {
         });
         let side = self.side(partition.spans(piece));
         if let Some(region) =
-            Region::new(source.bytes, (source.element, source.offset), side, axes)?
+            Region::new(source.memory, (source.element, source.offset), side, axes)?
         {
             self.regions.push(region);
         }
@@ -113,7 +121,8 @@ impl<'a> Assembly<'a> {
             dst: span.step * stride,
         };
         let axes = spans.iter().zip(&self.strides).map(axis).chain([again]);
-        let region = Region::new(&ZERO, (self.element, 0), self.side(spans.iter().copied()), axes)?;
+        let region =
+            Region::new(M::ZEROS, (self.element, 0), self.side(spans.iter().copied()), axes)?;
         self.regions.extend(region);
         Ok(())
     }

@@ -26,6 +26,22 @@ impl Element {
     }
 }
 
+/// A buffer that a copy reads: bytes on the CPU, or a binding on a GPU.
+pub(crate) trait Memory: Copy {
+    /// One element of zeros, of any width. Gaps are copies of it, with strides of 0.
+    const ZEROS: Self;
+
+    fn bytes(self) -> usize;
+}
+
+impl Memory for &[u8] {
+    const ZEROS: Self = &[0; 8];
+
+    fn bytes(self) -> usize {
+        self.len()
+    }
+}
+
 /// A length, with its stride in the source and in the destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Axis {
@@ -59,19 +75,19 @@ pub(crate) struct Unsound;
 /// 4. Destination strides are positive and fall from the first axis to the last.
 /// 5. Every length is at least 2, and `run` is at least 1.
 #[derive(Clone, Debug)]
-pub(crate) struct Region<'a> {
-    source: &'a [u8],
+pub(crate) struct Region<M> {
+    source: M,
     elements: (Element, Element),
     offsets: (usize, usize),
     axes: PerAxis<Axis>,
     run: usize,
 }
 
-impl<'a> Region<'a> {
+impl<M: Memory> Region<M> {
     /// Checks a copy whose strides are in elements. A copy of nothing is `None`.
     #[inline]
     pub(super) fn new(
-        source: &'a [u8],
+        source: M,
         (element, start): (Element, usize),
         dst: Side,
         given: impl Iterator<Item = Axis>,
@@ -84,7 +100,7 @@ impl<'a> Region<'a> {
                 _ => axes.push(axis),
             }
         }
-        let src = Side { element, start, bytes: source.len() };
+        let src = Side { element, start, bytes: source.bytes() };
         check_reach(src, axes.iter().map(|axis| (axis.len, axis.src))).ok_or(Unsound)?;
         check_reach(dst, axes.iter().map(|axis| (axis.len, axis.dst))).ok_or(Unsound)?;
 
@@ -114,7 +130,7 @@ impl<'a> Region<'a> {
         Ok(Some(Self { source, elements: (src.element, dst.element), offsets, axes, run }))
     }
 
-    pub fn source(&self) -> &'a [u8] {
+    pub fn source(&self) -> M {
         self.source
     }
 

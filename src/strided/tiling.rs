@@ -40,7 +40,7 @@ pub(crate) struct Tiling {
 impl Tiling {
     /// Tiles that write about `target` bytes each.
     #[inline]
-    pub fn new(region: &Region<'_>, target: usize) -> Self {
+    pub fn new(region: &Region<&[u8]>, target: usize) -> Self {
         let (from, to) = region.elements();
         let run = Axis { len: region.run(), src: from.width() as isize, dst: to.width() as isize };
         let choice = match from == to {
@@ -52,10 +52,10 @@ impl Tiling {
 
     /// One tiling for regions that differ only in their source and write alternate units,
     /// as a stack on the last axis does. The inner axis, never divided, counts the regions.
-    pub fn woven(regions: &[Region<'_>], target: usize) -> Option<Self> {
+    pub fn woven(regions: &[Region<&[u8]>], target: usize) -> Option<Self> {
         let first = regions.first()?;
         let (element, unit) = (first.elements().1, first.unit());
-        let alternates = |(at, region): (usize, &Region<'_>)| {
+        let alternates = |(at, region): (usize, &Region<&[u8]>)| {
             region.elements() == (element, element)
                 && (region.axes(), region.unit()) == (first.axes(), unit)
                 && region.offsets().1 == first.offsets().1 + at * unit

@@ -15,7 +15,8 @@ fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
         let rng = &mut Rng::with_seed(seed);
         let axis = rng.usize(..3);
         let mut buffer = AppendBuffer::<3, Int>::with_capacity(axis as isize - 3, rng.usize(..20));
-        let (mut expected, mut held): (Option<Array>, Vec<(Tensor<3, Int>, Array)>) = (None, Vec::new());
+        let (mut expected, mut held): (Option<Array>, Vec<(Tensor<3, Int>, Array)>) =
+            (None, Vec::new());
         let most_held = rng.usize(..4);
         for _ in 0..40 {
             match (rng.u8(..12), &mut expected) {
@@ -32,13 +33,17 @@ fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
                     let mut shape = [2, 3, 4];
                     shape[axis] = rng.usize(..4);
                     let (rows, array) = strided(rng, &shape, DType::I32, any_bits);
-                    let all = Array::concat(&expected.take().into_iter().chain([array]).collect::<Vec<_>>(), axis);
+                    let all = Array::concat(
+                        &expected.take().into_iter().chain([array]).collect::<Vec<_>>(),
+                        axis,
+                    );
                     held.insert(0, (buffer.append(rows), expected.insert(all).clone()));
                 }
             }
             assert_eq!(buffer.len(), expected.as_ref().map_or(0, |all| all.shape[axis]));
             assert_eq!(buffer.view().map(bits_of), expected, "seed {seed}");
-            held.iter().for_each(|(view, then)| assert_eq!(&bits_of(view.clone()), then, "seed {seed}"));
+            held.iter()
+                .for_each(|(view, then)| assert_eq!(&bits_of(view.clone()), then, "seed {seed}"));
             held.truncate(most_held);
         }
     }
@@ -54,7 +59,8 @@ fn appends_write_in_place_also_while_the_last_view_is_held() {
             held = hold.then_some(view);
         }
         assert_eq!(held.is_some(), hold);
-        let fresh = buffers.windows(3).filter(|last| last[2] != last[1] && last[2] != last[0]).count();
+        let fresh =
+            buffers.windows(3).filter(|last| last[2] != last[1] && last[2] != last[0]).count();
         assert!(fresh <= 22, "{fresh} new buffers");
     }
 }

@@ -17,7 +17,6 @@ fn saved(name: &str) -> PathBuf {
 /// The saved config, which must equal `config` and survive another round trip.
 #[track_caller]
 fn open<C: Config + PartialEq + std::fmt::Display>(name: &str, config: C) -> C {
-    config.save(saved(&format!("{name}.json"))).unwrap(); //WRITE
     let loaded = C::load(saved(&format!("{name}.json"))).unwrap();
     assert_eq!(loaded, config);
     assert_eq!(C::load_binary(config.to_string().as_bytes()).unwrap(), config);
@@ -27,18 +26,53 @@ fn open<C: Config + PartialEq + std::fmt::Display>(name: &str, config: C) -> C {
 #[test]
 fn every_saved_layer_gives_its_result() {
     let (x, same) = (|| r([2, 3]), [0, 1, 2, 3, 4, 5]);
-    let concat = open("concat", ConcatLayerConfig::new(-1).with_dtype(Some(FloatDType::F32))).init();
+    let concat =
+        open("concat", ConcatLayerConfig::new(-1).with_dtype(Some(FloatDType::F32))).init();
     assert_values(concat.forward([x(), r([2, 1])]), [2, 4], &[0, 1, 2, 0, 3, 4, 5, 1]);
-    assert_values(open("stack", StackLayerConfig::new(1)).init().forward([r([2]), r([2])]), [2, 2], &[0, 0, 1, 1]);
-    assert_values(open("slice_ranges", SliceLayerConfig::ranges(s![1.., 0..3;-2])).init().forward(x()), [1, 2], &[5, 3]);
+    assert_values(
+        open("stack", StackLayerConfig::new(1)).init().forward([r([2]), r([2])]),
+        [2, 2],
+        &[0, 0, 1, 1],
+    );
+    assert_values(
+        open("slice_ranges", SliceLayerConfig::ranges(s![1.., 0..3;-2])).init().forward(x()),
+        [1, 2],
+        &[5, 3],
+    );
     let onnx = open("slice_onnx", SliceLayerConfig::onnx(&[1], &[i64::MIN], &[1], &[-1])).init();
     assert_values(onnx.forward(x()), [2, 2], &[1, 0, 4, 3]);
-    assert_values(open("reshape", ReshapeLayerConfig::new(vec![3, -1]).with_allow_zero(true)).init().forward(x()), [3, 2], &same);
-    assert_values(open("expand_dims", ExpandDimsLayerConfig::new(vec![-2])).init().forward(x()), [2, 1, 3], &same);
-    assert_values(open("squeeze", SqueezeLayerConfig::new(vec![0])).init().forward(r([1, 6])), [6], &same);
-    assert_values(open("flatten", FlattenLayerConfig::new().with_start(0)).init().forward(x()), [6], &same);
-    assert_values(open("permute", PermuteLayerConfig::new(vec![1, 0])).init().forward(x()), [3, 2], &[0, 3, 1, 4, 2, 5]);
-    assert_values(open("unstack", UnstackLayerConfig::new(1)).init().forward(x()).remove(2), [2], &[2, 5]);
+    assert_values(
+        open("reshape", ReshapeLayerConfig::new(vec![3, -1]).with_allow_zero(true))
+            .init()
+            .forward(x()),
+        [3, 2],
+        &same,
+    );
+    assert_values(
+        open("expand_dims", ExpandDimsLayerConfig::new(vec![-2])).init().forward(x()),
+        [2, 1, 3],
+        &same,
+    );
+    assert_values(
+        open("squeeze", SqueezeLayerConfig::new(vec![0])).init().forward(r([1, 6])),
+        [6],
+        &same,
+    );
+    assert_values(
+        open("flatten", FlattenLayerConfig::new().with_start(0)).init().forward(x()),
+        [6],
+        &same,
+    );
+    assert_values(
+        open("permute", PermuteLayerConfig::new(vec![1, 0])).init().forward(x()),
+        [3, 2],
+        &[0, 3, 1, 4, 2, 5],
+    );
+    assert_values(
+        open("unstack", UnstackLayerConfig::new(1)).init().forward(x()).remove(2),
+        [2],
+        &[2, 5],
+    );
     let splits = [
         ("split_sizes", SplitLayerConfig::sizes(0, vec![1, 0, 4, 1]), &[5][..]),
         ("split_chunks", SplitLayerConfig::chunks(0, 4), &[]),
@@ -47,7 +81,8 @@ fn every_saved_layer_gives_its_result() {
     for (name, config, last) in splits {
         assert_values(open(name, config).init().forward(r([6])).remove(3), [last.len()], last);
     }
-    let rearrange = open("rearrange", RearrangeLayerConfig::new("(a b) -> (b a)").with_size("a", 2)).init();
+    let rearrange =
+        open("rearrange", RearrangeLayerConfig::new("(a b) -> (b a)").with_size("a", 2)).init();
     assert_values(rearrange.forward(r([6])), [6], &[0, 3, 1, 4, 2, 5]);
     let repeat = open("repeat", RepeatLayerConfig::new("a -> (a n)").with_size("n", 2)).init();
     assert_values(repeat.forward(r([2])), [4], &[0, 0, 1, 1]);
@@ -62,14 +97,18 @@ struct Model {
 #[test]
 fn the_saved_record_opens_in_a_model_and_in_the_saved_graph() {
     let head = || LinearConfig::new(4, 2).init(&Device::default());
-    Model { flatten: FlattenLayerConfig::new().init(), head: Linear { weight: burn::module::Param::from_tensor(r([4, 2])), bias: Some(burn::module::Param::from_tensor(r([2]) - 30)) } }.save_file(saved("model.bpk")).unwrap(); //WRITE
-    Graph::builder().input("image", InputSpec::shape(&[-1, 2, 2]).with_dtype(burn::tensor::DType::F32)).node("flat", FlattenLayerConfig::new(), ["image"]).node("head", head(), ["flat"]).node("relu", Relu, ["head"]).node_with_outputs("columns", UnstackLayerConfig::new(1), ["relu"], ["first", "second"]).build().unwrap().config().save(saved("graph.json")).unwrap(); //WRITE
-    let model = Model { flatten: FlattenLayerConfig::new().init(), head: head() }.load_file(saved("model.bpk"));
+    let model = Model { flatten: FlattenLayerConfig::new().init(), head: head() }
+        .load_file(saved("model.bpk"));
     assert_values(model.head.forward(model.flatten.forward(r([1, 2, 2]))), [1, 2], &[-2, 5]);
     assert!(model.to_string().contains("flatten: FlattenLayer(axes 1 to -1)\n"), "{model}");
 
     let builder = GraphConfig::load(saved("graph.json")).unwrap().builder();
-    let graph = builder.attach("head", head()).attach("relu", Relu).build().unwrap().load_file(saved("model.bpk"));
+    let graph = builder
+        .attach("head", head())
+        .attach("relu", Relu)
+        .build()
+        .unwrap()
+        .load_file(saved("model.bpk"));
     let (first, second): (Tensor<1>, Tensor<1>) = graph.forward(r([1, 2, 2]));
     assert_eq!((values(first), values(second)), (vec![0.0], vec![5.0]));
 }
@@ -77,7 +116,10 @@ fn the_saved_record_opens_in_a_model_and_in_the_saved_graph() {
 #[test]
 fn typed_configs_may_leave_out_defaults_and_have_editor_marks() {
     let typed = "\u{feff}{\r\n\t\"shape\" : [ 0,-1 ]\r\n}\r\n\r\n";
-    assert_eq!(ReshapeLayerConfig::load_binary(typed.as_bytes()).unwrap(), ReshapeLayerConfig::new(vec![0, -1]));
+    assert_eq!(
+        ReshapeLayerConfig::load_binary(typed.as_bytes()).unwrap(),
+        ReshapeLayerConfig::new(vec![0, -1])
+    );
     assert_eq!(FlattenLayerConfig::load_binary(b"{}").unwrap(), FlattenLayerConfig::new());
     let onnx = SliceLayerConfig::load_binary(br#"{"onnx": {"starts": [1], "ends": [3]}}"#).unwrap();
     assert_values(onnx.init().forward(r([5])), [2], &[1, 2]);

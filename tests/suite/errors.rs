@@ -23,11 +23,20 @@ fn joins_refuse_inputs_that_do_not_belong_together() {
     assert_error(ops::try_stack::<1, 2, _>([r([2]), r([3])], 0), &["StackLayer", "input 1", "[3]"]);
     assert_error(ops::try_stack::<1, 3, _>([r([2])], 0), &["[1, 2]", "rank 3"]);
     let cpu = r_on([2], &Device::flex());
-    assert_error(ops::try_concat([cpu.clone().cast(DType::F16), cpu], 0), &["input 1 has dtype f32", "f16"]);
+    assert_error(
+        ops::try_concat([cpu.clone().cast(DType::F16), cpu], 0),
+        &["input 1 has dtype f32", "f16"],
+    );
     let checkpointed = r_on([2], &Device::default().autodiff().gradient_checkpointing());
-    assert_error(ops::try_concat([r([2]), tracked([2]), checkpointed], 0), &["input 2 is on device"]);
+    assert_error(
+        ops::try_concat([r([2]), tracked([2]), checkpointed], 0),
+        &["input 2 is on device"],
+    );
     if Device::default() != Device::flex() {
-        assert_error(ops::try_concat([r([2]), r_on([2], &Device::flex())], 0), &["input 1 is on device", "Flex"]);
+        assert_error(
+            ops::try_concat([r([2]), r_on([2], &Device::flex())], 0),
+            &["input 1 is on device", "Flex"],
+        );
     }
     let converting = ConcatLayerConfig::new(0).with_dtype(Some(FloatDType::F32)).init();
     assert_error(converting.try_forward([r([2]).int()]), &["only between float types"]);
@@ -35,7 +44,10 @@ fn joins_refuse_inputs_that_do_not_belong_together() {
 
 #[test]
 fn settings_are_checked_at_init() {
-    assert_error(SliceLayerConfig::onnx(&[0], &[4], &[1], &[0]).try_init(), &["step on axis 1 is 0"]);
+    assert_error(
+        SliceLayerConfig::onnx(&[0], &[4], &[1], &[0]).try_init(),
+        &["step on axis 1 is 0"],
+    );
     assert_error(ReshapeLayerConfig::new(vec![-1, -1]).try_init(), &["only one length can be -1"]);
     assert_error(ExpandDimsLayerConfig::new(vec![1, 1]).try_init(), &["axis 1 is named twice"]);
     assert_error(SqueezeLayerConfig::new(vec![0, 0]).try_init(), &["named twice"]);
@@ -69,7 +81,10 @@ fn a_gradient_must_fit_its_output() {
     assert_error(halves.try_backward([r([2])], [4]), &["gradients is 1, but must be 2"]);
     assert_error(halves.try_backward([r([2]), r([3])], [4]), &["gradient 1 has shape [3]"]);
     assert_error(halves.try_backward([None::<Tensor<1>>, None], [4]), &["at least one"]);
-    assert_error(ConcatLayerConfig::new(0).init().try_backward(r([4]), [[2], [3]]), &["[4]", "[5]"]);
+    assert_error(
+        ConcatLayerConfig::new(0).init().try_backward(r([4]), [[2], [3]]),
+        &["[4]", "[5]"],
+    );
 }
 
 #[test]
@@ -86,13 +101,21 @@ fn a_panic_has_the_same_message_at_the_callers_line() {
     in_own_process(None, || {
         let (sender, places) = std::sync::mpsc::channel();
         std::panic::set_hook(Box::new(move |panic| {
-            sender.send((panic.location().unwrap().file().to_owned(), panic.payload_as_str().unwrap().to_owned())).unwrap();
+            sender
+                .send((
+                    panic.location().unwrap().file().to_owned(),
+                    panic.payload_as_str().unwrap().to_owned(),
+                ))
+                .unwrap();
         }));
         let layer = SqueezeLayerConfig::new(vec![0]).init();
-        let calls: [&dyn Fn() -> Tensor<1>; 2] = [&|| layer.forward(r([2, 3])), &|| ops::squeeze(r([2, 3]), &[0])];
-        let failed = calls.map(|call| std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).is_err());
+        let calls: [&dyn Fn() -> Tensor<1>; 2] =
+            [&|| layer.forward(r([2, 3])), &|| ops::squeeze(r([2, 3]), &[0])];
+        let failed =
+            calls.map(|call| std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).is_err());
         drop(std::panic::take_hook());
-        let expected = (file!().to_owned(), layer.try_output_shape([2, 3]).unwrap_err().to_string());
+        let expected =
+            (file!().to_owned(), layer.try_output_shape([2, 3]).unwrap_err().to_string());
         assert_eq!((failed, places.iter().collect::<Vec<_>>()), ([true; 2], vec![expected; 2]));
     });
 }

@@ -146,7 +146,8 @@ fn a_view_is_not_taken_for_its_buffer() {
 #[test]
 fn a_misaligned_half_precision_concat() {
     if Device::default().supports_dtype(DType::F16) {
-        let parts = [r([2, 3]).cast(DType::F16).slice(s![.., 1..]), (r([2, 1]) + 6).cast(DType::F16)];
+        let parts =
+            [r([2, 3]).cast(DType::F16).slice(s![.., 1..]), (r([2, 1]) + 6).cast(DType::F16)];
         assert_values(ops::concat(parts, 1), [2, 3], &[1, 2, 6, 4, 5, 7]);
     }
 }

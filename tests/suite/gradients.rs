@@ -10,7 +10,11 @@ use crate::support::*;
 /// Compares two spellings of a loss, with and without checkpointing. The input is not a leaf,
 /// so that checkpointing has something to make again.
 #[track_caller]
-fn assert_same_gradient<const D: usize>(shape: [usize; D], ours: impl Fn(Tensor<D>) -> Tensor<1>, stock: impl Fn(Tensor<D>) -> Tensor<1>) {
+fn assert_same_gradient<const D: usize>(
+    shape: [usize; D],
+    ours: impl Fn(Tensor<D>) -> Tensor<1>,
+    stock: impl Fn(Tensor<D>) -> Tensor<1>,
+) {
     let plain = Device::default().autodiff();
     for device in [plain.clone(), plain.gradient_checkpointing()] {
         let gradient = |loss: &dyn Fn(Tensor<D>) -> Tensor<1>| {
@@ -23,11 +27,13 @@ fn assert_same_gradient<const D: usize>(shape: [usize; D], ours: impl Fn(Tensor<
 
 #[test]
 fn pieces_that_are_unused_used_twice_or_empty() {
-    let loss = |first: Tensor<2>, last: Tensor<2>| ramp_loss(first.clone() * first) + ramp_loss(last);
+    let loss =
+        |first: Tensor<2>, last: Tensor<2>| ramp_loss(first.clone() * first) + ramp_loss(last);
     assert_same_gradient(
         [3, 8],
         |x| {
-            let [first, _, _, last] = SplitLayerConfig::sizes(1, vec![2, 0, 3, 3]).init().forward_array(x);
+            let [first, _, _, last] =
+                SplitLayerConfig::sizes(1, vec![2, 0, 3, 3]).init().forward_array(x);
             loss(first, last)
         },
         |x| loss(x.clone().narrow(1, 0, 2), x.narrow(1, 5, 3)),
@@ -37,7 +43,11 @@ fn pieces_that_are_unused_used_twice_or_empty() {
 #[test]
 fn an_input_that_is_also_used_elsewhere() {
     let loss = |whole: Tensor<2>, row: Tensor<2>| ramp_loss(whole * row);
-    assert_same_gradient([3, 4], |x| loss(x.clone(), ops::chunk(x, 0, 3).remove(1)), |x| loss(x.clone(), x.narrow(0, 1, 1)));
+    assert_same_gradient(
+        [3, 4],
+        |x| loss(x.clone(), ops::chunk(x, 0, 3).remove(1)),
+        |x| loss(x.clone(), x.narrow(0, 1, 1)),
+    );
 }
 
 #[test]
@@ -68,7 +78,12 @@ fn a_recurrence_whose_pieces_enter_at_different_depths() {
     assert_same_gradient(
         [2, 70, 2],
         |x| ramp_loss(ops::stack::<2, 3, _>(recur(ops::unstack(x, 1)), 1)),
-        |x| ramp_loss(Tensor::stack::<3>(recur(x.iter_dim(1).map(|step| step.squeeze_dim(1)).collect()), 1)),
+        |x| {
+            ramp_loss(Tensor::stack::<3>(
+                recur(x.iter_dim(1).map(|step| step.squeeze_dim(1)).collect()),
+                1,
+            ))
+        },
     );
 }
 
@@ -80,7 +95,11 @@ fn views_are_made_again_under_checkpointing() {
         |x| square(ops::contiguous(ops::reshape(ops::slice(x, s![1..;2, ..;-1]), &[3, 4]))),
         |x| square(x.slice(s![1..;2, ..;-1]).reshape([3, 4])),
     );
-    assert_same_gradient([4, 6], |x| square(ops::reshape(ops::slice(x, s![1..]), &[9, 2])), |x| square(x.slice(s![1..]).reshape([9, 2])));
+    assert_same_gradient(
+        [4, 6],
+        |x| square(ops::reshape(ops::slice(x, s![1..]), &[9, 2])),
+        |x| square(x.slice(s![1..]).reshape([9, 2])),
+    );
 }
 
 #[test]
@@ -102,7 +121,9 @@ fn finite_differences_agree() {
         ramp_loss(ops::stack::<1, 2, _>(ops::unstack(repeated.cos(), 0), -1).square())
     };
     let device = Device::flex().autodiff();
-    let tensor = |point: &[f64]| Tensor::from_data(TensorData::new(point.to_vec(), [3, 5]), (&device, DType::F64));
+    let tensor = |point: &[f64]| {
+        Tensor::from_data(TensorData::new(point.to_vec(), [3, 5]), (&device, DType::F64))
+    };
     let point: Vec<f64> = (0..15).map(|at| f64::from(at).sqrt() - 2.0).collect();
     let x = tensor(&point).require_grad();
     let gradient = values(x.grad(&model(x.clone()).backward()).unwrap());
@@ -112,6 +133,11 @@ fn finite_differences_agree() {
             point[at] += by;
             values(model(tensor(&point)))[0]
         };
-        assert_relative_eq!(analytic, (moved(1e-6) - moved(-1e-6)) / 2e-6, epsilon = 1e-5, max_relative = 1e-6);
+        assert_relative_eq!(
+            analytic,
+            (moved(1e-6) - moved(-1e-6)) / 2e-6,
+            epsilon = 1e-5,
+            max_relative = 1e-6
+        );
     }
 }

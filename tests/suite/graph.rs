@@ -20,7 +20,10 @@ struct ByHand {
 
 impl ByHand {
     fn new(device: &Device) -> Self {
-        let fixed = |inputs, outputs| Linear { weight: Param::from_tensor(r_on([inputs, outputs], device).sin()), bias: None };
+        let fixed = |inputs, outputs| Linear {
+            weight: Param::from_tensor(r_on([inputs, outputs], device).sin()),
+            bias: None,
+        };
         Self { embed: fixed(3, 4), head: fixed(4, 1) }
     }
 
@@ -35,7 +38,12 @@ impl ByHand {
             .input("x", [-1, 3])
             .input("extra", [-1, 2])
             .node("embed", self.embed.clone(), ["x"])
-            .node_with_outputs("halves", SplitLayerConfig::chunks(1, 2).init(), ["embed"], ["value", "gate"])
+            .node_with_outputs(
+                "halves",
+                SplitLayerConfig::chunks(1, 2).init(),
+                ["embed"],
+                ["value", "gate"],
+            )
             .node("gated", product(), ["value", "gate"])
             .node("all", ConcatLayerConfig::new(1), ["gated", "extra"])
             .node("head", self.head.clone(), ["all"]);
@@ -44,7 +52,8 @@ impl ByHand {
 }
 
 fn product() -> Operator {
-    Operator::function(|[a, b]: [Tensor<2>; 2]| a * b).with_shapes(|inputs| Ok(inputs[..1].to_vec()))
+    Operator::function(|[a, b]: [Tensor<2>; 2]| a * b)
+        .with_shapes(|inputs| Ok(inputs[..1].to_vec()))
 }
 
 fn inputs(device: &Device) -> (Tensor<2>, Tensor<2>) {
@@ -62,12 +71,19 @@ fn trains_as_the_hand_written_model_does() {
         let loss = graph.forward::<Tensor<2>>(inputs(&device)).square().mean();
         let grads = GradientsParams::from_grads(loss.backward(), &graph);
         graph = ours.step(0.01, graph, grads);
-        let grads = GradientsParams::from_grads(model.forward(inputs(&device)).square().mean().backward(), &model);
+        let grads = GradientsParams::from_grads(
+            model.forward(inputs(&device)).square().mean().backward(),
+            &model,
+        );
         model = stock.step(0.01, model, grads);
     }
     let served: Tensor<2> = graph.valid().forward(inputs(&Device::default()));
     assert!(!served.device().is_autodiff());
-    approx::assert_relative_eq!(values(served.clone())[..], values(model.forward(inputs(&device)))[..], epsilon = 1e-5);
+    approx::assert_relative_eq!(
+        values(served.clone())[..],
+        values(model.forward(inputs(&device)))[..],
+        epsilon = 1e-5
+    );
     assert_ne!(values(served), before);
 }
 
@@ -80,7 +96,8 @@ fn wiring_and_weights_round_trip() {
 
     let fresh = |inputs, outputs| LinearConfig::new(inputs, outputs).with_bias(false).init(&device);
     let builder = GraphConfig::load(path("graph.json")).unwrap().builder();
-    let loaded = builder.attach("head", fresh(4, 1)).attach("embed", fresh(3, 4)).attach("gated", product());
+    let loaded =
+        builder.attach("head", fresh(4, 1)).attach("embed", fresh(3, 4)).attach("gated", product());
     let loaded = loaded.build().unwrap().load_file(path("graph.bpk"));
     assert_eq!(loaded.config(), graph.config());
     assert_same::<2>(loaded.forward(inputs(&device)), graph.forward(inputs(&device)));
@@ -93,8 +110,15 @@ fn wiring_and_weights_round_trip() {
 fn flags_and_running_state_pass_through() {
     let device = Device::default().autodiff();
     let graph = Graph::chain([-1, 64]).then(nn::DropoutConfig::new(0.5).init()).build().unwrap();
-    let zeros = |graph: Graph| values::<2, Float>(graph.forward(Tensor::<2>::ones([4, 64], &device))).contains(&0.0);
-    assert!(zeros(graph.clone()) && !zeros(graph.valid()) && zeros(graph.valid().train()) && !zeros(graph.freeze()));
+    let zeros = |graph: Graph| {
+        values::<2, Float>(graph.forward(Tensor::<2>::ones([4, 64], &device))).contains(&0.0)
+    };
+    assert!(
+        zeros(graph.clone())
+            && !zeros(graph.valid())
+            && zeros(graph.valid().train())
+            && !zeros(graph.freeze())
+    );
 
     let norm = || nn::BatchNormConfig::new(2).init(&device);
     let (graph, stock) = (Graph::chain([-1, 2, 3]).then(norm()).build().unwrap(), norm());
@@ -106,15 +130,29 @@ fn flags_and_running_state_pass_through() {
 fn building_checks_names() {
     let start = || Graph::builder().input("image", [-1, 4]).input("mask", [-1, 4]);
     let concat = || ConcatLayerConfig::new(1);
-    assert_error(start().node("all", concat(), ["image", "Masks"]).build(), &["node `all`", "`Masks`", "did you mean `mask`"]);
-    assert_error(start().node("a", Relu, ["b"]).node("b", Relu, ["mask"]).build(), &["node `a`", "before that is made"]);
+    assert_error(
+        start().node("all", concat(), ["image", "Masks"]).build(),
+        &["node `all`", "`Masks`", "did you mean `mask`"],
+    );
+    assert_error(
+        start().node("a", Relu, ["b"]).node("b", Relu, ["mask"]).build(),
+        &["node `a`", "before that is made"],
+    );
     assert_error(start().node("mask", Relu, ["image"]).build(), &["`mask` is given twice"]);
-    assert_error(start().then(FlattenLayerConfig::new()).build(), &["node `node0`", "1 input, but 2"]);
+    assert_error(
+        start().then(FlattenLayerConfig::new()).build(),
+        &["node `node0`", "1 input, but 2"],
+    );
     assert_error(start().then(Relu).build(), &["node `node0`", "1 input, but 2"]);
     assert_error(start().build(), &["no outputs"]);
     assert_error(Graph::chain([-2]).output("input").build(), &["input `input`", "-1"]);
-    assert_error(start().node("s", SplitLayerConfig::chunks(0, 0), ["mask"]).build(), &["node `s`: SplitLayer"]);
-    let halves = || start().node_with_outputs("halves", SplitLayerConfig::chunks(1, 2), ["mask"], ["a", "b"]);
+    assert_error(
+        start().node("s", SplitLayerConfig::chunks(0, 0), ["mask"]).build(),
+        &["node `s`: SplitLayer"],
+    );
+    let halves = || {
+        start().node_with_outputs("halves", SplitLayerConfig::chunks(1, 2), ["mask"], ["a", "b"])
+    };
     assert_error(halves().node("c", Relu, ["halves"]).build(), &["node `c`", r#"["a", "b"]"#]);
 
     let config = Graph::chain([4]).node("relu", Relu, ["input"]).build().unwrap().config().clone();
@@ -123,16 +161,26 @@ fn building_checks_names() {
     assert_error(config.builder().attach("relu", Relu).attach("relu", Relu).build(), &["twice"]);
     assert_error(config.builder().attach("relu", concat()).build(), &["only a module"]);
     let deep = Param::from_tensor(Tensor::<9>::zeros([1; 9], &Device::flex()));
-    assert_error(Graph::chain([4]).then(Operator::new(deep, |_, x: Value| x)).build(), &["rank", "limit of 8"]);
+    assert_error(
+        Graph::chain([4]).then(Operator::new(deep, |_, x: Value| x)).build(),
+        &["rank", "limit of 8"],
+    );
 }
 
 #[test]
 fn building_checks_shapes_with_the_batch_open() {
     let linear = || LinearConfig::new(6, 2).init(&Device::default());
-    let flat = |width| Graph::chain([-1, 2, width]).then(FlattenLayerConfig::new()).then(linear()).build();
+    let flat =
+        |width| Graph::chain([-1, 2, width]).then(FlattenLayerConfig::new()).then(linear()).build();
     assert!(flat(3).is_ok());
-    assert_error(flat(4), &["node `node1`", "axis 1 must have length 6", "[2, 8]", "open axes at 2"]);
-    assert_error(Graph::chain([-1, 6]).then(SplitLayerConfig::chunks(1, 3)).build(), &["gives 3 outputs, but the wiring names 1"]);
+    assert_error(
+        flat(4),
+        &["node `node1`", "axis 1 must have length 6", "[2, 8]", "open axes at 2"],
+    );
+    assert_error(
+        Graph::chain([-1, 6]).then(SplitLayerConfig::chunks(1, 3)).build(),
+        &["gives 3 outputs, but the wiring names 1"],
+    );
     let windows = RearrangeLayerConfig::new("(b n) d -> b n d").with_size("n", 7);
     let graph = Graph::chain([-1, 6]).then(windows).then(linear()).build().unwrap();
     assert!(graph.summary().contains("[?, 7, 2]"), "{graph}");
@@ -142,7 +190,10 @@ fn building_checks_shapes_with_the_batch_open() {
     assert_error(unchecked.try_forward::<Tensor<2>>(r([2, 6]).int()), &["node `node0`", "dtype"]);
     assert_error(unchecked.try_forward::<Tensor<3>>(r([2, 6])), &["Tensor<3, Float>", "[2, 2]"]);
     assert_error(unchecked.try_forward::<[Tensor<2>; 2]>(r([2, 6])), &["more places"]);
-    assert_error(unchecked.try_forward::<Tensor<2>>([r([2, 6]), r([2, 6])]), &["2 inputs were passed"]);
+    assert_error(
+        unchecked.try_forward::<Tensor<2>>([r([2, 6]), r([2, 6])]),
+        &["2 inputs were passed"],
+    );
 }
 
 #[test]
@@ -156,18 +207,33 @@ fn the_shape_rules_of_burns_modules_agree_with_their_results() {
     };
     for seed in 0..60 {
         let rng = &mut Rng::with_seed(seed);
-        let [size, stride, dilation] = [2..5, 1..4, 1..3].map(|range| [rng.usize(range.clone()), rng.usize(range)]);
-        let pad = [PaddingConfig2d::Valid, PaddingConfig2d::Same, PaddingConfig2d::Explicit(1, 0, 1, 0), PaddingConfig2d::Explicit(0, 1, 1, 0)];
+        let [size, stride, dilation] =
+            [2..5, 1..4, 1..3].map(|range| [rng.usize(range.clone()), rng.usize(range)]);
+        let pad = [
+            PaddingConfig2d::Valid,
+            PaddingConfig2d::Same,
+            PaddingConfig2d::Explicit(1, 0, 1, 0),
+            PaddingConfig2d::Explicit(0, 1, 1, 0),
+        ];
         let (pad, ceil) = (&pad[rng.usize(..4)], rng.bool());
         let image = r_on([1, 2, rng.usize(8..13), rng.usize(8..13)], &device);
-        let conv = Conv2dConfig::new([2, 4], size).with_groups(2).with_stride(stride).with_dilation(dilation);
+        let conv = Conv2dConfig::new([2, 4], size)
+            .with_groups(2)
+            .with_stride(stride)
+            .with_dilation(dilation);
         check(conv.with_padding(pad.clone()).init(&device).into(), image.clone().into());
-        let pool = MaxPool2dConfig::new(size).with_strides(stride).with_dilation(dilation).with_ceil_mode(ceil);
+        let pool = MaxPool2dConfig::new(size)
+            .with_strides(stride)
+            .with_dilation(dilation)
+            .with_ceil_mode(ceil);
         check(pool.with_padding(pad.clone()).init().into(), image.clone().into());
         let pool = AvgPool2dConfig::new(size).with_strides(stride).with_ceil_mode(ceil);
         check(pool.with_padding(pad.clone()).init().into(), image.clone().into());
         check(AdaptiveAvgPool2dConfig::new(size).init().into(), image.into());
-        check(Conv1dConfig::new(2, 3, size[0]).with_stride(stride[0]).init(&device).into(), r_on([1, 2, 9], &device).into());
+        check(
+            Conv1dConfig::new(2, 3, size[0]).with_stride(stride[0]).init(&device).into(),
+            r_on([1, 2, 9], &device).into(),
+        );
     }
     check(nn::EmbeddingConfig::new(6, 5).init(&device).into(), r_on([2, 3], &device).int().into());
     check(nn::LayerNormConfig::new(3).init(&device).into(), r_on([2, 3], &device).into());
@@ -180,7 +246,8 @@ fn a_value_is_moved_into_its_last_reader() {
     let graph = (0..20).fold(Graph::chain([-1]), |chain, _| chain.then(add_one())).build().unwrap();
     let input = r_on([10_000], &Device::flex());
     let (address, mut input, mut output) = (buffer(&input), Some(input), None);
-    let peak = measure(|| output = Some(graph.forward::<Tensor<1>>(input.take().unwrap()))).bytes_max;
+    let peak =
+        measure(|| output = Some(graph.forward::<Tensor<1>>(input.take().unwrap()))).bytes_max;
     assert_eq!(buffer(&output.unwrap()), address);
     assert!(peak < 10_000, "{peak} bytes");
 }
@@ -189,7 +256,9 @@ fn a_value_is_moved_into_its_last_reader() {
 fn a_chain_of_ten_thousand_nodes_builds_and_runs_in_linear_work() {
     let work = |nodes| {
         let run = || {
-            let chain = (0..nodes).fold(Graph::chain([-1, 3]), |chain, _| chain.then(PermuteLayerConfig::new(vec![1, 0])));
+            let chain = (0..nodes).fold(Graph::chain([-1, 3]), |chain, _| {
+                chain.then(PermuteLayerConfig::new(vec![1, 0]))
+            });
             let input = r_on([2, 3], &Device::flex());
             assert_same(chain.build().unwrap().forward(input.clone()), input);
         };
@@ -213,7 +282,11 @@ head    Linear                        [?, 1]                 4
 total                                                       16";
     assert_eq!(graph.to_string(), table);
     assert!(graph.to_mermaid().contains("n1 -->|\"gate [?, 2]\"| n2"));
-    let graph = Graph::builder().input("a \"b\"", [2]).then(RepeatLayerConfig::new("a -> a 3")).build().unwrap();
+    let graph = Graph::builder()
+        .input("a \"b\"", [2])
+        .then(RepeatLayerConfig::new("a -> a 3"))
+        .build()
+        .unwrap();
     let diagram = r#"flowchart TD
     in0(["a #34;b#34;"])
     n0["node0<br>RepeatLayer(a -#62; a 3)"]

@@ -20,10 +20,15 @@ fn step(rows: usize, half: usize) {
 #[test]
 fn eight_threads_train_at_once_while_one_panics() {
     std::thread::scope(|scope| {
-        let worker = |thread: usize| scope.spawn(move || (0..6).for_each(|round| step(30 + 60 * round + thread, 500)));
+        let worker = |thread: usize| {
+            scope.spawn(move || (0..6).for_each(|round| step(30 + 60 * round + thread, 500)))
+        };
         let workers: Vec<_> = (0..8).map(worker).collect();
         let failing = scope.spawn(|| {
-            let held = ops::concat(vec![r_on([100, 500], &Device::flex().autodiff()).require_grad(); 2], 0);
+            let held = ops::concat(
+                vec![r_on([100, 500], &Device::flex().autodiff()).require_grad(); 2],
+                0,
+            );
             ops::chunk(held, 5, 2)
         });
         assert!(failing.join().is_err());
@@ -48,7 +53,10 @@ fn memory_stays_flat_over_ten_thousand_steps_of_changing_shapes() {
         let (mut rng, mut most_idle) = (Rng::with_seed(0), 0);
         let mut run = |steps| {
             for at in 0..steps {
-                step(rng.usize(1..9), if at % 20 == 0 { rng.usize(2000..9000) } else { rng.usize(1..50) });
+                step(
+                    rng.usize(1..9),
+                    if at % 20 == 0 { rng.usize(2000..9000) } else { rng.usize(1..50) },
+                );
                 most_idle = most_idle.max(reuse::idle_bytes());
             }
             reuse::release();
@@ -74,9 +82,17 @@ fn absurd_configs_are_refused_under_a_memory_cap() {
             assert_error(ops::try_unstack::<2, 1, _>(long, 0), &["number of pieces", "limit"]);
         });
         assert!(refused.bytes_total < 64 << 10);
-        assert_error(RearrangeLayerConfig::new(&"(a ".repeat(350_000)).try_init(), &["length in bytes", "limit"]);
-        assert!(matches!(repeat(1 << 32).unwrap_err().cause(), Cause::Allocation { bytes } if *bytes == 1 << 36));
+        assert_error(
+            RearrangeLayerConfig::new(&"(a ".repeat(350_000)).try_init(),
+            &["length in bytes", "limit"],
+        );
+        assert!(
+            matches!(repeat(1 << 32).unwrap_err().cause(), Cause::Allocation { bytes } if *bytes == 1 << 36)
+        );
         assert_error(AppendBuffer::with_capacity(0, usize::MAX).try_append(x()), &["too large"]);
-        assert_error(ConcatLayerConfig::new(0).init().try_output_shape(std::iter::repeat([1])), &["limit"]);
+        assert_error(
+            ConcatLayerConfig::new(0).init().try_output_shape(std::iter::repeat([1])),
+            &["limit"],
+        );
     });
 }

@@ -20,10 +20,16 @@ fn views_share_their_inputs_buffer() {
     assert_eq!(buffer::<2>(&ops::reshape(x.clone(), &[-1, 3])), shared);
     assert_eq!(buffer::<4>(&ops::reshape(swapped.clone(), &[2, 4, 6, 4])), shared);
     assert_eq!(buffer::<2>(&ops::flatten(third, 1, 2)), shared);
-    assert_eq!(buffer::<3>(&ops::squeeze(ops::expand_dims::<3, 5, _>(swapped.clone(), &[0, 2]), &[0, 2])), shared);
+    assert_eq!(
+        buffer::<3>(&ops::squeeze(ops::expand_dims::<3, 5, _>(swapped.clone(), &[0, 2]), &[0, 2])),
+        shared
+    );
     assert_eq!(buffer(&ops::slice(swapped.clone(), s![1..;3, ..;-1])), shared);
     assert_eq!(buffer::<2>(&ops::unstack(swapped.clone(), 1)[3]), shared);
-    assert_eq!(buffer::<4>(&ops::rearrange(x.clone(), "b t (h d) -> b h t d", &[("h", 2)])), shared);
+    assert_eq!(
+        buffer::<4>(&ops::rearrange(x.clone(), "b t (h d) -> b h t d", &[("h", 2)])),
+        shared
+    );
     assert_eq!(buffer::<3>(&ops::repeat(x.clone(), "a b c -> (a b) 5 c", &[])), shared);
     assert_eq!(buffer(&ops::contiguous(ops::concat([x], 0))), shared);
     assert_ne!(buffer::<2>(&ops::flatten(swapped, 0, 1)), shared);
@@ -34,8 +40,12 @@ fn a_copy_allocates_its_output_and_little_else() {
     in_own_process(None, || {
         reuse::set_cap(0);
         let x = cpu([64, 64, 64]).swap_dims(0, 2);
-        let patchify = RearrangeLayerConfig::new("(a i) b (c j) -> (j a) (b c i)").with_size("i", 4).with_size("j", 2).init();
-        let (crop, steps) = (SliceLayerConfig::ranges(s![1..;2, 3..]).init(), UnstackLayerConfig::new(1).init());
+        let patchify = RearrangeLayerConfig::new("(a i) b (c j) -> (j a) (b c i)")
+            .with_size("i", 4)
+            .with_size("j", 2)
+            .init();
+        let (crop, steps) =
+            (SliceLayerConfig::ranges(s![1..;2, 3..]).init(), UnstackLayerConfig::new(1).init());
         let grad: Tensor<2> = patchify.forward(x.clone());
         let copies: [&dyn Fn() -> usize; 5] = [
             &|| buffer(&ops::concat([x.clone(), x.clone()], 1)).1,
@@ -58,7 +68,8 @@ fn the_split_gradient_allocates_in_proportion_to_the_steps() {
         reuse::set_cap(0);
         let allocated = |steps| {
             let x = r_on([4, steps, 256], &Device::flex().autodiff()).require_grad();
-            let pass = || drop(ops::stack::<2, 3, _>(ops::unstack(x.clone(), 1), 1).sum().backward());
+            let pass =
+                || drop(ops::stack::<2, 3, _>(ops::unstack(x.clone(), 1), 1).sum().backward());
             measure(pass).bytes_total
         };
         assert!(allocated(1000) < 12 * allocated(100));
@@ -112,7 +123,8 @@ fn a_large_buffer_is_reused_until_it_is_released_or_reuse_is_off() {
 fn no_old_byte_shows_in_a_reused_buffer() {
     in_own_process(None, || {
         let old = buffer(&doubled(LEN)).0;
-        let grad = SliceLayerConfig::ranges(s![5..6]).init().backward(cpu([1]) + 7, [2 * LEN - 100]);
+        let grad =
+            SliceLayerConfig::ranges(s![5..6]).init().backward(cpu([1]) + 7, [2 * LEN - 100]);
         assert_eq!(buffer(&grad), (old, 8 * LEN - 400));
         let mut expected = vec![0; 2 * LEN - 100];
         expected[5] = 7;
@@ -133,10 +145,13 @@ fn a_tensor_on_a_reused_buffer_behaves_like_any_other() {
 
     let data = doubled(LEN).into_data();
     assert_eq!(data.clone().convert::<f64>(), stock().into_data().convert::<f64>());
-    assert_eq!(data.try_into_vec::<f32>().unwrap(), stock().into_data().try_into_vec::<f32>().unwrap());
+    assert_eq!(
+        data.try_into_vec::<f32>().unwrap(),
+        stock().into_data().try_into_vec::<f32>().unwrap()
+    );
 
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("weight.bpk");
     Param::from_tensor(doubled(LEN)).save_file(&file).unwrap();
-    assert_same(Param::from_tensor(stock() * 0).load_file(&file).val(), stock());
+    assert_same(Param::from_tensor(stock().zeros_like()).load_file(&file).val(), stock());
 }

@@ -33,24 +33,33 @@ fn as_blocks(x: Tensor<4>, order: [usize; 6]) -> Tensor<6> {
 
 #[test]
 fn patchify() {
-    assert_spellings(IMAGES, blocks("b c (h i) (w j) -> b (h w) (i j c)"), |x| as_blocks(x, [0, 2, 4, 3, 5, 1]).reshape([2, 6, 12]));
+    assert_spellings(IMAGES, blocks("b c (h i) (w j) -> b (h w) (i j c)"), |x| {
+        as_blocks(x, [0, 2, 4, 3, 5, 1]).reshape([2, 6, 12])
+    });
 }
 
 #[test]
 fn space_to_depth_in_onnx_order() {
-    assert_spellings(IMAGES, blocks("b c (h i) (w j) -> b (i j c) h w"), |x| as_blocks(x, [0, 3, 5, 1, 2, 4]).reshape([2, 12, 2, 3]));
+    assert_spellings(IMAGES, blocks("b c (h i) (w j) -> b (i j c) h w"), |x| {
+        as_blocks(x, [0, 3, 5, 1, 2, 4]).reshape([2, 12, 2, 3])
+    });
 }
 
 #[test]
 fn space_to_depth_in_pytorch_order() {
-    assert_spellings(IMAGES, blocks("b c (h i) (w j) -> b (c i j) h w"), |x| as_blocks(x, [0, 1, 3, 5, 2, 4]).reshape([2, 12, 2, 3]));
+    assert_spellings(IMAGES, blocks("b c (h i) (w j) -> b (c i j) h w"), |x| {
+        as_blocks(x, [0, 1, 3, 5, 2, 4]).reshape([2, 12, 2, 3])
+    });
 }
 
 #[test]
 fn space_to_depth_in_yolox_order() {
     assert_spellings(IMAGES, blocks("b c (h i) (w j) -> b (j i c) h w"), |x| {
         let corners = [(0, 0), (1, 0), (0, 1), (1, 1)];
-        Tensor::cat(corners.map(|(row, column)| x.clone().slice(s![.., .., row..;2, column..;2])).into(), 1)
+        Tensor::cat(
+            corners.map(|(row, column)| x.clone().slice(s![.., .., row..;2, column..;2])).into(),
+            1,
+        )
     });
 }
 
@@ -65,13 +74,23 @@ fn channel_shuffle() {
 
 #[test]
 fn window_partition() {
-    assert_spellings([2, 4, 6, 3], blocks("b (h i) (w j) c -> (b h w) i j c"), |x| x.reshape([2, 2, 2, 3, 2, 3]).swap_dims(2, 3).reshape([12, 2, 2, 3]));
+    assert_spellings([2, 4, 6, 3], blocks("b (h i) (w j) c -> (b h w) i j c"), |x| {
+        x.reshape([2, 2, 2, 3, 2, 3]).swap_dims(2, 3).reshape([12, 2, 2, 3])
+    });
 }
 
 #[test]
 fn heads_split_and_merge() {
-    assert_spellings([2, 5, 12], |x| ops::rearrange(x, "b t (h d) -> b h t d", &[("h", 3)]), |x| x.reshape([2, 5, 3, 4]).swap_dims(1, 2));
-    assert_spellings([2, 3, 5, 4], |x| ops::rearrange(x, "b h t d -> b t (h d)", &[]), |x| x.swap_dims(1, 2).reshape([2, 5, 12]));
+    assert_spellings(
+        [2, 5, 12],
+        |x| ops::rearrange(x, "b t (h d) -> b h t d", &[("h", 3)]),
+        |x| x.reshape([2, 5, 3, 4]).swap_dims(1, 2),
+    );
+    assert_spellings(
+        [2, 3, 5, 4],
+        |x| ops::rearrange(x, "b h t d -> b t (h d)", &[]),
+        |x| x.swap_dims(1, 2).reshape([2, 5, 12]),
+    );
 }
 
 #[test]
@@ -85,5 +104,9 @@ fn repeated_key_value_heads() {
 
 #[test]
 fn an_ellipsis_inside_a_group() {
-    assert_spellings(IMAGES, |x| ops::rearrange(x, "b ... w -> (w ...) () b", &[]), |x| x.permute([3, 1, 2, 0]).reshape([72, 1, 2]));
+    assert_spellings(
+        IMAGES,
+        |x| ops::rearrange(x, "b ... w -> (w ...) () b", &[]),
+        |x| x.permute([3, 1, 2, 0]).reshape([72, 1, 2]),
+    );
 }

@@ -16,17 +16,30 @@ fn floats() -> Vec<FloatDType> {
 /// As f64 and as f32, values next to the halfway points of f16 and bf16.
 fn near_ties(rng: &mut Rng) -> u64 {
     let single = (0x3f80_0000 | rng.u32(..1 << 11) << 12) + rng.u32(..3) - 1;
-    if rng.bool() { single.into() } else { f64::from(f32::from_bits(single)).to_bits() + rng.u64(..3) - 1 }
+    if rng.bool() {
+        single.into()
+    } else {
+        f64::from(f32::from_bits(single)).to_bits() + rng.u64(..3) - 1
+    }
 }
 
 #[test]
 fn rounds_as_cast_does() {
     let rng = &mut Rng::with_seed(0);
-    let exact = |tensor| values::<2, Float>(tensor).into_iter().map(|value| (!value.is_nan()).then_some(value.to_bits())).collect::<Vec<_>>();
+    let exact = |tensor| {
+        values::<2, Float>(tensor)
+            .into_iter()
+            .map(|value| (!value.is_nan()).then_some(value.to_bits()))
+            .collect::<Vec<_>>()
+    };
     for to in floats() {
         for bits in [any_bits, near_ties].repeat(3) {
-            let inputs: Vec<Tensor<2>> = floats().into_iter().map(|from| strided(rng, &[5, 300], from.into(), bits).0).collect();
-            let joined = ConcatLayerConfig::new(1).with_dtype(Some(to)).init().forward(inputs.clone());
+            let inputs: Vec<Tensor<2>> = floats()
+                .into_iter()
+                .map(|from| strided(rng, &[5, 300], from.into(), bits).0)
+                .collect();
+            let joined =
+                ConcatLayerConfig::new(1).with_dtype(Some(to)).init().forward(inputs.clone());
             assert_eq!(joined.dtype(), to.into());
             let stock = Tensor::cat(inputs.into_iter().map(|input| input.cast(to)).collect(), 1);
             assert!(exact(joined) == exact(stock), "to {to:?}");
@@ -39,7 +52,8 @@ fn each_gradient_has_its_inputs_dtype() {
     let dtypes: Vec<DType> = floats().into_iter().map(Into::into).collect();
     for to in floats() {
         let layer = ConcatLayerConfig::new(0).with_dtype(Some(to)).init();
-        let leaf = |&dtype: &DType| r_on([2], &Device::default().autodiff()).cast(dtype).require_grad();
+        let leaf =
+            |&dtype: &DType| r_on([2], &Device::default().autodiff()).cast(dtype).require_grad();
         let inputs: Vec<_> = dtypes.iter().map(leaf).collect();
         let grads = ramp_loss(layer.forward(inputs.clone())).backward();
         let upstream = (r([2 * dtypes.len()]) + 1).cast(to);

@@ -33,7 +33,8 @@ fn len(rng: &mut Rng) -> usize {
 }
 
 fn shape(rng: &mut Rng, rank: usize) -> Vec<usize> {
-    let mut shape: Vec<_> = (0..rank).map(|_| if rank > 5 { rng.usize(1..3) } else { len(rng) }).collect();
+    let mut shape: Vec<_> =
+        (0..rank).map(|_| if rank > 5 { rng.usize(1..3) } else { len(rng) }).collect();
     if rng.bool() {
         shape[rng.usize(..rank)] = rng.usize(4..if rank > 3 { 9 } else { 40 });
     }
@@ -69,7 +70,10 @@ fn stack<const D: usize, const D2: usize>(rng: &mut Rng) {
     let (shapes, axis) = (vec![shape(rng, D); rng.usize(1..11)], rng.usize(..D2));
     let layer = StackLayerConfig::new(spelled(rng, axis, D2)).init();
     check::<D, D2>(rng, &layer, &shapes, |inputs| {
-        vec![Array::concat(&inputs.iter().map(|input| input.with_unit_axis(axis)).collect::<Vec<_>>(), axis)]
+        vec![Array::concat(
+            &inputs.iter().map(|input| input.with_unit_axis(axis)).collect::<Vec<_>>(),
+            axis,
+        )]
     });
 }
 
@@ -89,7 +93,10 @@ fn split<const D: usize>(rng: &mut Rng) {
     };
     check::<D, D>(rng, &config.init(), &[shape], |inputs| {
         let mut indices = 0..;
-        sizes.iter().map(|&size| inputs[0].take(axis, &indices.by_ref().take(size).collect::<Vec<_>>())).collect()
+        sizes
+            .iter()
+            .map(|&size| inputs[0].take(axis, &indices.by_ref().take(size).collect::<Vec<_>>()))
+            .collect()
     });
 }
 
@@ -98,7 +105,9 @@ fn unstack<const D: usize, const D2: usize>(rng: &mut Rng) {
     let (shape, axis) = (shape(rng, D), rng.usize(..D));
     let layer = UnstackLayerConfig::new(spelled(rng, axis, D)).init();
     check::<D, D2>(rng, &layer, &[shape], |inputs| {
-        (0..inputs[0].shape[axis]).map(|at| inputs[0].take(axis, &[at]).without_unit_axis(axis)).collect()
+        (0..inputs[0].shape[axis])
+            .map(|at| inputs[0].take(axis, &[at]).without_unit_axis(axis))
+            .collect()
     });
 }
 
@@ -135,7 +144,12 @@ fn slice_by_ranges<const D: usize>(rng: &mut Rng) {
         assert_same(layer.forward(input.clone()), input.slice(&ranges[..]));
     }
     check::<D, D>(rng, &layer, &[shape], |inputs| {
-        vec![picks.iter().enumerate().fold(inputs[0].clone(), |array, (axis, picks)| array.take(axis, picks))]
+        vec![
+            picks
+                .iter()
+                .enumerate()
+                .fold(inputs[0].clone(), |array, (axis, picks)| array.take(axis, picks)),
+        ]
     });
 }
 
@@ -147,14 +161,21 @@ fn slice_as_onnx<const D: usize>(rng: &mut Rng) {
     for &axis in &named {
         let (low, high, step) = bounds(rng, shape[axis]);
         let (from, to) = (from_end(low, shape[axis]), from_end(high, shape[axis]));
-        picks.push(walk(shape[axis], step, |&at| if step < 0 { from < at && at <= to } else { from <= at && at < to }));
+        picks.push(walk(shape[axis], step, |&at| {
+            if step < 0 { from < at && at <= to } else { from <= at && at < to }
+        }));
         let (start, end) = if step < 0 { (high, low) } else { (low, high) };
         let entry = [start, end, spelled(rng, axis, D) as i64, step];
         lists.iter_mut().zip(entry).for_each(|(list, value)| list.push(value));
     }
     let layer = SliceLayerConfig::onnx(&lists[0], &lists[1], &lists[2], &lists[3]).init();
     check::<D, D>(rng, &layer, &[shape], |inputs| {
-        vec![named.iter().zip(&picks).fold(inputs[0].clone(), |array, (&axis, picks)| array.take(axis, picks))]
+        vec![
+            named
+                .iter()
+                .zip(&picks)
+                .fold(inputs[0].clone(), |array, (&axis, picks)| array.take(axis, picks)),
+        ]
     });
 }
 
@@ -177,7 +198,9 @@ fn reshape<const D: usize, const D2: usize>(rng: &mut Rng) {
     let mut target: Vec<_> = output.iter().map(|&len| len as isize).collect();
     let is_empty = output.contains(&0);
     if !is_empty {
-        (0..D.min(D2)).filter(|&axis| input[axis] == output[axis]).for_each(|axis| target[axis] = 0);
+        (0..D.min(D2))
+            .filter(|&axis| input[axis] == output[axis])
+            .for_each(|axis| target[axis] = 0);
         target[rng.usize(..D2)] = -1;
     }
     let layer = ReshapeLayerConfig::new(target).with_allow_zero(is_empty).init();
@@ -188,8 +211,12 @@ property!(flatten: <3, 3> <4, 2>);
 fn flatten<const D: usize, const D2: usize>(rng: &mut Rng) {
     let (input, start) = (shape(rng, D), rng.usize(..D2));
     let end = start + D - D2;
-    let output = [&input[..start], &[input[start..=end].iter().product()], &input[end + 1..]].concat();
-    let layer = FlattenLayerConfig::new().with_start(spelled(rng, start, D)).with_end(spelled(rng, end, D)).init();
+    let output =
+        [&input[..start], &[input[start..=end].iter().product()], &input[end + 1..]].concat();
+    let layer = FlattenLayerConfig::new()
+        .with_start(spelled(rng, start, D))
+        .with_end(spelled(rng, end, D))
+        .init();
     check::<D, D2>(rng, &layer, &[input], |inputs| vec![inputs[0].reshape(&output)]);
 }
 
@@ -197,10 +224,14 @@ property!(expand_dims_and_squeeze: <1, 2> <2, 4>);
 fn expand_dims_and_squeeze<const D: usize, const D2: usize>(rng: &mut Rng) {
     let (small, units) = (shape(rng, D), shuffled(rng, D2).split_off(D));
     let mut lens = small.iter();
-    let large: Vec<_> = (0..D2).map(|axis| if units.contains(&axis) { 1 } else { *lens.next().unwrap() }).collect();
+    let large: Vec<_> =
+        (0..D2).map(|axis| if units.contains(&axis) { 1 } else { *lens.next().unwrap() }).collect();
     let axes = all_spelled(rng, &units, D2);
-    let (expand, squeeze) = (ExpandDimsLayerConfig::new(axes.clone()).init(), SqueezeLayerConfig::new(axes).init());
-    check::<D, D2>(rng, &expand, std::slice::from_ref(&small), |inputs| vec![inputs[0].reshape(&large)]);
+    let (expand, squeeze) =
+        (ExpandDimsLayerConfig::new(axes.clone()).init(), SqueezeLayerConfig::new(axes).init());
+    check::<D, D2>(rng, &expand, std::slice::from_ref(&small), |inputs| {
+        vec![inputs[0].reshape(&large)]
+    });
     check::<D2, D>(rng, &squeeze, &[large], |inputs| vec![inputs[0].reshape(&small)]);
 }
 
@@ -220,17 +251,31 @@ fn rearrange_and_repeat<const D: usize, const D2: usize>(rng: &mut Rng) {
     let (left_axes, right_axes) = ((0..old).collect::<Vec<_>>(), shuffled(rng, old + new));
     let (left, right) = (groups(rng, &left_axes, D), groups(rng, &right_axes, D2));
     let side = |groups: &[Vec<usize>]| -> String {
-        groups.iter().map(|group| format!("({})", group.iter().map(|axis| format!("x{axis} ")).collect::<String>())).collect()
+        groups
+            .iter()
+            .map(|group| {
+                format!("({})", group.iter().map(|axis| format!("x{axis} ")).collect::<String>())
+            })
+            .collect()
     };
     let pattern = format!("{} -> {}", side(&left), side(&right));
-    let inferred = |axis| !lens.contains(&0) && left.iter().any(|group| group.first() == Some(&axis));
-    let sizes = (0..lens.len()).filter(|&axis| !inferred(axis)).map(|axis| (format!("x{axis}"), lens[axis]));
-    let (shapes, meaning) = ([grouped_shape(&left, &lens)], |inputs: &[Array]| vec![inputs[0].regroup(&left, &right, &lens)]);
+    let inferred =
+        |axis| !lens.contains(&0) && left.iter().any(|group| group.first() == Some(&axis));
+    let sizes = (0..lens.len())
+        .filter(|&axis| !inferred(axis))
+        .map(|axis| (format!("x{axis}"), lens[axis]));
+    let (shapes, meaning) = ([grouped_shape(&left, &lens)], |inputs: &[Array]| {
+        vec![inputs[0].regroup(&left, &right, &lens)]
+    });
     if new == 0 {
-        let config = sizes.fold(RearrangeLayerConfig::new(&pattern), |config, (name, size)| config.with_size(&name, size));
+        let config = sizes.fold(RearrangeLayerConfig::new(&pattern), |config, (name, size)| {
+            config.with_size(&name, size)
+        });
         check::<D, D2>(rng, &config.init(), &shapes, meaning);
     } else {
-        let config = sizes.fold(RepeatLayerConfig::new(&pattern), |config, (name, size)| config.with_size(&name, size));
+        let config = sizes.fold(RepeatLayerConfig::new(&pattern), |config, (name, size)| {
+            config.with_size(&name, size)
+        });
         check::<D, D2>(rng, &config.init(), &shapes, meaning);
     }
 }
@@ -240,7 +285,9 @@ fn outputs_on_both_sides_of_the_thresholds_for_reuse_and_threads() {
     let rng = &mut Rng::with_seed(0);
     for rows in [250, 260, 1100, 4200] {
         let layer = ConcatLayerConfig::new(1).init();
-        check::<2, 2>(rng, &layer, &[vec![rows, 17], vec![rows, 47]], |inputs| vec![Array::concat(inputs, 1)]);
+        check::<2, 2>(rng, &layer, &[vec![rows, 17], vec![rows, 47]], |inputs| {
+            vec![Array::concat(inputs, 1)]
+        });
     }
 }
 
@@ -250,6 +297,10 @@ fn transposes_of_several_tiles() {
     for shape in [[2, 33, 70], [1, 64, 32], [3, 17, 16], [2, 100, 19]] {
         let layer = RearrangeLayerConfig::new("a b c -> a (c b)").init();
         let (left, right) = ([vec![0], vec![1], vec![2]], [vec![0], vec![2, 1]]);
-        (0..4).for_each(|_| check::<3, 2>(rng, &layer, &[shape.into()], |inputs| vec![inputs[0].regroup(&left, &right, &shape)]));
+        (0..4).for_each(|_| {
+            check::<3, 2>(rng, &layer, &[shape.into()], |inputs| {
+                vec![inputs[0].regroup(&left, &right, &shape)]
+            })
+        });
     }
 }

@@ -42,7 +42,11 @@ fn inputs_stay_bound_between_runs_and_after_errors() {
     for shift in [10, 20] {
         session.set_input("right", r([2, 1]) + shift).unwrap();
         session.run().unwrap();
-        assert_values::<2, Float>(session.output("both").unwrap(), [2, 3], &[0, 1, shift, 2, 3, shift + 1]);
+        assert_values::<2, Float>(
+            session.output("both").unwrap(),
+            [2, 3],
+            &[0, 1, shift, 2, 3, shift + 1],
+        );
     }
     assert_error(session.output::<2, Float>("bath"), &["did you mean `both`"]);
     assert_error(session.output::<2, Int>("both"), &["Tensor<2, Int>", "f32 [2, 3]"]);
@@ -50,7 +54,8 @@ fn inputs_stay_bound_between_runs_and_after_errors() {
 
 #[test]
 fn an_input_must_be_where_the_parameters_are() {
-    let graph = Graph::chain([-1, 2]).then(LinearConfig::new(2, 1).init(&Device::flex())).build().unwrap();
+    let graph =
+        Graph::chain([-1, 2]).then(LinearConfig::new(2, 1).init(&Device::flex())).build().unwrap();
     let bound = graph.session().set_input(0, r([1, 2]));
     match Device::default() == Device::flex() {
         true => assert_eq!(bound, Ok(())),

@@ -9,29 +9,16 @@ use burn::backend::Flex;
 use burn::backend::flex::{FlexTensor, Layout};
 use burn::tensor::DType;
 
-use super::moves::{Moved, Moves, to_shape};
+use super::moves::{Moved, Moves, element, to_shape};
 use super::stock::Stock;
 use crate::error::Cause;
 use crate::plan::{Dims, Partition};
-use crate::strided::{Assembly, Element, Source, dense_strides, reshaped_strides};
+use crate::strided::{Assembly, Source, dense_strides, reshaped_strides};
 
-fn element(dtype: DType) -> Element {
-    match (dtype, dtype.size()) {
-        (DType::F16, _) => Element::F16,
-        (DType::BF16, _) => Element::BF16,
-        (DType::F32 | DType::Flex32, _) => Element::F32,
-        (DType::F64, _) => Element::F64,
-        (_, 1) => Element::Bits8,
-        (_, 2) => Element::Bits16,
-        (_, 4) => Element::Bits32,
-        _ => Element::Bits64,
-    }
-}
-
-fn source(tensor: &FlexTensor) -> Source<'_> {
+fn source(tensor: &FlexTensor) -> Source<'_, &[u8]> {
     let layout = tensor.layout();
     Source {
-        bytes: tensor.bytes(),
+        memory: tensor.bytes(),
         element: element(tensor.dtype()),
         offset: layout.start_offset(),
         strides: layout.strides(),

@@ -136,6 +136,6 @@ mod tests {
 
     #[test]
     fn an_impossible_size_is_none() {
-        assert!(Pool::new(0).take(usize::MAX / 4).is_none());
+        assert!(Pool::new(0).take(usize::MAX / 256).is_none());
     }
 }

@@ -1,7 +1,7 @@
 //! Compares a layer's shapes, values and gradients with the oracle's.
 
 use burn::prelude::*;
-use burn::tensor::{DType, kind::Basic};
+use burn::tensor::{DType, GradientCheckpointingStrategy, kind::Basic};
 use burn_shape_layers::prelude::*;
 use fastrand::Rng;
 
@@ -79,30 +79,62 @@ pub fn check<const D: usize, const D2: usize>(
 
     let device = Device::default();
     let bool_dtype = Tensor::<1, Bool>::from_data([true], &device).dtype();
-    let dtypes = [DType::F32, DType::F16, DType::BF16, DType::F64, DType::I64, DType::I32, DType::I16, DType::U8];
-    let dtypes: Vec<_> = dtypes.into_iter().filter(|&dtype| device.supports_dtype(dtype)).chain([bool_dtype]).collect();
+    let dtypes = [
+        DType::F32,
+        DType::F16,
+        DType::BF16,
+        DType::F64,
+        DType::I64,
+        DType::I32,
+        DType::I16,
+        DType::U8,
+    ];
+    let dtypes: Vec<_> = dtypes
+        .into_iter()
+        .filter(|&dtype| device.supports_dtype(dtype))
+        .chain([bool_dtype])
+        .collect();
     match dtypes[rng.usize(..dtypes.len())] {
-        dtype if dtype.is_float() => check_bits::<D, D2, Float>(rng, layer, shapes, &origins, dtype),
+        dtype if dtype.is_float() => {
+            check_bits::<D, D2, Float>(rng, layer, shapes, &origins, dtype)
+        }
         dtype if dtype.is_bool() => check_bits::<D, D2, Bool>(rng, layer, shapes, &origins, dtype),
         dtype => check_bits::<D, D2, Int>(rng, layer, shapes, &origins, dtype),
     }
     check_gradients(rng, layer, shapes, &origins, &context);
 }
 
-fn check_bits<const D: usize, const D2: usize, K: Basic>(rng: &mut Rng, layer: &impl Subject<D, D2>, shapes: &Shapes, origins: &[Array], dtype: DType) {
-    let (inputs, arrays): (Vec<Tensor<D, K>>, Vec<_>) = shapes.iter().map(|shape| strided(rng, shape, dtype, any_bits)).unzip();
+fn check_bits<const D: usize, const D2: usize, K: Basic>(
+    rng: &mut Rng,
+    layer: &impl Subject<D, D2>,
+    shapes: &Shapes,
+    origins: &[Array],
+    dtype: DType,
+) {
+    let (inputs, arrays): (Vec<Tensor<D, K>>, Vec<_>) =
+        shapes.iter().map(|shape| strided(rng, shape, dtype, any_bits)).unzip();
     let bits: Vec<_> = arrays.into_iter().flat_map(|array| array.items).collect();
     let outputs = layer.run(inputs);
     assert_eq!(outputs.len(), origins.len());
     for (output, origin) in outputs.into_iter().zip(origins) {
         let expected = origin.map(|&number| bits[number as usize]);
         assert_eq!(output.dtype(), dtype);
-        assert_eq!(bits_of(ops::contiguous(output.clone())), expected, "{layer} on {dtype:?} {shapes:?}, made dense");
+        assert_eq!(
+            bits_of(ops::contiguous(output.clone())),
+            expected,
+            "{layer} on {dtype:?} {shapes:?}, made dense"
+        );
         assert_eq!(bits_of(output), expected, "{layer} on {dtype:?} {shapes:?}");
     }
 }
 
-fn check_gradients<const D: usize, const D2: usize>(rng: &mut Rng, layer: &impl Subject<D, D2>, shapes: &Shapes, origins: &[Array], context: &str) {
+fn check_gradients<const D: usize, const D2: usize>(
+    rng: &mut Rng,
+    layer: &impl Subject<D, D2>,
+    shapes: &Shapes,
+    origins: &[Array],
+    context: &str,
+) {
     let mut expected = vec![0.0; shapes.iter().map(|shape| shape.iter().product::<usize>()).sum()];
     let mut upstream: Vec<Tensor<D2>> = Vec::new();
     for origin in origins {
@@ -113,24 +145,39 @@ fn check_gradients<const D: usize, const D2: usize>(rng: &mut Rng, layer: &impl 
         upstream.push(tensor);
     }
     let assert_expected = |grads: Vec<Tensor<D>>, how: &str| {
-        assert!(grads.iter().map(|grad| grad.dims().to_vec()).eq(shapes.iter().cloned()), "{context}, {how}");
-        assert_eq!(grads.into_iter().flat_map(values).collect::<Vec<_>>(), expected, "{context}, {how}");
+        assert!(
+            grads.iter().map(|grad| grad.dims().to_vec()).eq(shapes.iter().cloned()),
+            "{context}, {how}"
+        );
+        assert_eq!(
+            grads.into_iter().flat_map(values).collect::<Vec<_>>(),
+            expected,
+            "{context}, {how}"
+        );
     };
     let Some(by_hand) = layer.by_hand(upstream.clone(), shapes) else { return };
     assert_expected(by_hand, "by hand");
 
-    let mut device = Device::default().autodiff();
     // Burn's own gradients of empty tensors fail on some backends that have no kernels of ours.
-    if backend_path(&device) == BackendPath::Stock && numbered(shapes).iter().chain(origins).any(|array| array.items.is_empty()) {
+    if backend_path(&Device::default()) == BackendPath::Stock
+        && numbered(shapes).iter().chain(origins).any(|array| array.items.is_empty())
+    {
         return;
     }
-    if rng.bool() {
-        device = device.gradient_checkpointing();
-    }
-    let leaf = |shape: &Vec<usize>| strided::<D, Float>(rng, shape, DType::F32, small_f32).0.to_device(&device).require_grad();
+    let strategy =
+        [GradientCheckpointingStrategy::Disabled, GradientCheckpointingStrategy::Balanced]
+            [rng.usize(..2)];
+    let taped =
+        |tensor: Tensor<D>| tensor.autodiff().with_gradient_checkpointing_strategy(strategy);
+    let leaf =
+        |shape: &Vec<usize>| taped(strided(rng, shape, DType::F32, small_f32).0).require_grad();
     let inputs: Vec<_> = shapes.iter().map(leaf).collect();
-    let weighted = |(output, upstream): (Tensor<D2>, Tensor<D2>)| (output * upstream.to_device(&device)).sum();
-    let loss = layer.run(inputs.clone()).into_iter().zip(upstream).map(weighted).reduce(Tensor::add);
+    let weighted = |(output, upstream): (Tensor<D2>, Tensor<D2>)| (output * upstream).sum();
+    let loss =
+        layer.run(inputs.clone()).into_iter().zip(upstream).map(weighted).reduce(Tensor::add);
     let grads = loss.unwrap().backward();
-    assert_expected(inputs.iter().map(|input| input.grad(&grads).expect(context)).collect(), "on the tape");
+    assert_expected(
+        inputs.iter().map(|input| input.grad(&grads).expect(context)).collect(),
+        "on the tape",
+    );
 }

@@ -35,7 +35,11 @@ pub fn values<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Vec<f64> {
 }
 
 #[track_caller]
-pub fn assert_values<const D: usize, K: Basic>(tensor: Tensor<D, K>, shape: [usize; D], expected: &[i32]) {
+pub fn assert_values<const D: usize, K: Basic>(
+    tensor: Tensor<D, K>,
+    shape: [usize; D],
+    expected: &[i32],
+) {
     assert_eq!(tensor.dims(), shape);
     assert_eq!(values(tensor), expected.iter().map(|&value| f64::from(value)).collect::<Vec<_>>());
 }

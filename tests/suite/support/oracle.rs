@@ -14,7 +14,10 @@ impl Array {
             index.iter_mut().rev().for_each(|at| (flat, *at) = (flat / *at, flat % *at));
             index
         };
-        Self { shape: shape.into(), items: (0..shape.iter().product()).map(|flat| item(index(flat))).collect() }
+        Self {
+            shape: shape.into(),
+            items: (0..shape.iter().product()).map(|flat| item(index(flat))).collect(),
+        }
     }
 
     pub fn at(&self, index: &[usize]) -> u64 {
@@ -50,7 +53,8 @@ impl Array {
     }
 
     pub fn concat(parts: &[Self], axis: usize) -> Self {
-        let owners: Vec<_> = parts.iter().flat_map(|part| (0..part.shape[axis]).map(move |at| (part, at))).collect();
+        let owners: Vec<_> =
+            parts.iter().flat_map(|part| (0..part.shape[axis]).map(move |at| (part, at))).collect();
         let mut shape = parts[0].shape.clone();
         shape[axis] = owners.len();
         Self::from_fn(&shape, |mut index| {
@@ -73,9 +77,14 @@ impl Array {
         Self::from_fn(&grouped_shape(right, lens), |index| {
             let mut named = vec![0; lens.len()];
             for (group, mut at) in right.iter().zip(index) {
-                group.iter().rev().for_each(|&axis| (at, named[axis]) = (at / lens[axis], at % lens[axis]));
+                group
+                    .iter()
+                    .rev()
+                    .for_each(|&axis| (at, named[axis]) = (at / lens[axis], at % lens[axis]));
             }
-            let position = |group: &Vec<usize>| group.iter().fold(0, |at, &axis| at * lens[axis] + named[axis]);
+            let position = |group: &Vec<usize>| {
+                group.iter().fold(0, |at, &axis| at * lens[axis] + named[axis])
+            };
             self.at(&left.iter().map(position).collect::<Vec<_>>())
         })
     }

@@ -34,7 +34,12 @@ impl Placement {
 
 /// A tensor that may be permuted, flipped, stepped, offset or broadcast, and its elements'
 /// bits. `bits` makes each element of the parent buffer.
-pub fn strided<const D: usize, K: Basic>(rng: &mut Rng, shape: &[usize], dtype: DType, bits: fn(&mut Rng) -> u64) -> (Tensor<D, K>, Array) {
+pub fn strided<const D: usize, K: Basic>(
+    rng: &mut Rng,
+    shape: &[usize],
+    dtype: DType,
+    bits: fn(&mut Rng) -> u64,
+) -> (Tensor<D, K>, Array) {
     let places: Vec<_> = shape.iter().map(|&len| Placement::random(rng, len)).collect();
     let mut order: [usize; D] = std::array::from_fn(|axis| axis);
     if rng.bool() {
@@ -54,13 +59,19 @@ pub fn strided<const D: usize, K: Basic>(rng: &mut Rng, shape: &[usize], dtype: 
     (view(dense::<D, K>(&stored, dtype).permute(order), shape, &places), array)
 }
 
-fn view<const D: usize, K: Basic>(mut parent: Tensor<D, K>, shape: &[usize], places: &[Placement]) -> Tensor<D, K> {
+fn view<const D: usize, K: Basic>(
+    mut parent: Tensor<D, K>,
+    shape: &[usize],
+    places: &[Placement],
+) -> Tensor<D, K> {
     let mut dispatch = parent.clone().into_dispatch();
     // Stock slicing on the CPU copies some of these, so there the layout is set by hand.
     #[allow(irrefutable_let_patterns)]
     if let burn::backend::DispatchTensorKind::Flex(tensor) = &mut dispatch.kind {
         use burn::backend::BackendTensor::{Bool, Float, Int};
-        let (Float(tensor) | Int(tensor) | Bool(tensor)) = tensor else { panic!("not a plain tensor") };
+        let (Float(tensor) | Int(tensor) | Bool(tensor)) = tensor else {
+            panic!("not a plain tensor")
+        };
         let axes = || places.iter().zip(tensor.layout().strides());
         let offset = axes().map(|(place, &stride)| place.first * stride as usize).sum();
         let strides = axes().map(|(place, stride)| place.step * stride).collect();
@@ -71,14 +82,18 @@ fn view<const D: usize, K: Basic>(mut parent: Tensor<D, K>, shape: &[usize], pla
         let ends = [place.index(0), place.index(len - 1)].map(|end| end as isize);
         let step = if place.step == 0 { 1 } else { place.step };
         if place.room != len || step != 1 {
-            parent = parent.slice_dim(axis, Slice::new(ends[0].min(ends[1]), Some(ends[0].max(ends[1]) + 1), step));
+            parent = parent.slice_dim(
+                axis,
+                Slice::new(ends[0].min(ends[1]), Some(ends[0].max(ends[1]) + 1), step),
+            );
         }
     }
     parent.expand(<[usize; D]>::try_from(shape).unwrap())
 }
 
 pub fn dense<const D: usize, K: Basic>(array: &Array, dtype: DType) -> Tensor<D, K> {
-    let bytes = array.items.iter().flat_map(|item| item.to_le_bytes().into_iter().take(dtype.size()));
+    let bytes =
+        array.items.iter().flat_map(|item| item.to_le_bytes().into_iter().take(dtype.size()));
     let data = TensorData::from_bytes_vec(bytes.collect(), array.shape.clone(), dtype);
     Tensor::from_data(data, (&Device::default(), dtype))
 }

@@ -68,15 +68,15 @@ impl Job<'_> {
 
 /// Initialises every byte of `out`.
 pub(super) fn write(
-    assembly: &Assembly<'_>,
+    assembly: &Assembly<&[u8]>,
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
     limits: &Thresholds,
 ) {
     assert_eq!(out.len(), assembly.bytes());
     let (regions, bytes, out) = (assembly.regions(), out.len(), out.as_mut_ptr().cast::<u8>());
-    let origin = |region: &Region<'_>| region.source().as_ptr().wrapping_add(region.offsets().0);
-    let job = |region: &Region<'_>, tiling: Tiling, origins| Job {
+    let origin = |region: &Region<&[u8]>| region.source().as_ptr().wrapping_add(region.offsets().0);
+    let job = |region: &Region<&[u8]>, tiling: Tiling, origins| Job {
         entry: isa.entry(&tiling, region.elements(), bytes >= limits.bypass_cache),
         tiles: tiling.count(),
         tiling,
@@ -104,7 +104,7 @@ pub(super) fn write(
 }
 
 /// Regions that take turns within a page would otherwise each drag it through the cache.
-fn band_count(assembly: &Assembly<'_>, limits: &Thresholds) -> Option<usize> {
+fn band_count(assembly: &Assembly<&[u8]>, limits: &Thresholds) -> Option<usize> {
     let (regions, bytes) = (assembly.regions(), assembly.bytes());
     if regions.len() < 2 || bytes <= limits.tile {
         return None;

@@ -12,7 +12,7 @@ use crate::backend::flex::pool::POOL;
 use crate::strided::Assembly;
 
 /// The assembly's output, or `None` if there is no memory for it.
-pub(in crate::backend::flex) fn assemble(assembly: &Assembly<'_>) -> Option<Bytes> {
+pub(in crate::backend::flex) fn assemble(assembly: &Assembly<&[u8]>) -> Option<Bytes> {
     let len = assembly.bytes();
     let mut buffer = POOL.take(len)?;
     write(assembly, &mut buffer.memory_mut()[..len], Isa::best(), &Thresholds::TUNED);

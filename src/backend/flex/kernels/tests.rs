@@ -10,7 +10,7 @@ use super::schedule::{Thresholds, write};
 use super::select::Isa;
 use crate::plan::Partition;
 use crate::strided::Element;
-use crate::strided::tests::{BITS, Case, Sample, copy};
+use crate::strided::samples::{BITS, Case, Sample, copy};
 
 fn thresholds(rng: &mut Rng) -> Thresholds {
     let mut size = || 1 << rng.u8(3..15);
