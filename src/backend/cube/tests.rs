@@ -1,0 +1,188 @@
+//! The GPU kernels against the oracle, and the number of launches that they take.
+
+use alloc::{vec, vec::Vec};
+
+use burn::backend::ops::FloatTensorOps;
+use burn::tensor::{DType, TensorData};
+use burn_cubecl::ops::into_data_sync;
+use fastrand::Rng;
+use half::f16;
+
+use super::launch::{Launch, plan};
+use super::*;
+use crate::strided::Element;
+use crate::strided::samples::{Case, Sample, copy};
+
+fn upload(bytes: &[u8], shape: &[usize], dtype: DType) -> CubeTensor {
+    let data = TensorData::from_bytes_vec(bytes.to_vec(), shape.to_vec(), dtype);
+    CubeBackend::float_from_data(data, &CubeDevice::Wgpu(Default::default()))
+}
+
+fn zeros(shape: &[usize]) -> CubeTensor {
+    upload(&vec![0; 4 * shape.iter().product::<usize>()], shape, DType::F32)
+}
+
+fn dtype(element: Element) -> DType {
+    if element == Element::F16 { DType::F16 } else { DType::F32 }
+}
+
+fn run(case: &Case) -> Vec<u8> {
+    let view = |(at, piece): (usize, &Option<Sample>)| {
+        let Source { memory, element, offset, strides } = piece.as_ref()?.source();
+        let tensor = upload(memory, &[memory.len() / element.width()], dtype(element));
+        Some(View {
+            tensor,
+            shape: case.partition.piece_shape(at),
+            strides: strides.into(),
+            offset,
+        })
+    };
+    let pieces: Vec<_> = case.pieces.iter().enumerate().map(view).collect();
+    let strides = dense_strides(case.partition.shape());
+    let output = assemble(&pieces, &case.partition, strides, dtype(case.element)).unwrap();
+    into_data_sync(output).as_bytes().to_vec()
+}
+
+fn random_case(seed: u64, sources: Option<&[Element]>) -> Option<Case> {
+    let rng = &mut Rng::with_seed(seed);
+    let element = [Element::F16, Element::F32][rng.usize(..2)];
+    let case = Case::random(rng, element, sources.unwrap_or(&[element]));
+    (case.pieces.iter().any(Option::is_some) && !case.partition.shape().contains(&0))
+        .then_some(case)
+}
+
+#[test]
+fn random_joins() {
+    for seed in 0..600 {
+        let Some(case) = random_case(seed, None) else { continue };
+        assert!(run(&case) == case.expected(copy), "seed {seed}");
+    }
+}
+
+#[test]
+fn conversions_are_within_one_rounding() {
+    let value = |element, bytes: &[u8]| match element {
+        Element::F16 => bytemuck::pod_read_unaligned::<f16>(bytes).to_f32(),
+        _ => bytemuck::pod_read_unaligned(bytes),
+    };
+    for seed in 0..60 {
+        let Some(case) = random_case(seed, Some(&[Element::F16, Element::F32])) else { continue };
+        let expected = case.expected(|from, source, target| match case.element {
+            Element::F16 => {
+                target.copy_from_slice(&f16::from_f32(value(from, source)).to_ne_bytes())
+            }
+            _ => target.copy_from_slice(&value(from, source).to_ne_bytes()),
+        });
+        let values = |bytes: Vec<u8>| -> Vec<f32> {
+            bytes.chunks(case.element.width()).map(|bytes| value(case.element, bytes)).collect()
+        };
+        // Devices differ in how they round, and in what they make of overflow and NaN.
+        for (found, expected) in values(run(&case)).into_iter().zip(values(expected)) {
+            let close = approx::relative_eq!(found, expected, epsilon = 1e-4, max_relative = 1e-3);
+            assert!(close || !expected.is_finite(), "seed {seed}: {found} for {expected}");
+        }
+    }
+}
+
+#[test]
+fn transposes_with_every_tail() {
+    let rng = &mut Rng::with_seed(1);
+    for element in [Element::F16, Element::F32] {
+        for (rows, columns) in [(11, 40), (12, 12), (32, 64), (33, 31), (70, 13), (4, 64)] {
+            let ends = Dims::from_slice(&[1, 6]);
+            let partition = Partition::along(&[6, rows, 2, columns], 0, ends);
+            let piece = |at| {
+                Some(Sample::new(rng, element, &partition.piece_shape(at), &[2, 0, 3, 1], true))
+            };
+            let case = Case { pieces: (0..2).map(piece).collect(), partition, element };
+            assert!(run(&case) == case.expected(copy), "{element:?} {rows} by {columns}");
+        }
+    }
+}
+
+/// The launches of a join whose pieces all have these strides, on a device with 16-byte loads.
+fn launches(
+    partition: &Partition,
+    element: Element,
+    strides: &[isize],
+    most_inputs: usize,
+) -> Vec<Launch> {
+    let source = |at| {
+        Some(Source {
+            memory: Binding { piece: Some(at), bytes: 1 << 30 },
+            element,
+            offset: 0,
+            strides,
+        })
+    };
+    let assembly = Assembly::new(partition, element, (0..partition.count()).map(source));
+    plan(&assembly.unwrap(), most_inputs, |width| 16 / width)
+}
+
+#[test]
+fn a_launch_takes_all_the_inputs_that_it_can_bind() {
+    let features = Partition::each(&[2048, 64, 16], 1);
+    let inputs = |most| -> Vec<_> {
+        launches(&features, Element::F32, &[16, 1], most)
+            .iter()
+            .map(|launch| launch.pieces.len())
+            .collect()
+    };
+    assert_eq!((inputs(128), inputs(28)), (vec![64], vec![28, 28, 8]));
+}
+
+#[test]
+fn loads_and_stores_are_as_wide_as_alignment_allows() {
+    let style = |partition: Partition, element, strides: &[isize]| {
+        let [launch] = &launches(&partition, element, strides, 8)[..] else { panic!("one launch") };
+        (launch.packed, launch.lanes, launch.tiled)
+    };
+    assert_eq!(
+        style(Partition::each(&[9, 2, 64], 1), Element::F16, &[64, 1]),
+        (true, [4, 4], false)
+    );
+    assert_eq!(style(Partition::each(&[9, 2, 6], 1), Element::F32, &[6, 1]), (true, [2, 2], false));
+    assert_eq!(
+        style(Partition::each(&[9, 2, 7], 1), Element::F16, &[7, 1]),
+        (false, [1, 1], false)
+    );
+    assert_eq!(style(Partition::each(&[64, 2], 1), Element::F16, &[1]), (false, [8, 1], false));
+    assert_eq!(style(Partition::whole(&[64, 4]), Element::F16, &[1, 64]), (false, [1, 4], false));
+    assert_eq!(style(Partition::whole(&[64, 64]), Element::F32, &[1, 64]), (true, [1, 1], true));
+}
+
+fn shares(a: &CubeTensor, b: &CubeTensor) -> bool {
+    std::format!("{:?}", a.handle.memory) == std::format!("{:?}", b.handle.memory)
+}
+
+#[test]
+fn reshapes_and_aligned_cuts_are_views() {
+    let swapped = CubeBackend::permute(zeros(&[4, 1, 256]), &[2, 1, 0]);
+    assert!(shares(&CubeBackend::reshape(swapped.clone(), &[2, 128, 4]).unwrap(), &swapped));
+    assert!(!shares(&CubeBackend::reshape(swapped.clone(), &[1024]).unwrap(), &swapped));
+    let row = CubeBackend::cut(swapped.clone(), &Partition::each(&[256, 1, 4], 2), 3).unwrap();
+    assert!(shares(&row, &swapped) && !shares(&CubeBackend::dense(row).unwrap(), &swapped));
+}
+
+#[test]
+fn channels_last_inputs_give_a_channels_last_output() {
+    let images = |channels| Some(CubeBackend::permute(zeros(&[2, 5, 7, channels]), &[0, 3, 1, 2]));
+    let partition = Partition::along(&[2, 9, 5, 7], 1, Dims::from_slice(&[8, 9]));
+    let strides = |first| {
+        CubeBackend::join(vec![first, images(1)], &partition, DType::F32)
+            .unwrap()
+            .meta
+            .strides()
+            .to_vec()
+    };
+    assert_eq!(strides(images(8)), [315, 1, 63, 9]);
+    assert_eq!(strides(Some(zeros(&[2, 8, 5, 7]))), [315, 35, 7, 1]);
+}
+
+#[test]
+fn an_output_past_31_bits_is_refused() {
+    let huge = CubeBackend::expand(zeros(&[1, 2]), &[1 << 30, 2]);
+    assert!(
+        matches!(CubeBackend::dense(huge), Err(Cause::Limit { value, .. }) if value == 1 << 31)
+    );
+}
