@@ -32,6 +32,9 @@ pub(super) fn element(dtype: DType) -> Element {
 
 /// Shapes have been checked by a plan. Only a lack of memory or a device's limit can fail.
 pub(super) trait Moves: Backend {
+    /// The most axes that a tensor can have between two moves.
+    const MAX_RANK: usize;
+
     /// A view if the strides allow one, and otherwise one copy.
     fn reshape(tensor: Primitive<Self>, shape: &[usize]) -> Moved<Self>;
 
@@ -60,18 +63,20 @@ pub(super) trait Moves: Backend {
 }
 
 #[inline]
-pub(super) fn apply<B: Moves>(tensor: Primitive<B>, plan: &Transform) -> Moved<B> {
+pub(super) fn apply<B: Moves>(mut tensor: Primitive<B>, plan: &Transform) -> Moved<B> {
     match &plan.step {
         Step::Reshape => B::reshape(tensor, &plan.output),
         Step::Cut(partition) => B::cut(tensor, partition, 0),
         Step::Discard(partition) => B::reshape(B::cut(tensor, partition, 0)?, &plan.output),
         Step::Regroup(regroup) => {
-            let mut tensor = B::reshape(tensor, &regroup.split)?;
-            if !regroup.order.is_sorted() {
-                tensor = B::permute(tensor, &regroup.order);
-            }
-            if !regroup.repeated_axes().is_empty() {
-                tensor = B::expand(tensor, &regroup.expanded);
+            for stage in regroup.stages(B::MAX_RANK).iter() {
+                tensor = B::reshape(tensor, &stage.split)?;
+                if !stage.order.is_sorted() {
+                    tensor = B::permute(tensor, &stage.order);
+                }
+                if !stage.repeated_axes().is_empty() {
+                    tensor = B::expand(tensor, &stage.expanded);
+                }
             }
             B::reshape(tensor, &plan.output)
         }
@@ -80,7 +85,7 @@ pub(super) fn apply<B: Moves>(tensor: Primitive<B>, plan: &Transform) -> Moved<B
 
 /// The gradient of [`apply`] for an input of shape `input`.
 pub(super) fn apply_gradient<B: Moves>(
-    grad: Primitive<B>,
+    mut grad: Primitive<B>,
     plan: &Transform,
     input: &[usize],
 ) -> Moved<B> {
@@ -92,11 +97,14 @@ pub(super) fn apply_gradient<B: Moves>(
             cut_gradient::<B>(vec![Some(piece)], partition)
         }
         Step::Regroup(regroup) => {
-            let mut grad = B::reshape(grad, &regroup.expanded)?;
-            for axis in regroup.repeated_axes() {
-                grad = B::float_sum_dim(grad, axis);
+            for stage in regroup.stages(B::MAX_RANK).iter().rev() {
+                grad = B::reshape(grad, &stage.expanded)?;
+                for axis in stage.repeated_axes() {
+                    grad = B::float_sum_dim(grad, axis);
+                }
+                grad = B::permute(grad, &stage.inverse_order());
             }
-            B::reshape(B::permute(grad, &regroup.inverse_order()), input)
+            B::reshape(grad, input)
         }
     }
 }

@@ -127,6 +127,9 @@ pub(crate) fn on_tape(tensor: &DispatchTensor) -> bool {
 }
 
 impl Moves for Dispatch {
+    // The lowest of Burn's backends, which is ndarray's.
+    const MAX_RANK: usize = 6;
+
     fn reshape(tensor: DispatchTensor, shape: &[usize]) -> Moved<Self> {
         if shape.contains(&0) && !on_tape(&tensor) {
             return Ok(Stock::<Self>::zeros(shape, &tensor.device(), tensor.dtype()));

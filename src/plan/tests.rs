@@ -211,6 +211,35 @@ fn a_regroup_becomes_the_cheapest_step() {
 }
 
 #[test]
+fn stages_of_few_axes_have_the_effect_of_the_whole() {
+    let moved = |items: Vec<usize>, Regroup { split, order, expanded }: &Regroup| -> Vec<usize> {
+        assert_eq!(items.len(), split.iter().product::<usize>());
+        let source = |mut index: usize| {
+            let mut offset = 0;
+            for (&axis, len) in order.iter().zip(expanded).rev() {
+                offset += index % len % split[axis] * split[axis + 1..].iter().product::<usize>();
+                index /= len;
+            }
+            items[offset]
+        };
+        (0..expanded.iter().product()).map(source).collect()
+    };
+    for seed in 0..100 {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let split: Dims = (0..6).map(|_| rng.usize(1..4)).collect();
+        let mut order: Dims = (0..6).collect();
+        rng.shuffle(&mut order);
+        let expanded = order.iter().map(|&axis| split[axis].max(rng.usize(1..3))).collect();
+        let items: Vec<_> = (0..split.iter().product()).collect();
+        let whole = Regroup { split, order, expanded };
+        assert_eq!(whole.stages(6)[..], *core::slice::from_ref(&whole));
+        let stages = whole.stages(5);
+        assert!(stages.iter().all(|stage| stage.split.len() == 4));
+        assert_eq!(stages.iter().fold(items.clone(), moved), moved(items, &whole), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_partition_refuses_windows_outside_its_shape() {
     assert_eq!((Span::new(7, 3, -2).hull(), Span::new(1, 3, 2).hull()), (3..8, 1..6));
     assert_eq!((Span::new(9, 0, 5), Span::new(2, 1, isize::MIN).hull()), (Span::whole(0), 2..3));

@@ -1,6 +1,7 @@
 //! Plans with one input and one output, and the Permute rule.
 
-use alloc::{format, string::String};
+use alloc::{borrow::Cow, format, string::String, vec::Vec};
+use core::cmp::Ordering::{Greater, Less};
 
 use super::axes::{check_axis_list, resolve_axes, widen};
 use super::{Dims, OneToOne, Partition, PerAxis, Rule, Span};
@@ -44,6 +45,30 @@ impl Regroup {
             inverse[from] = at;
         }
         inverse
+    }
+
+    /// Regroupings of at most `max_rank` axes that have this one's effect, one after another.
+    /// Past that rank, each puts one axis in its place and takes the others as three.
+    pub fn stages(&self, max_rank: usize) -> Cow<'_, [Self]> {
+        if self.split.len() <= max_rank {
+            return Cow::Borrowed(core::slice::from_ref(self));
+        }
+        let mut stages = Vec::new();
+        for (at, (&axis, &len)) in self.order.iter().zip(&self.expanded).enumerate() {
+            let waiting =
+                |side| self.order[at..].iter().filter(move |&&other| other.cmp(&axis) == side);
+            let [passed, rest] =
+                [Less, Greater].map(|side| waiting(side).map(|&other| self.split[other]).product());
+            let placed = self.expanded[..at].iter().product();
+            if passed > 1 || len != self.split[axis] {
+                stages.push(Self {
+                    split: Dims::from_slice(&[placed, passed, self.split[axis], rest]),
+                    order: Dims::from_slice(&[0, 2, 1, 3]),
+                    expanded: Dims::from_slice(&[placed, len, passed, rest]),
+                });
+            }
+        }
+        Cow::Owned(stages)
     }
 }
 

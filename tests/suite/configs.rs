@@ -1,7 +1,7 @@
 //! Configs and records as users save and type them. The files in `tests/saved` were written
 //! by version 0.1.0, and every later version must open them; never write them again.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use burn::nn::{Linear, LinearConfig, Relu};
 use burn::prelude::*;
@@ -11,7 +11,13 @@ use burn_shape_layers::prelude::*;
 use crate::support::*;
 
 fn saved(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests", "saved", name].iter().collect()
+    // The consumer package, further down, runs this suite too.
+    let folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    folders
+        .map(|folder| folder.join("tests/saved"))
+        .find(|saved| saved.is_dir())
+        .unwrap()
+        .join(name)
 }
 
 /// The saved config, which must equal `config` and survive another round trip.

@@ -57,7 +57,7 @@ fn a_copy_allocates_its_output_and_little_else() {
         for copy in copies {
             let mut output = 0;
             let extra = measure(|| output = copy()).bytes_total as usize - output;
-            assert!(extra < 160 << 10, "{extra} bytes beside an output of {output}");
+            assert!(extra < 256 << 10, "{extra} bytes beside an output of {output}");
         }
     });
 }

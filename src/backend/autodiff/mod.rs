@@ -22,6 +22,8 @@ fn in_backward<T>(result: Result<T, Cause>) -> T {
 }
 
 impl<B: Moves, C: CheckpointStrategy> Moves for Autodiff<B, C> {
+    const MAX_RANK: usize = B::MAX_RANK;
+
     fn reshape(tensor: Primitive<Self>, shape: &[usize]) -> Moved<Self> {
         if *tensor.shape() == *shape {
             return Ok(tensor);

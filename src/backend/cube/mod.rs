@@ -7,7 +7,6 @@ mod tests;
 
 use alloc::vec::Vec;
 
-use burn::backend::TensorMetadata;
 use burn::tensor::DType;
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
@@ -21,7 +20,7 @@ use crate::strided::{Assembly, Source, dense_strides, reshaped_strides};
 use launch::Binding;
 
 /// The kernels count in 32 bits.
-const MOST_ELEMENTS: usize = (1 << 31) - 1;
+pub(super) const MOST_ELEMENTS: usize = (1 << 31) - 1;
 
 /// Refuses an output that the kernels cannot address, or that the device cannot bind.
 pub(super) fn check_output(
@@ -39,7 +38,7 @@ pub(super) fn check_output(
 }
 
 /// The inputs that one launch can bind, beside its output, its table and its scalars.
-pub(super) fn inputs_per_launch(device: &CubeDevice) -> usize {
+fn inputs_per_launch(device: &CubeDevice) -> usize {
     // CUDA passes each binding and its length in a parameter block of 4 KiB.
     const MOST: usize = 128;
     (device.client().properties().hardware.max_bindings as usize).saturating_sub(3).clamp(1, MOST)
@@ -77,6 +76,13 @@ impl View {
         axes.windows(2).any(|pair| pair[1].0 <= pair[0].0 * (pair[0].1 - 1))
     }
 
+    /// Whether every axis that moves skips elements, as after a stepped slice.
+    fn is_sparse(&self) -> bool {
+        let moving =
+            self.strides.iter().zip(&self.shape).filter(|&(&step, &len)| step > 0 && len > 1);
+        moving.map(|(&step, _)| step).min() > Some(1)
+    }
+
     fn is_channels_last(&self) -> bool {
         let inside = |axis: usize| self.shape[axis] == 1 || self.strides[axis] > 1;
         self.shape.len() > 2 && self.strides[1] == 1 && (2..self.shape.len()).all(inside)
@@ -87,11 +93,12 @@ impl View {
         let alignment = self.tensor.client.properties().memory.alignment;
         let bytes = |elements: usize| (elements * self.tensor.elem_size()) as u64;
         let (start, end) = (bytes(self.offset), bytes(self.end()));
-        // Burn's kernels take some overlapping rows for padded ones, and misread them.
+        // Burn takes some overlapping rows for padded ones, and its matmul refuses sparse ones.
         if self.shape.contains(&0)
             || !start.is_multiple_of(alignment)
             || self.strides.iter().any(|stride| stride.is_negative())
             || self.overlaps()
+            || self.is_sparse()
         {
             return self.copy(&self.shape);
         }
@@ -165,6 +172,8 @@ fn assemble(
 }
 
 impl Moves for CubeBackend {
+    const MAX_RANK: usize = 8;
+
     fn reshape(tensor: CubeTensor, shape: &[usize]) -> Moved<Self> {
         let view = View::of(tensor);
         let strides = match shape.contains(&0) {
@@ -184,7 +193,8 @@ impl Moves for CubeBackend {
         if view.tensor.is_contiguous()
             && handle.size() <= bytes.next_multiple_of(client.properties().memory.alignment)
         {
-            return Ok(view.tensor);
+            // Even a unit axis gets its row-major stride: Burn's fusion misreads some others.
+            return View { strides: dense_strides(&view.shape), ..view }.into_tensor();
         }
         view.copy(&view.shape)
     }

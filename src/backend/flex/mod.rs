@@ -54,6 +54,8 @@ fn copy(tensor: &FlexTensor, shape: &[usize]) -> Moved<Flex> {
 }
 
 impl Moves for Flex {
+    const MAX_RANK: usize = usize::MAX;
+
     #[inline]
     fn reshape(tensor: FlexTensor, shape: &[usize]) -> Moved<Self> {
         if shape.contains(&0) {

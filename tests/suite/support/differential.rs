@@ -173,9 +173,15 @@ fn check_gradients<const D: usize, const D2: usize>(
         |shape: &Vec<usize>| taped(strided(rng, shape, DType::F32, small_f32).0).require_grad();
     let inputs: Vec<_> = shapes.iter().map(leaf).collect();
     let weighted = |(output, upstream): (Tensor<D2>, Tensor<D2>)| (output * upstream).sum();
-    let loss =
-        layer.run(inputs.clone()).into_iter().zip(upstream).map(weighted).reduce(Tensor::add);
-    let grads = loss.unwrap().backward();
+    let mut terms: Vec<_> = layer.run(inputs.clone()).into_iter().zip(upstream).collect();
+    // Burn's fusion can get products wrong that share a kernel with an empty one, or with
+    // one whose leading unit axis has stride 1.
+    let filled = |(output, _): &(Tensor<D2>, _)| !output.dims().contains(&0);
+    if backend_path(&Device::default()) == BackendPath::Gpu && terms.iter().any(filled) {
+        terms.retain(filled);
+        terms.iter_mut().for_each(|(_, upstream)| *upstream = ops::contiguous(upstream.clone()));
+    }
+    let grads = terms.into_iter().map(weighted).reduce(Tensor::add).unwrap().backward();
     assert_expected(
         inputs.iter().map(|input| input.grad(&grads).expect(context)).collect(),
         "on the tape",

@@ -81,7 +81,7 @@ fn view<const D: usize, K: Basic>(
     for (axis, (place, &len)) in places.iter().zip(shape).enumerate() {
         let ends = [place.index(0), place.index(len - 1)].map(|end| end as isize);
         let step = if place.step == 0 { 1 } else { place.step };
-        if place.room != len || step != 1 {
+        if place.room != len || place.step != 1 {
             parent = parent.slice_dim(
                 axis,
                 Slice::new(ends[0].min(ends[1]), Some(ends[0].max(ends[1]) + 1), step),
