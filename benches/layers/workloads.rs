@@ -160,13 +160,14 @@ pub fn variants() -> Vec<Workload> {
     [group("other_block", blocks), group("other_shuffle", shuffles)].concat()
 }
 
-/// Headline rows with ten times the bytes, or ten times the inputs in the same bytes.
+/// Headline rows with ten times the bytes or the inputs. Small inputs keep the bytes as they were.
 pub fn scaled() -> Vec<Workload> {
     group(
         "tenfold",
         [
             ("concat_many", F32, many(64, [20480, 16])),
-            ("concat_inputs", F32, many(640, [205, 16])),
+            ("concat_inputs", F32, many(640, [2048, 16])),
+            ("concat_small_inputs", F32, many(640, [205, 16])),
             ("slice_seed", F32, Work::Crop { shape: [80, 64, 56, 56], rows: 8 }),
             ("rotate_half", F16, Work::RotateHalf { shape: [10, 32, 512, 128] }),
             ("merge_heads", F32, merge_heads([80, 12, 512, 64])),

@@ -41,6 +41,15 @@ impl Block<'_> {
             origins => origins[index].wrapping_offset(self.src),
         }
     }
+
+    /// The sources of the inner indices from `first` on, moved by `offset`.
+    #[inline(always)]
+    pub fn skip(&self, first: usize, offset: isize) -> Self {
+        match self.origins {
+            [_] => Self { src: self.src + offset + first as isize * self.inner().src, ..*self },
+            origins => Self { src: self.src + offset, origins: &origins[first..], ..*self },
+        }
+    }
 }
 
 /// Runs `$body` for each index of the batch axes, with its source offset and destination.
@@ -75,4 +84,21 @@ pub(super) trait Routine {
 pub(super) unsafe fn move_bytes<const N: usize>(src: *const u8, dst: *mut u8) {
     // SAFETY: the caller's promise; the two never overlap, as the destination is new.
     unsafe { core::ptr::copy_nonoverlapping(src, dst, N) }
+}
+
+/// How many bytes ahead of its reads a kernel prefetches.
+pub(super) const AHEAD: usize = 256;
+
+/// Asks for the cache lines of `bytes` at `start`, which may be any address.
+#[inline(always)]
+pub(super) fn prefetch(start: *const u8, bytes: usize) {
+    for at in (0..bytes).step_by(64) {
+        let _line = start.wrapping_add(at);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it is a hint, which never faults, and every x86-64 CPU has it.
+        unsafe {
+            use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(_line.cast());
+        }
+    }
 }

@@ -6,6 +6,7 @@
 
 mod block;
 mod buffer;
+mod columns;
 mod convert;
 mod portable;
 mod rows;

@@ -1,6 +1,6 @@
 //! Copies runs of bytes, the short ones without a call each.
 
-use super::block::{Block, Routine, each_plane, move_bytes};
+use super::block::{AHEAD, Block, Routine, each_plane, move_bytes, prefetch};
 
 /// From here up, the C library's `memcpy` repays its call.
 const LIBRARY_RUN: usize = 4096;
@@ -30,8 +30,20 @@ impl Routine for Rows {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let len = block.run().len * block.run().dst as usize;
+        let (cross, inner) = (block.cross(), block.inner());
         // SAFETY: the block is sound, and each arm's moves stay inside runs of `len` bytes.
         unsafe {
+            // The CPU's own prefetcher loses its way when successive runs are far apart.
+            if (64..2048).contains(&len) && cross.len > 1 && cross.src.abs() < inner.src.abs() {
+                let ahead = match inner.len {
+                    ..=32 => cross.src * AHEAD.div_ceil(len) as isize,
+                    _ => inner.src * 8,
+                };
+                return each_run!(block, |src, dst| {
+                    prefetch(src.wrapping_offset(ahead), len);
+                    copy_run(src, dst, len);
+                });
+            }
             match len {
                 1 => short::<1>(block, len),
                 2..4 => short::<2>(block, len),
@@ -52,15 +64,12 @@ impl Routine for Rows {
 /// The block is sound, and its runs have `len` bytes, from `N` to `2 * N`.
 #[inline(always)]
 unsafe fn short<const N: usize>(block: &Block<'_>, len: usize) {
-    // SAFETY: one move starts at a run's first byte, and the other ends at its last.
+    // SAFETY: the caller's promise.
     unsafe {
         if len == N {
             each_run!(block, |src, dst| move_bytes::<N>(src, dst));
         } else {
-            each_run!(block, |src, dst| {
-                move_bytes::<N>(src, dst);
-                move_bytes::<N>(src.add(len - N), dst.add(len - N));
-            });
+            each_run!(block, |src, dst| both_ends::<N>(src, dst, len));
         }
     }
 }
@@ -79,5 +88,37 @@ unsafe fn medium(src: *const u8, dst: *mut u8, len: usize) {
             move_bytes::<128>(src.add(start), dst.add(start));
             at += 128;
         }
+    }
+}
+
+/// For runs whose length changes from one to the next.
+///
+/// # Safety
+/// `len` bytes can be read at `src` and written at `dst`.
+#[inline(always)]
+pub(super) unsafe fn copy_run(src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: each arm's moves stay inside `len` bytes.
+    unsafe {
+        match len {
+            32..=64 => both_ends::<32>(src, dst, len),
+            65..=128 => both_ends::<64>(src, dst, len),
+            129..=256 => both_ends::<128>(src, dst, len),
+            257..LIBRARY_RUN => medium(src, dst, len),
+            16..32 => both_ends::<16>(src, dst, len),
+            8..16 => both_ends::<8>(src, dst, len),
+            4..8 => both_ends::<4>(src, dst, len),
+            _ => core::ptr::copy_nonoverlapping(src, dst, len),
+        }
+    }
+}
+
+/// # Safety
+/// `len` bytes, from `N` to `2 * N`, can be read at `src` and written at `dst`.
+#[inline(always)]
+pub(super) unsafe fn both_ends<const N: usize>(src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: one move starts at the first byte, and the other ends at the last.
+    unsafe {
+        move_bytes::<N>(src, dst);
+        move_bytes::<N>(src.add(len - N), dst.add(len - N));
     }
 }

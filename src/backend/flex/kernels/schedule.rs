@@ -4,8 +4,9 @@ use alloc::vec::Vec;
 use core::{mem::MaybeUninit, ops::Range};
 
 use super::block::Block;
+use super::columns::{Column, GROUP};
 use super::select::{Entry, Isa};
-use crate::strided::{Assembly, Region, Tile, Tiling};
+use crate::strided::{Assembly, Axis, Region, Tile, Tiling};
 
 /// Sizes in bytes of output. Tests shrink them, to cross every one with small tensors.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +15,8 @@ pub(super) struct Thresholds {
     pub tile: usize,
     /// Regions that alternate in shorter stretches than this advance together, in bands.
     pub stretch: usize,
+    /// From this mean length of a run, regions that lie side by side go row by row.
+    pub column: usize,
     /// What all regions together write in a band, and the least for one on average.
     pub band: usize,
     pub band_per_region: usize,
@@ -26,12 +29,13 @@ pub(super) struct Thresholds {
 
 impl Thresholds {
     pub const TUNED: Self = Self {
-        tile: 64 << 10,
+        tile: 128 << 10,
         stretch: 2 << 10,
+        column: 20,
         band: 16 << 10,
         band_per_region: 1 << 10,
         task: 128 << 10,
-        per_thread: 512 << 10,
+        per_thread: 192 << 10,
         bypass_cache: 16 << 20,
     };
 }
@@ -88,6 +92,15 @@ pub(super) fn write(
     if let Some(tiling) = Tiling::woven(regions, limits.tile) {
         return run_in_turn(&[job(&regions[0], tiling, &origins[..])], bytes, limits);
     }
+    if let Some(rows) = shared_rows(assembly, limits) {
+        let column = |(region, &src): (&Region<&[u8]>, _)| {
+            let (Axis { src: src_stride, dst: dst_stride, .. }, bytes) =
+                (region.axes()[0], region.unit());
+            Column { src, src_stride, dst: out.wrapping_add(region.offsets().1), dst_stride, bytes }
+        };
+        let columns: Vec<_> = regions.iter().zip(&origins).map(column).collect();
+        return run_in_columns(&columns, rows, isa, bytes, limits);
+    }
     let bands = band_count(assembly, limits);
     let jobs = regions.iter().zip(origins.chunks(1)).map(|(region, origin)| {
         let target = match bands {
@@ -101,6 +114,34 @@ pub(super) fn write(
         None if bytes <= limits.tile => jobs.for_each(|job| job.run(0..job.tiles)),
         None => run_in_turn(&jobs.collect::<Vec<_>>(), bytes, limits),
     }
+}
+
+/// The number of rows, if every region is one run in each, and the runs suit [`Column`]s.
+fn shared_rows(assembly: &Assembly<&[u8]>, limits: &Thresholds) -> Option<usize> {
+    let regions = assembly.regions();
+    let rows = regions.first()?.axes().first()?.len;
+    let is_column = |region: &Region<&[u8]>| {
+        matches!(region.axes(), [axis] if axis.len == rows)
+            && region.elements().0 == region.elements().1
+    };
+    let mean_run = assembly.bytes() / (rows * regions.len());
+    let suits = regions.len() > 1 && (limits.column..limits.stretch).contains(&mean_run);
+    (suits && assembly.bytes() > limits.tile && regions.iter().all(is_column)).then_some(rows)
+}
+
+/// Some rows of each group of columns, then the next rows.
+fn run_in_columns(columns: &[Column], rows: usize, isa: Isa, bytes: usize, limits: &Thresholds) {
+    let (entry, groups) = (isa.columns(), columns.len().div_ceil(GROUP));
+    let height = (limits.tile * groups / (bytes / rows)).max(1);
+    share(rows.div_ceil(height) * groups, bytes, limits, &|turns| {
+        for turn in turns {
+            let (top, left) = (turn / groups * height, turn % groups * GROUP);
+            let group = &columns[left..columns.len().min(left + GROUP)];
+            // SAFETY: the columns are checked regions of `rows` rows, whose buffers `write`
+            // borrows, and each turn has a part of its own. The CPU has the instruction set.
+            unsafe { entry(group, top..rows.min(top + height)) }
+        }
+    });
 }
 
 /// Regions that take turns within a page would otherwise each drag it through the cache.

@@ -3,6 +3,7 @@
 use half::{bf16, f16};
 
 use super::block::{Block, Routine};
+use super::columns::{self, ColumnsEntry};
 use super::convert::Convert;
 use super::portable::{Deinterleave, General, Interleave, Transpose};
 use super::rows::Rows;
@@ -46,6 +47,14 @@ impl Isa {
             Level::Portable => entry::<Portable>(tiling, elements, bypass_cache),
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => entry::<x86::Avx2>(tiling, elements, bypass_cache),
+        }
+    }
+
+    pub fn columns(self) -> ColumnsEntry {
+        match self.0 {
+            Level::Portable => columns::copy,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => x86::copy_columns,
         }
     }
 }

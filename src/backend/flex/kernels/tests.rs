@@ -8,7 +8,7 @@ use half::{bf16, f16};
 
 use super::schedule::{Thresholds, write};
 use super::select::Isa;
-use crate::plan::Partition;
+use crate::plan::{Dims, Partition};
 use crate::strided::Element;
 use crate::strided::samples::{BITS, Case, Sample, copy};
 
@@ -16,12 +16,24 @@ fn thresholds(rng: &mut Rng) -> Thresholds {
     let mut size = || 1 << rng.u8(3..15);
     let [tile, stretch, band, band_per_region, task, per_thread, bypass_cache] =
         [(); 7].map(|()| size());
-    let small = Thresholds { tile, stretch, band, band_per_region, task, per_thread, bypass_cache };
+    let column = rng.usize(..24);
+    let small =
+        Thresholds { tile, stretch, column, band, band_per_region, task, per_thread, bypass_cache };
     if rng.u8(..3) == 0 { Thresholds::TUNED } else { small }
 }
 
 #[track_caller]
 fn check(rng: &mut Rng, case: &Case, convert: impl Fn(Element, &[u8], &mut [u8])) {
+    check_with(rng, case, convert, thresholds);
+}
+
+#[track_caller]
+fn check_with(
+    rng: &mut Rng,
+    case: &Case,
+    convert: impl Fn(Element, &[u8], &mut [u8]),
+    thresholds: impl Fn(&mut Rng) -> Thresholds,
+) {
     const OLD: u8 = 0xa5;
     let (seed, assembly) = (rng.get_seed(), case.assembly());
     let expected = case.expected(convert);
@@ -68,6 +80,71 @@ fn transposes_and_interleaves_with_every_tail() {
                 check_permuted(rng, element, &[2, rows, columns], &[0, 2, 1]);
             }
         }
+    }
+}
+
+#[test]
+fn transposes_into_lines_that_collide_in_the_cache() {
+    let rng = &mut Rng::with_seed(5);
+    for element in BITS {
+        for rows in [17, 128, 131] {
+            check_permuted(rng, element, &[rows, 1024 / element.width()], &[1, 0]);
+        }
+    }
+    let pieces =
+        (0..128).map(|_| Some(Sample::new(rng, Element::Bits64, &[70], &[0], true))).collect();
+    check(
+        rng,
+        &Case { partition: Partition::each(&[70, 128], 1), element: Element::Bits64, pieces },
+        copy,
+    );
+}
+
+#[test]
+fn patches_of_every_width() {
+    let rng = &mut Rng::with_seed(6);
+    for element in BITS {
+        for (width, channels) in
+            (2..34).flat_map(|width| [2, 3, 4, 7].map(|channels| (width, channels)))
+        {
+            check_permuted(rng, element, &[2, 3, width, channels], &[3, 1, 0, 2]);
+        }
+    }
+}
+
+#[test]
+fn columns_of_equal_and_of_mixed_widths() {
+    let rng = &mut Rng::with_seed(7);
+    for (width, spread) in
+        (2..140).chain([256, 257, 900]).flat_map(|width| [(width, 0), (width, 9)])
+    {
+        let mut end = 0;
+        let ends: Dims = (0..rng.usize(2..20))
+            .map(|_| {
+                end += width + rng.usize(..=spread);
+                end
+            })
+            .collect();
+        let partition = Partition::along(&[11, end], 1, ends);
+        let piece =
+            |at| Some(Sample::new(rng, Element::Bits8, &partition.piece_shape(at), &[0, 1], true));
+        let case = Case {
+            pieces: (0..partition.count()).map(piece).collect(),
+            partition,
+            element: Element::Bits8,
+        };
+        let limits =
+            Thresholds { tile: 40, column: 0, task: 100, per_thread: 500, ..Thresholds::TUNED };
+        check_with(rng, &case, copy, |_| limits);
+    }
+}
+
+#[test]
+fn rows_from_far_apart() {
+    let rng = &mut Rng::with_seed(8);
+    for (run, streams) in [64, 65, 129, 300, 2047].into_iter().flat_map(|run| [(run, 3), (run, 40)])
+    {
+        check_permuted(rng, Element::Bits8, &[5, streams, run], &[1, 0, 2]);
     }
 }
 

@@ -3,16 +3,32 @@
 //! A rayon scope would put the caller to sleep, and would wait for helpers that have not
 //! even started. Here the caller starts at once, and waits only for tasks in progress, so a
 //! busy pool makes a copy serial instead of late.
+//!
+//! Each thread starts on consecutive tasks of its own. Taking turns instead would have each
+//! one's prefetcher fetch the other's data.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::vec::Vec;
+
+/// The tasks that one thread starts on, in a cache line of their own.
+#[repr(align(64))]
+struct Share {
+    next: AtomicUsize,
+    end: usize,
+}
+
+impl Share {
+    fn claim(&self) -> Option<usize> {
+        Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|&task| task < self.end)
+    }
+}
 
 struct Shared {
-    /// Dangles once `finished` reaches `tasks`, after which no task can be claimed.
+    /// Dangles once all tasks have finished, after which none can be claimed.
     work: *const (dyn Fn(usize) + Sync),
-    tasks: usize,
-    claimed: AtomicUsize,
+    shares: Vec<Share>,
     finished: AtomicUsize,
     failed: AtomicBool,
 }
@@ -23,41 +39,44 @@ unsafe impl Send for Shared {}
 unsafe impl Sync for Shared {}
 
 impl Shared {
-    fn drain(&self) {
-        loop {
-            let task = self.claimed.fetch_add(1, Ordering::Relaxed);
-            if task >= self.tasks {
-                return;
-            }
-            // SAFETY: this task is not finished, so `run` has not returned.
+    /// Runs what is left of a thread's own share, and then of the others.
+    fn drain(&self, thread: usize) {
+        let shares = self.shares[thread..].iter().chain(&self.shares[..thread]);
+        let mut done = 0;
+        for task in shares.flat_map(|share| core::iter::from_fn(|| share.claim())) {
+            // SAFETY: this task is not counted as finished, so `run` has not returned.
             let work = unsafe { &*self.work };
             // Unwinding past `run` would free what other threads still use.
             if catch_unwind(AssertUnwindSafe(|| work(task))).is_err() {
                 self.failed.store(true, Ordering::Relaxed);
             }
-            self.finished.fetch_add(1, Ordering::Release);
+            done += 1;
         }
+        self.finished.fetch_add(done, Ordering::Release);
     }
 }
 
 /// Calls `work` once for each task, on at most `threads` threads, and on no more than the
 /// current rayon pool has.
 pub(super) fn run(tasks: usize, threads: usize, work: &(dyn Fn(usize) + Sync)) {
-    let helpers = threads.min(tasks).min(rayon::current_num_threads()) - 1;
-    if helpers == 0 {
+    let threads = threads.min(tasks).min(rayon::current_num_threads());
+    if threads == 1 {
         return (0..tasks).for_each(work);
     }
     // SAFETY: only the lifetime changes, and `drain` calls `work` only while it lives.
     let work = unsafe {
         core::mem::transmute::<&(dyn Fn(usize) + Sync), *const (dyn Fn(usize) + Sync)>(work)
     };
-    let (claimed, finished, failed) = Default::default();
-    let shared = Arc::new(Shared { work, tasks, claimed, finished, failed });
-    for _ in 0..helpers {
+    let first = |thread: usize| thread * tasks / threads;
+    let shares =
+        (0..threads).map(|at| Share { next: first(at).into(), end: first(at + 1) }).collect();
+    let (finished, failed) = Default::default();
+    let shared = Arc::new(Shared { work, shares, finished, failed });
+    for helper in 1..threads {
         let shared = Arc::clone(&shared);
-        rayon::spawn(move || shared.drain());
+        rayon::spawn(move || shared.drain(helper));
     }
-    shared.drain();
+    shared.drain(0);
     while shared.finished.load(Ordering::Acquire) < tasks {
         std::thread::yield_now();
     }

@@ -1,9 +1,11 @@
 //! Interleaves and de-interleaves `K` streams of `W`-byte units, for `K` from 2 to 8.
 
-use core::arch::x86_64::{__m128i, __m256i, _mm_loadl_epi64, _mm_storel_epi64};
+use core::arch::x86_64::{
+    __m128i, __m256i, _mm_loadl_epi64, _mm_storel_epi64, _mm256_storeu2_m128i,
+};
 use core::marker::PhantomData;
 
-use super::super::block::{Block, Routine, each_plane};
+use super::super::block::{AHEAD, Block, Routine, each_plane, prefetch};
 use super::super::portable::scalar;
 use super::lanes::{Lanes, overlapping, riffle};
 
@@ -59,6 +61,7 @@ impl<T: Copy, const W: usize, const K: usize> Routine for Interleave<T, W, K> {
         unsafe {
             match block.cross().len * W {
                 32.. => weave::<__m256i, W, K, false>(block),
+                16.. if block.axes[1].len > 1 => weave_pairs::<W, K>(block),
                 16.. => weave::<__m128i, W, K, false>(block),
                 8.. => weave::<__m128i, W, K, true>(block),
                 _ => scalar::<T>(block),
@@ -74,6 +77,12 @@ unsafe fn weave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(bloc
     let streams: [_; K] = core::array::from_fn(|index| block.stream(index));
     let (bytes, step) = (block.cross().len * W, if HALF { 8 } else { size_of::<V>() });
     each_plane!(block, |offset, plane| {
+        // The CPU does not see a stream in short pieces.
+        if bytes < AHEAD {
+            for stream in streams {
+                prefetch(stream.wrapping_offset(offset).wrapping_add(AHEAD), bytes);
+            }
+        }
         for at in overlapping(bytes, step) {
             // SAFETY: `step` bytes are read from each stream, and `K` times as many written.
             unsafe {
@@ -92,6 +101,46 @@ unsafe fn weave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(bloc
             }
         }
     });
+}
+
+/// Streams too short for a whole vector, from two planes at a time, one in each lane.
+///
+/// # Safety
+/// Needs AVX2 and a sound block, with 16 to 32 bytes in a stream and two planes or more on
+/// its faster batch axis.
+#[inline(always)]
+unsafe fn weave_pairs<const W: usize, const K: usize>(block: &Block<'_>) {
+    let streams: [_; K] = core::array::from_fn(|index| block.stream(index));
+    let ([slow, fast, ..], last) = (*block.axes, block.cross().len * W - 16);
+    for outer in 0..slow.len as isize {
+        for first in overlapping(fast.len, 2) {
+            let offset = outer * slow.src + first as isize * fast.src;
+            let plane = block.dst.wrapping_offset(outer * slow.dst + first as isize * fast.dst);
+            macro_rules! step {
+                ($at:expr) => {
+                    // SAFETY: in both planes, 16 bytes are read from each stream, and `K` times
+                    // as many written.
+                    unsafe {
+                        let mut vectors = [__m256i::zero(); K];
+                        for (vector, stream) in vectors.iter_mut().zip(streams) {
+                            let src = stream.offset(offset).add($at);
+                            prefetch(src.wrapping_add(AHEAD), 1);
+                            *vector = __m256i::load_lanes(src, src.offset(fast.src));
+                        }
+                        let woven = shuffle::<_, W, K, true>(vectors);
+                        for (index, &vector) in woven.iter().enumerate() {
+                            let dst = plane.add($at * K + 16 * index);
+                            _mm256_storeu2_m128i(dst.offset(fast.dst).cast(), dst.cast(), vector);
+                        }
+                    }
+                };
+            }
+            step!(0);
+            if last > 0 {
+                step!(last);
+            }
+        }
+    }
 }
 
 pub(super) struct Deinterleave<T, const W: usize, const K: usize>(PhantomData<T>);

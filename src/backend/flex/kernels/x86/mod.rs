@@ -1,4 +1,6 @@
 //! The x86-64 kernels. They need AVX2, which is looked for at run time.
+//!
+//! They wait for the caches and for memory, so AVX-512 does not make them faster.
 
 mod interleave;
 mod lanes;
@@ -6,6 +8,7 @@ mod stream;
 mod transpose;
 
 use super::block::{Block, Routine};
+use super::columns::{self, Column};
 use super::rows::Rows;
 use super::select::{Entry, Routines};
 
@@ -22,6 +25,14 @@ pub(super) fn has_avx2() -> bool {
 unsafe fn with_avx2<R: Routine>(block: &Block<'_>) {
     // SAFETY: the caller's promise.
     unsafe { R::run(block) }
+}
+
+/// # Safety
+/// As for [`columns::copy`], and it needs AVX2.
+#[target_feature(enable = "avx2")]
+pub(super) unsafe fn copy_columns(columns: &[Column], rows: core::ops::Range<usize>) {
+    // SAFETY: the caller's promise.
+    unsafe { columns::copy(columns, rows) }
 }
 
 pub(super) struct Avx2;

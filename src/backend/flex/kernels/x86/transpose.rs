@@ -1,12 +1,17 @@
 //! Transposes in register tiles. `N` units of `W` bytes fill a lane, and `H` half a lane.
 
 use core::arch::x86_64::{__m128i, __m256i};
-use core::marker::PhantomData;
+use core::{marker::PhantomData, mem::MaybeUninit};
 
 use super::super::block::{Block, Routine, each_plane, move_bytes};
 use super::super::portable::scalar;
+use super::super::rows::copy_run;
 use super::interleave::load;
 use super::lanes::{Lanes, overlapping, riffle};
+use crate::strided::Axis;
+
+/// Lines a multiple of this apart share so few cache sets that they evict each other.
+const COLLIDING: isize = 1024;
 
 pub(super) struct Transpose<T, const W: usize, const N: usize, const H: usize>(PhantomData<T>);
 
@@ -16,6 +21,7 @@ impl<T: Copy, const W: usize, const N: usize, const H: usize> Routine for Transp
         // SAFETY: the block is sound, and each arm's tile fits inside it.
         unsafe {
             match (block.cross().len * W, block.inner().len * W) {
+                (16.., 32..) if block.cross().dst % COLLIDING == 0 => staged::<W, N>(block),
                 (16.., 32..) => tiles::<__m256i, W, N>(block),
                 (16.., 16..) => tiles::<__m128i, W, N>(block),
                 (8.., 8..) if H > 1 => half_tiles::<W, H>(block),
@@ -32,29 +38,62 @@ impl<T: Copy, const W: usize, const N: usize, const H: usize> Routine for Transp
 #[inline(always)]
 unsafe fn tiles<V: Lanes, const W: usize, const N: usize>(block: &Block<'_>) {
     let (cross, inner) = (block.cross(), block.inner());
-    let strip = cross.len.min(64 / W);
     each_plane!(block, |offset, plane| {
-        for strip_start in overlapping(cross.len, strip) {
-            for first in overlapping(inner.len, V::LANES * N) {
-                let low: [_; N] = core::array::from_fn(|line| block.stream(first + line));
-                let high: [_; N] =
-                    core::array::from_fn(|line| block.stream(first + (V::LANES - 1) * N + line));
-                for at in overlapping(strip, N) {
-                    let at = strip_start + at;
-                    let src = offset + (at * W) as isize;
-                    // SAFETY: `overlapping` keeps the tile inside the block.
-                    unsafe {
-                        let mut vectors = [V::zero(); N];
-                        for (line, vector) in vectors.iter_mut().enumerate() {
-                            *vector = V::load_lanes(low[line].offset(src), high[line].offset(src));
-                        }
-                        for (line, vector) in
-                            riffle::<V, W, N>(vectors, N.ilog2()).iter().enumerate()
-                        {
-                            vector.store(
-                                plane.offset((at + line) as isize * cross.dst).add(first * W),
-                            );
-                        }
+        for first in overlapping(inner.len, V::LANES * N) {
+            let lines = |lane: usize| -> [_; N] {
+                core::array::from_fn(|line| {
+                    block.stream(first + lane * N + line).wrapping_offset(offset)
+                })
+            };
+            let (low, high) = (lines(0), lines(V::LANES - 1));
+            for at in overlapping(cross.len, N) {
+                // SAFETY: `overlapping` keeps the tile inside the block.
+                unsafe {
+                    let mut vectors = [V::zero(); N];
+                    for (line, vector) in vectors.iter_mut().enumerate() {
+                        *vector = V::load_lanes(low[line].add(at * W), high[line].add(at * W));
+                    }
+                    let mut dst = plane.offset(at as isize * cross.dst).add(first * W);
+                    for vector in riffle::<V, W, N>(vectors, N.ilog2()) {
+                        vector.store(dst);
+                        dst = dst.wrapping_offset(cross.dst);
+                    }
+                }
+            }
+        }
+    });
+}
+
+/// Transposes into the stack, and copies whole stretches of lines from there.
+///
+/// # Safety
+/// Needs AVX2 and a sound block, with a lane along the cross axis and 32 bytes along the inner.
+#[inline(always)]
+unsafe fn staged<const W: usize, const N: usize>(block: &Block<'_>) {
+    const LINES: usize = 128;
+    const BYTES: usize = 256;
+    const PITCH: usize = BYTES + 64;
+    #[repr(align(64))]
+    struct Stage(MaybeUninit<[u8; LINES * PITCH]>);
+
+    let mut stage = Stage(MaybeUninit::uninit());
+    let stage = stage.0.as_mut_ptr().cast::<u8>();
+    let (cross, inner) = (block.cross(), block.inner());
+    let down = Axis { len: cross.len.min(LINES), dst: PITCH as isize, ..cross };
+    let across = Axis { len: inner.len.min(BYTES / W), ..inner };
+    let axes = &[Axis::UNIT, Axis::UNIT, down, across, block.run()];
+    each_plane!(block, |offset, plane| {
+        for first in overlapping(inner.len, across.len) {
+            for top in overlapping(cross.len, down.len) {
+                let part =
+                    Block { dst: stage, axes, ..block.skip(first, offset + (top * W) as isize) };
+                // SAFETY: `overlapping` keeps the part inside the block, and it fits the stage.
+                // Only the bytes that it wrote there are read.
+                unsafe {
+                    tiles::<__m256i, W, N>(&part);
+                    for line in 0..down.len {
+                        let dst = plane.offset((top + line) as isize * cross.dst).add(first * W);
+                        copy_run(stage.add(line * PITCH), dst, across.len * W);
                     }
                 }
             }
