@@ -78,18 +78,17 @@ fn step<M: Module>(model: &M, forward: impl Fn(&M) -> Tensor<3>, device: &Device
     start.elapsed().as_secs_f64()
 }
 
-fn speed_up(ours: &Lstm, steps: usize, device: &Device) -> f64 {
+/// Stock Burn's time over ours. An input has a gradient whenever weights come before it.
+fn speed_up(ours: &Lstm, steps: usize, input_gradient: bool, device: &Device) -> f64 {
     let mut stock = with_same_weights(ours, device);
-    let input = Tensor::random(
-        [BATCH, steps, ours.from_input.weight.dims()[0]],
-        Distribution::Default,
-        device,
-    );
-    check(ours, &mut stock, input.clone());
+    let shape = [BATCH, steps, ours.from_input.weight.dims()[0]];
+    let values = Tensor::random(shape, Distribution::Default, device);
+    check(ours, &mut stock, values.clone());
+    let input = || values.clone().detach().set_require_grad(input_gradient);
     let round = |_| {
         (
-            step(ours, |ours| ours.forward(input.clone()), device),
-            step(&stock, |stock| stock.forward(input.clone(), None).0, device),
+            step(ours, |ours| ours.forward(input()), device),
+            step(&stock, |stock| stock.forward(input(), None).0, device),
         )
     };
     let times: (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
@@ -97,15 +96,17 @@ fn speed_up(ours: &Lstm, steps: usize, device: &Device) -> f64 {
         times.sort_by(f64::total_cmp);
         1e3 * times[ROUNDS / 2]
     });
+    let (with, ratio) = (if input_gradient { "with" } else { "without" }, stock / ours);
     println!(
-        "{steps} steps: outputs and gradients agree; {ours:.1} ms, and {stock:.1} ms for burn::nn::Lstm; ratio {:.2}",
-        stock / ours
+        "{steps} steps, {with} the input's gradient: {ours:.1} ms against {stock:.1} ms, ratio {ratio:.2}"
     );
-    stock / ours
+    ratio
 }
 
 pub fn run(width: usize, device: &Device) {
+    println!("A training step against burn::nn::Lstm, each after checking outputs and gradients:");
     let ours = Lstm::new(width, width, device);
-    speed_up(&ours, 28, device);
-    println!("speed-up {:.2}", speed_up(&ours, 512, device));
+    speed_up(&ours, 512, false, device);
+    speed_up(&ours, 28, true, device);
+    println!("speed-up {:.2}", speed_up(&ours, 512, true, device));
 }

@@ -2,7 +2,7 @@
 
 use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
-use burn::tensor::activation::sigmoid;
+use burn::tensor::{activation::sigmoid, module::linear};
 use burn_shape_layers::prelude::*;
 
 /// The gates lie side by side in one matrix: input, forget, output and cell.
@@ -27,18 +27,29 @@ impl Lstm {
     }
 
     /// From `[batch, steps, inputs]` to `[batch, steps, width]`.
+    ///
+    /// It uses tanh(x) / 2 = sigmoid(2x) - 1/2. So the cell gate's weights are doubled, one
+    /// sigmoid serves all four gates, and the loop carries half of each state.
     pub fn forward(&self, input: Tensor<3>) -> Tensor<3> {
-        let mut hidden =
-            Tensor::zeros([input.dims()[0], self.from_hidden.weight.dims()[0]], &input.device());
-        let mut cell = hidden.clone();
+        let (width, device) = (self.from_hidden.weight.dims()[0], input.device());
+        let scale = Tensor::<1>::from_floats([1, 1, 1, 2], &device);
+        let scale: Tensor<1> = ops::repeat(scale, "gate -> (gate width)", &[("width", width)]);
+        let scaled = |linear: &Linear| linear.weight.val() * scale.clone().unsqueeze();
+        let bias = self.from_input.bias.as_ref().map(|bias| bias.val() * scale.clone());
+        let from_half_hidden = scaled(&self.from_hidden) * 2;
+
+        let mut half_hidden = Tensor::zeros([input.dims()[0], width], &device);
+        let mut half_cell = half_hidden.clone();
         // One product serves all the steps. That pays only because its gradient is joined once.
-        let steps: Vec<Tensor<2>> = self.steps.forward(self.from_input.forward(input));
-        self.sequence.forward(steps.into_iter().map(|step| {
-            let gates = self.gates.forward_array(step + self.from_hidden.forward(hidden.clone()));
-            let [input, forget, output, candidate] = gates.map(ops::contiguous);
-            cell = sigmoid(forget) * cell.clone() + sigmoid(input) * candidate.tanh();
-            hidden = sigmoid(output) * cell.clone().tanh();
-            hidden.clone()
-        }))
+        let steps: Vec<Tensor<2>> =
+            self.steps.forward(linear(input, scaled(&self.from_input), bias));
+        let halves: Tensor<3> = self.sequence.forward(steps.into_iter().map(|step| {
+            let gates = sigmoid(half_hidden.clone().matmul(from_half_hidden.clone()) + step);
+            let [input, forget, output, candidate] = self.gates.forward_array(gates);
+            half_cell = forget * half_cell.clone() + input * (candidate - 0.5);
+            half_hidden = output * (sigmoid(half_cell.clone() * 4) - 0.5);
+            half_hidden.clone()
+        }));
+        halves * 2
     }
 }
