@@ -36,8 +36,8 @@ impl Routine for Rows {
             // The CPU's own prefetcher loses its way when successive runs are far apart.
             if (64..2048).contains(&len) && cross.len > 1 && cross.src.abs() < inner.src.abs() {
                 let ahead = match inner.len {
-                    ..=32 => cross.src * AHEAD.div_ceil(len) as isize,
-                    _ => inner.src * 8,
+                    ..=32 => cross.src * (2 * AHEAD).div_ceil(len) as isize,
+                    _ => inner.src * 16,
                 };
                 return each_run!(block, |src, dst| {
                     prefetch(src.wrapping_offset(ahead), len);
