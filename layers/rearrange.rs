@@ -85,7 +85,10 @@ pub struct RearrangeLayer {
     pub(crate) rule: Recipe,
 }
 
-layer!(RearrangeLayerConfig => RearrangeLayer, r#"RearrangeLayerConfig::new("b (h d) -> b h d").with_size("h", 4)"#);
+layer! {
+    RearrangeLayerConfig => RearrangeLayer,
+    r#"RearrangeLayerConfig::new("b (h d) -> b h d").with_size("h", 4)"#
+}
 one_to_one! {
     RearrangeLayer [D, D2] -> D2,
     r#"RearrangeLayerConfig::new("b (h d) -> b h d").with_size("h", 4)"#, 2 "[8, 12]" => 3 "[8, 4, 3]"

@@ -1,9 +1,28 @@
-#![doc = include_str!("../README.md")]
+//! Concat, Slice, Reshape, Split and einops layers for [Burn](burn), which move data at the
+//! speed of memory: a concat is one pass, a reshape is a view, and a split's gradient is one
+//! pass however many pieces there are.
+//!
+//! ```
+//! use burn::prelude::*;
+//! use burn_shape_layers::prelude::*;
+//!
+//! let image = Tensor::<3>::ones([8, 4, 4], &Device::default());
+//! let both = ConcatLayerConfig::new(-1).init().forward([image.clone(), image]);
+//! let rows: Tensor<2> = ops::rearrange(both, "b h w -> (b h) w", &[]);
+//! assert_eq!(rows.dims(), [32, 8]);
+//! ```
+//!
+//! Each layer is a Burn `Module` with a `Config`, and also a function in [`ops`]. The layers
+//! run on any device. The features `flex` (a default), `wgpu`, `vulkan`, `metal`, `cuda` and
+//! `rocm` add this crate's own kernels, and [`backend_path`] tells whether a device has them.
+//! Without the default feature `std`, the crate is `no_std`.
 #![no_std]
 #![deny(unsafe_code)]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 // Without a backend of ours, only the fallback uses the planning code.
 #![cfg_attr(not(feature = "flex"), allow(dead_code, unused_imports))]
+// Only the graph reads a layer's config back.
+#![cfg_attr(all(feature = "flex", not(feature = "std")), allow(dead_code))]
 
 extern crate alloc;
 #[cfg(any(feature = "std", test))]
@@ -46,3 +65,11 @@ pub mod prelude {
     #[cfg(feature = "std")]
     pub use crate::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
 }
+
+/// Runs the manual's code as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/layers.md")]
+#[doc = include_str!("../docs/graph.md")]
+#[doc = include_str!("../docs/backends.md")]
+struct Manual;

@@ -71,7 +71,12 @@ macro_rules! example {
 /// A graph with its bound inputs and its latest outputs. Inputs stay bound between runs, and
 /// after an error too.
 ///
-#[doc = example!("session.set_input(\"image\", image)?;", "session.run()?;", "let flat: Tensor<2> = session.output(\"flat\")?;", "assert_eq!(flat.dims(), [1, 64]);")]
+#[doc = example!(
+    "session.set_input(\"image\", image)?;",
+    "session.run()?;",
+    "let flat: Tensor<2> = session.output(\"flat\")?;",
+    "assert_eq!(flat.dims(), [1, 64]);"
+)]
 #[derive(Clone, Debug)]
 pub struct Session {
     graph: Graph,
@@ -89,7 +94,10 @@ impl Session {
 
     /// An input's index, with which [`Self::set_input`] needs no look-up.
     ///
-    #[doc = example!("let index = session.input_index(\"image\")?;", "session.set_input(index, image)?;")]
+    #[doc = example!(
+        "let index = session.input_index(\"image\")?;",
+        "session.set_input(index, image)?;"
+    )]
     pub fn input_index(&self, name: &str) -> Result<usize, GraphError> {
         Key::Name(name).resolve("input", &self.graph.program.input_indices)
     }
@@ -97,7 +105,10 @@ impl Session {
     /// Binds an input without copying it. It must have the declared shape and dtype and, if
     /// the graph has parameters, be on a device that holds some.
     ///
-    #[doc = example!("assert!(session.set_input(\"imgae\", image.clone()).is_err());", "session.set_input(\"image\", image)?;")]
+    #[doc = example!(
+        "assert!(session.set_input(\"imgae\", image.clone()).is_err());",
+        "session.set_input(\"image\", image)?;"
+    )]
     pub fn set_input<'a>(
         &mut self,
         input: impl Into<Key<'a>>,
@@ -123,7 +134,11 @@ impl Session {
 
     /// Runs the graph on the bound inputs. The outputs of the run before are dropped first.
     ///
-    #[doc = example!("assert!(session.run().is_err());", "session.set_input(\"image\", image)?;", "session.run()?;")]
+    #[doc = example!(
+        "assert!(session.run().is_err());",
+        "session.set_input(\"image\", image)?;",
+        "session.run()?;"
+    )]
     pub fn run(&mut self) -> Result<(), GraphError> {
         self.outputs.clear();
         let declared = self.graph.program.config.inputs.iter();
@@ -137,7 +152,11 @@ impl Session {
 
     /// An output of the latest run, without a copy. Its rank and kind are checked.
     ///
-    #[doc = example!("session.set_input(0, image)?;", "session.run()?;", "assert!(session.output::<3, Float>(\"flat\").is_err());")]
+    #[doc = example!(
+        "session.set_input(0, image)?;",
+        "session.run()?;",
+        "assert!(session.output::<3, Float>(\"flat\").is_err());"
+    )]
     pub fn output<'a, const D: usize, K: Basic>(
         &self,
         output: impl Into<Key<'a>>,

@@ -26,7 +26,8 @@ macro_rules! twins {
         ///
         #[doc = $crate::layer::twins!(@example $setup, $before, $try_name, $arguments, ".unwrap()", $check)]
         #[inline]
-        pub fn $try_name<$($generics)*>(&$self $(, $argument: $type)*) -> Result<$output, $crate::LayerError> $body
+        pub fn $try_name<$($generics)*>(&$self $(, $argument: $type)*)
+            -> Result<$output, $crate::LayerError> $body
     )*};
     (@example $setup:expr, $before:expr, $name:ident, $arguments:expr, $unwrap:literal, $check:expr) => {
         concat!(
@@ -82,7 +83,11 @@ macro_rules! one_to_one {
                 }
 
                 /// The output's shape, without any data.
-                #[example("let shape = layer", concat!("(", $input, ")"), concat!("assert_eq!(shape, ", $output, ");"))]
+                #[example(
+                    "let shape = layer",
+                    concat!("(", $input, ")"),
+                    concat!("assert_eq!(shape, ", $output, ");")
+                )]
                 fn output_shape | try_output_shape []
                     (&self, input_shape: impl AsRef<[usize]>) -> alloc::vec::Vec<usize>
                 {
@@ -154,7 +159,11 @@ macro_rules! one_to_many {
                 }
 
                 /// The pieces' shapes, without any data.
-                #[example("let shapes = layer", "(input.dims())", concat!("assert_eq!(shapes, [", $piece, "; 2]);"))]
+                #[example(
+                    "let shapes = layer",
+                    "(input.dims())",
+                    concat!("assert_eq!(shapes, [", $piece, "; 2]);")
+                )]
                 fn output_shapes | try_output_shapes []
                     (&self, input_shape: impl AsRef<[usize]>) -> alloc::vec::Vec<alloc::vec::Vec<usize>>
                 {
@@ -210,9 +219,14 @@ macro_rules! many_to_one {
                 }
 
                 /// The output's shape, without any data.
-                #[example("let shape = layer", concat!("([", $input, "; 2])"), concat!("assert_eq!(shape, ", $output, ");"))]
+                #[example(
+                    "let shape = layer",
+                    concat!("([", $input, "; 2])"),
+                    concat!("assert_eq!(shape, ", $output, ");")
+                )]
                 fn output_shape | try_output_shape []
-                    (&self, input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>) -> alloc::vec::Vec<usize>
+                    (&self, input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>)
+                    -> alloc::vec::Vec<usize>
                 {
                     Ok($crate::ops::typed::plan_join(&self.rule, input_shapes)?.shape().to_vec())
                 }

@@ -1,6 +1,7 @@
 //! What all layers share, so that a file in `layers/` holds only what is particular to one.
 //!
-//! A layer is a struct with the fields `config` and `rule`, and its config has a private method `build`.
+//! A layer is a struct with the fields `config` and `rule`, and its config has a private
+//! method `build`.
 
 pub(crate) mod config;
 mod methods;

@@ -29,7 +29,8 @@ macro_rules! functions {
     ($(
         $(#[doc = $doc:expr])*
         #[example($arguments:literal -> $result:literal, $check:literal)]
-        fn $name:ident | $try_name:ident [$($generics:tt)*] ($($argument:ident: $type:ty),*) -> $output:ty $body:block
+        fn $name:ident | $try_name:ident [$($generics:tt)*] ($($argument:ident: $type:ty),*)
+            -> $output:ty $body:block
     )*) => {$(
         $(#[doc = $doc])*
         ///
@@ -43,7 +44,7 @@ macro_rules! functions {
             or_panic($try_name($($argument),*))
         }
 
-        #[doc = concat!("[`", stringify!($name), "`], with an error in place of a panic.")]
+        #[doc = concat!("[`", stringify!($name), "()`], with an error in place of a panic.")]
         ///
         #[doc = functions!(@example stringify!($try_name), $arguments, ".unwrap()", $result, $check)]
         #[inline]
