@@ -10,6 +10,11 @@ use super::rows::{both_ends, copy_run};
 
 /// The regions that advance together.
 pub(super) const GROUP: usize = 8;
+/// From this many bytes, each row has about a page to itself, and the CPU's own prefetcher
+/// no longer follows the stores from one to the next.
+pub(super) const WIDE_ROW: usize = 2048;
+/// The wide rows before the next group's turn. More would leave the first rows' pages cold.
+pub(super) const MOST_WIDE_ROWS: usize = 64;
 
 /// A checked region with one axis, the rows, and its addresses.
 #[derive(Clone, Copy)]
@@ -34,6 +39,7 @@ pub(super) unsafe fn copy(columns: &[Column], rows: Range<usize>) {
     let [first, ..] = *columns else { return };
     let form = |column: &Column| (column.bytes, column.src_stride, column.dst_stride);
     let alike = columns.iter().all(|column| form(column) == form(&first));
+    let wide = first.dst_stride.unsigned_abs() >= WIDE_ROW;
     // Columns that are alike share their offsets and their choice of moves.
     macro_rules! each_run {
         ($copy:expr, |$column:ident| $form:expr) => {
@@ -41,8 +47,12 @@ pub(super) unsafe fn copy(columns: &[Column], rows: Range<usize>) {
                 for $column in columns {
                     let (bytes, src_stride, dst_stride) = $form;
                     let src = $column.src.offset(row as isize * src_stride);
+                    let dst = $column.dst.offset(row as isize * dst_stride);
                     prefetch(src.wrapping_add(AHEAD), 1);
-                    $copy(src, $column.dst.offset(row as isize * dst_stride), bytes);
+                    if wide {
+                        prefetch(dst.wrapping_offset(2 * dst_stride), 1);
+                    }
+                    $copy(src, dst, bytes);
                 }
             }
         };

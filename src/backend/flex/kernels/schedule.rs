@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::{mem::MaybeUninit, ops::Range};
 
 use super::block::Block;
-use super::columns::{Column, GROUP};
+use super::columns::{Column, GROUP, MOST_WIDE_ROWS, WIDE_ROW};
 use super::select::{Entry, Isa};
 use crate::strided::{Assembly, Axis, Region, Tile, Tiling};
 
@@ -132,7 +132,8 @@ fn shared_rows(assembly: &Assembly<&[u8]>, limits: &Thresholds) -> Option<usize>
 /// Some rows of each group of columns, then the next rows.
 fn run_in_columns(columns: &[Column], rows: usize, isa: Isa, bytes: usize, limits: &Thresholds) {
     let (entry, groups) = (isa.columns(), columns.len().div_ceil(GROUP));
-    let height = (limits.tile * groups / (bytes / rows)).max(1);
+    let most = if bytes / rows >= WIDE_ROW { MOST_WIDE_ROWS } else { rows };
+    let height = (limits.tile * groups / (bytes / rows)).clamp(1, most);
     share(rows.div_ceil(height) * groups, bytes, limits, &|turns| {
         for turn in turns {
             let (top, left) = (turn / groups * height, turn % groups * GROUP);

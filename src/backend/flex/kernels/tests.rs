@@ -6,6 +6,7 @@ use core::mem::MaybeUninit;
 use fastrand::Rng;
 use half::{bf16, f16};
 
+use super::columns::MOST_WIDE_ROWS;
 use super::schedule::{Thresholds, write};
 use super::select::Isa;
 use crate::plan::{Dims, Partition};
@@ -125,7 +126,8 @@ fn columns_of_equal_and_of_mixed_widths() {
                 end
             })
             .collect();
-        let partition = Partition::along(&[11, end], 1, ends);
+        let rows = if width > 200 { 2 * MOST_WIDE_ROWS + 3 } else { 11 };
+        let partition = Partition::along(&[rows, end], 1, ends);
         let piece =
             |at| Some(Sample::new(rng, Element::Bits8, &partition.piece_shape(at), &[0, 1], true));
         let case = Case {
@@ -133,8 +135,9 @@ fn columns_of_equal_and_of_mixed_widths() {
             partition,
             element: Element::Bits8,
         };
+        let tile = if width > 200 { rows * end - 1 } else { 40 };
         let limits =
-            Thresholds { tile: 40, column: 0, task: 100, per_thread: 500, ..Thresholds::TUNED };
+            Thresholds { tile, column: 0, task: 100, per_thread: 500, ..Thresholds::TUNED };
         check_with(rng, &case, copy, |_| limits);
     }
 }
