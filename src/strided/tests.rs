@@ -200,13 +200,57 @@ fn each_layout_gets_its_kernel() {
     }
 }
 
+/// The lengths of a tiling's first tile.
+fn tile_lens(tiling: &Tiling) -> [usize; 5] {
+    let mut lens = [0; 5];
+    tiling.visit(0..1, |tile| lens = tile.axes.map(|axis| axis.len));
+    lens
+}
+
+/// The kernels for streams are compiled for one count and one unit, and take both on trust.
+#[test]
+fn the_smallest_tile_keeps_its_streams_and_its_unit_whole() {
+    let smallest = |shape: &[usize], strides: &[isize]| {
+        let tiling = Tiling::new(&dense_copy(shape, 0, strides), 1);
+        (tiling.kernel, tiling.streams_and_unit(), tile_lens(&tiling))
+    };
+    assert_eq!(smallest(&[64, 3, 2], &[2, 128, 1]), (Kernel::Interleave, (3, 8), [1, 1, 1, 3, 2]));
+    assert_eq!(smallest(&[5, 64], &[1, 5]), (Kernel::Deinterleave, (5, 4), [1, 1, 5, 1, 1]));
+}
+
+#[test]
+fn inputs_that_alternate_in_short_units_are_woven_and_never_divided() {
+    let woven = |count: usize, run: usize| {
+        let ends = (1..=count).map(|at| at * run).collect::<Dims>();
+        let (partition, strides) =
+            (Partition::along(&[256, count * run], 1, ends), [run as isize, 1]);
+        let sources = (0..count).map(|_| f32_source(0, &strides));
+        let assembly = Assembly::new(&partition, Element::F32, sources).unwrap();
+        Tiling::woven(assembly.regions(), 64).map(|tiling| (tiling.kernel, tile_lens(&tiling)))
+    };
+    assert_eq!(woven(2, 1), Some((Kernel::Interleave, [1, 1, 64, 2, 1])));
+    assert_eq!(woven(3, 2), Some((Kernel::Interleave, [1, 1, 64, 3, 2])));
+    assert_eq!(woven(100, 1), Some((Kernel::Transpose, [1, 1, 64, 100, 1])));
+    assert_eq!([woven(1, 1), woven(2, 3)], [None, None]);
+    assert!(Tiling::woven(&[dense_copy(&[64, 64], 0, &[1, 64])], 64).is_none());
+}
+
+#[test]
+fn rows_cross_to_the_sources_fastest_axis() {
+    let cross = |strides: &[isize]| Kernel::choose(dense_copy(&[4, 5, 3], 0, strides).axes(), 12);
+    assert_eq!(cross(&[3, 12, 1]), (Kernel::Rows, Some(0)));
+    assert_eq!(cross(&[100, 4, 1]), (Kernel::Rows, None));
+    assert_eq!(dense_copy(&[4, 5, 3], 0, &[3, 12, 1]).stretches(), 1);
+}
+
 #[test]
 fn tiles_are_near_their_target_and_square_in_a_transpose() {
     let first_tile = |shape: &[usize], strides: &[isize]| {
-        let (tiling, mut lens) = (Tiling::new(&dense_copy(shape, 0, strides), 64 << 10), [0; 5]);
-        tiling.visit(0..1, |tile| lens = tile.axes.map(|axis| axis.len));
-        (lens, tiling.count())
+        let tiling = Tiling::new(&dense_copy(shape, 0, strides), 64 << 10);
+        (tile_lens(&tiling), tiling.count())
     };
+    assert_eq!(first_tile(&[1000, 1000], &[1, 1000]), ([1, 1, 128, 128, 1], 64));
+    assert_eq!(first_tile(&[64, 4096], &[9000, 2]), ([1, 1, 4, 4096, 1], 16));
     assert_eq!(first_tile(&[1 << 20], &[1]), ([1, 1, 1, 1, 1 << 14], 64));
     assert_eq!(first_tile(&[1024, 64], &[128, 1]), ([1, 1, 1, 256, 64], 4));
     assert_eq!(first_tile(&[1024, 1024], &[1, 1024]), ([1, 1, 128, 128, 1], 64));
