@@ -3,7 +3,8 @@
 //! Burn's derive has no defaults on loading, ignores a misspelt field and does not say which
 //! field is wrong, so configs derive serde's traits and get `Config` from here.
 
-use alloc::{format, string::ToString};
+use alloc::format;
+use core::fmt::Display;
 
 use burn::config::ConfigError;
 use serde::de::DeserializeOwned;
@@ -15,9 +16,15 @@ pub(crate) fn from_json<C: DeserializeOwned>(data: &[u8]) -> Result<C, ConfigErr
     // Some editors start a file with a byte-order mark.
     let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
     let config = serde_path_to_error::deserialize(&mut reader)
-        .map_err(|error| ConfigError::InvalidFormat(error.to_string()))?;
-    reader.end().map_err(|error| ConfigError::InvalidFormat(error.to_string()))?;
+        .map_err(|error| invalid(&error, error.inner()))?;
+    reader.end().map_err(|error| invalid(&error, &error))?;
     Ok(config)
+}
+
+/// The parser says only "expected value" of the usual slips, so those are spelt out.
+fn invalid(message: &dyn Display, cause: &serde_json::Error) -> ConfigError {
+    let hint = "; a config is plain JSON, without comments, code fences or trailing commas";
+    ConfigError::InvalidFormat(format!("{message}{}", if cause.is_syntax() { hint } else { "" }))
 }
 
 macro_rules! json_config {

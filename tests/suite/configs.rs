@@ -139,6 +139,7 @@ fn a_wrong_or_missing_field_is_named() {
     assert_error(concat(r#"{"axis": "1"}"#), &["axis: invalid type"]);
     assert_error(concat(r#"{"axis": 1, "dtype": "half"}"#), &["dtype", "`F16`"]);
     assert_error(concat(r#"{"axis": 1,}"#), &["trailing comma", "line 1"]);
+    assert_error(concat("// channels\n{\"axis\": 1}"), &["line 1", "without comments"]);
     assert_error(concat(r#"{"axis": 1} {"axis": 2}"#), &["trailing characters"]);
     assert_error(ConcatLayerConfig::load_binary(b"\xff\xfe{\0}\0"), &["UTF-8"]);
     assert_error(ConcatLayerConfig::load(saved("absent.json")), &["absent.json"]);
