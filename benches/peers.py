@@ -144,7 +144,7 @@ def measure(workload: dict, expected: bytes) -> dict[str, float]:
     torch.set_num_threads(os.cpu_count())
     work, dtype = workload["work"], DTYPES[workload["dtype"]]
     inputs = make_inputs(work, dtype)
-    output = np.empty(output_shape(work, inputs), dtype)
+    output: np.ndarray = np.empty(output_shape(work, inputs), dtype)
 
     def checked(peer: str, call: Call) -> float:
         # Idle workers spin for a while, and would take a core from the next contender.
