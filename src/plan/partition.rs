@@ -103,7 +103,7 @@ impl Partition {
     }
 
     /// Where a piece lies on an axis of the whole shape.
-    #[inline]
+    #[inline(always)]
     pub fn span(&self, piece: usize, on: usize) -> Span {
         match &self.cuts {
             Cuts::Window(spans) => spans[on],

@@ -80,19 +80,20 @@ impl<M: Memory> Assembly<M> {
         self.bytes
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(self) -> Result<Self, Unsound> {
         let written: usize = self.regions.iter().map(Region::bytes).sum();
         if written == self.bytes { Ok(self) } else { Err(Unsound) }
     }
 
+    #[inline(always)]
     fn side(&self, spans: impl Iterator<Item = Span>) -> Side {
         let start =
             spans.zip(&self.strides).map(|(span, &stride)| span.first * stride as usize).sum();
         Side { element: self.element, start, bytes: self.bytes }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_piece(
         &mut self,
         partition: &Partition,

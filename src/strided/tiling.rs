@@ -39,7 +39,7 @@ pub(crate) struct Tiling {
 
 impl Tiling {
     /// Tiles that write about `target` bytes each.
-    #[inline]
+    #[inline(always)]
     pub fn new(region: &Region<&[u8]>, target: usize) -> Self {
         let (from, to) = region.elements();
         let run = Axis { len: region.run(), src: from.width() as isize, dst: to.width() as isize };
@@ -73,7 +73,7 @@ impl Tiling {
             .then(|| Self::divide(&axes, run, choice, target, true))
     }
 
-    #[inline]
+    #[inline(always)]
     fn divide(
         axes: &[Axis],
         run: Axis,
