@@ -1,11 +1,10 @@
 use alloc::vec::Vec;
-use core::fmt;
 
-use burn::tensor::{DType, FloatDType, Tensor};
+use burn::tensor::{DType, FloatDType, Tensor, kind::Basic};
 use serde::{Deserialize, Serialize};
 
-use crate::LayerError;
-use crate::layer::{layer, many_to_one, twins};
+use crate::error::{LayerError, or_panic};
+use crate::layer::module;
 use crate::ops::typed;
 use crate::plan::{Concat, Rule};
 
@@ -52,8 +51,29 @@ impl ConcatLayerConfig {
         Self { dtype, ..self }
     }
 
-    fn build(&self) -> Result<ConcatLayer, LayerError> {
-        Ok(ConcatLayer { config: self.clone(), rule: Concat(self.axis) })
+    /// The axis to join along.
+    pub fn axis(&self) -> isize {
+        self.axis
+    }
+
+    /// The output's dtype, if one is named.
+    pub fn dtype(&self) -> Option<FloatDType> {
+        self.dtype
+    }
+
+    /// Checks the settings and makes the layer.
+    ///
+    /// # Panics
+    /// Where [`Self::try_init`] returns an error.
+    #[track_caller]
+    pub fn init(&self) -> ConcatLayer {
+        or_panic(self.try_init())
+    }
+
+    /// [`Self::init`], with an error in place of a panic.
+    pub fn try_init(&self) -> Result<ConcatLayer, LayerError> {
+        let rule = Concat(self.axis);
+        Ok(ConcatLayer { config: self.clone(), rule })
     }
 }
 
@@ -77,45 +97,100 @@ impl ConcatLayerConfig {
 /// ```
 #[derive(Clone, Debug)]
 pub struct ConcatLayer {
-    pub(crate) config: ConcatLayerConfig,
+    config: ConcatLayerConfig,
     pub(crate) rule: Concat,
 }
 
 impl ConcatLayer {
-    pub(crate) fn dtype(&self) -> Option<DType> {
-        self.config.dtype.map(Into::into)
+    /// Joins float, int or bool tensors along the axis, in one pass.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward`] returns an error.
+    #[track_caller]
+    pub fn forward<const D: usize, K: Basic>(
+        &self,
+        inputs: impl IntoIterator<Item = Tensor<D, K>>,
+    ) -> Tensor<D, K> {
+        or_panic(self.try_forward(inputs))
     }
 
-    twins! {
-        "let layer = ConcatLayerConfig::new(0).with_dtype(Some(FloatDType::F16)).init();\n\
-         let grad_output = Tensor::<1>::ones([5], (&device, DType::F16));\n";
+    /// [`Self::forward`], with an error in place of a panic.
+    pub fn try_forward<const D: usize, K: Basic>(
+        &self,
+        inputs: impl IntoIterator<Item = Tensor<D, K>>,
+    ) -> Result<Tensor<D, K>, LayerError> {
+        typed::join(&self.rule, inputs, self.config.dtype.map(Into::into))
+    }
 
-        /// [`Self::backward`] for inputs that were converted: each gradient gets its input's dtype.
-        #[example(
-            "let grads = layer",
-            "(grad_output, [[2], [3]], &[DType::F32, DType::F16])",
-            "assert_eq!(grads[0].dtype(), DType::F32);"
-        )]
-        fn backward_as | try_backward_as [const D: usize] (
-            &self,
-            grad_output: Tensor<D>,
-            input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-            input_dtypes: &[DType]
-        ) -> Vec<Tensor<D>> {
-            typed::join_gradient(&self.rule, grad_output, input_shapes, Some(input_dtypes))
-        }
+    /// The inputs' gradients, for callers who keep no tape.
+    /// Each is a view of its input's range of the output's gradient.
+    ///
+    /// # Panics
+    /// Where [`Self::try_backward`] returns an error.
+    #[track_caller]
+    pub fn backward<const D: usize>(
+        &self,
+        grad_output: Tensor<D>,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+    ) -> Vec<Tensor<D>> {
+        or_panic(self.try_backward(grad_output, input_shapes))
+    }
+
+    /// [`Self::backward`], with an error in place of a panic.
+    pub fn try_backward<const D: usize>(
+        &self,
+        grad_output: Tensor<D>,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+    ) -> Result<Vec<Tensor<D>>, LayerError> {
+        typed::join_gradient(&self.rule, grad_output, input_shapes, None)
+    }
+
+    /// The output's shape, without any data.
+    ///
+    /// # Panics
+    /// Where [`Self::try_output_shape`] returns an error.
+    #[track_caller]
+    pub fn output_shape(
+        &self,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+    ) -> Vec<usize> {
+        or_panic(self.try_output_shape(input_shapes))
+    }
+
+    /// [`Self::output_shape`], with an error in place of a panic.
+    pub fn try_output_shape(
+        &self,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+    ) -> Result<Vec<usize>, LayerError> {
+        typed::output_shape(&self.rule, input_shapes)
+    }
+
+    /// [`Self::backward`] for inputs that were converted: each gradient gets its input's dtype.
+    ///
+    /// # Panics
+    /// Where [`Self::try_backward_as`] returns an error.
+    #[track_caller]
+    pub fn backward_as<const D: usize>(
+        &self,
+        grad_output: Tensor<D>,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+        input_dtypes: &[DType],
+    ) -> Vec<Tensor<D>> {
+        or_panic(self.try_backward_as(grad_output, input_shapes, input_dtypes))
+    }
+
+    /// [`Self::backward_as`], with an error in place of a panic.
+    pub fn try_backward_as<const D: usize>(
+        &self,
+        grad_output: Tensor<D>,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+        input_dtypes: &[DType],
+    ) -> Result<Vec<Tensor<D>>, LayerError> {
+        typed::join_gradient(&self.rule, grad_output, input_shapes, Some(input_dtypes))
     }
 }
 
-impl fmt::Display for ConcatLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.rule.label())?;
-        self.dtype().map_or(Ok(()), |dtype| write!(f, " to {}", dtype.name()))
-    }
-}
-
-layer!(ConcatLayerConfig => ConcatLayer, "ConcatLayerConfig::new(1)");
-many_to_one! {
-    ConcatLayer [D] -> D,
-    "ConcatLayerConfig::new(1)", 2 "[8, 5]" => 2 "[8, 10]"
-}
+module!(ConcatLayerConfig => ConcatLayer, |layer| match layer.config.dtype {
+    Some(dtype) => layer.rule.label() + " to " + DType::from(dtype).name(),
+    None => layer.rule.label(),
+});

@@ -1,9 +1,11 @@
 use alloc::vec::Vec;
 
+use burn::tensor::{Tensor, kind::Basic};
 use serde::{Deserialize, Serialize};
 
-use crate::LayerError;
-use crate::layer::{layer, one_to_one};
+use crate::error::{LayerError, or_panic};
+use crate::layer::module;
+use crate::ops::typed;
 use crate::plan::{ExpandDims, Rule};
 
 /// The settings of an [`ExpandDimsLayer`].
@@ -33,11 +35,24 @@ impl ExpandDimsLayerConfig {
         Self { axes }
     }
 
-    fn build(&self) -> Result<ExpandDimsLayer, LayerError> {
-        Ok(ExpandDimsLayer {
-            config: self.clone(),
-            rule: ExpandDims(self.axes[..].into()).checked()?,
-        })
+    /// The new axes' positions.
+    pub fn axes(&self) -> &[isize] {
+        &self.axes
+    }
+
+    /// Checks the settings and makes the layer.
+    ///
+    /// # Panics
+    /// Where [`Self::try_init`] returns an error.
+    #[track_caller]
+    pub fn init(&self) -> ExpandDimsLayer {
+        or_panic(self.try_init())
+    }
+
+    /// [`Self::init`], with an error in place of a panic.
+    pub fn try_init(&self) -> Result<ExpandDimsLayer, LayerError> {
+        let rule = ExpandDims(self.axes[..].into()).checked()?;
+        Ok(ExpandDimsLayer { config: self.clone(), rule })
     }
 }
 
@@ -59,12 +74,70 @@ impl ExpandDimsLayerConfig {
 /// ```
 #[derive(Clone, Debug)]
 pub struct ExpandDimsLayer {
-    pub(crate) config: ExpandDimsLayerConfig,
+    config: ExpandDimsLayerConfig,
     pub(crate) rule: ExpandDims,
 }
 
-layer!(ExpandDimsLayerConfig => ExpandDimsLayer, "ExpandDimsLayerConfig::new(vec![0, -1])");
-one_to_one! {
-    ExpandDimsLayer [D, D2] -> D2,
-    "ExpandDimsLayerConfig::new(vec![0, -1])", 2 "[2, 3]" => 4 "[1, 2, 3, 1]"
+impl ExpandDimsLayer {
+    /// A view of a float, int or bool tensor with the new axes.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward`] returns an error.
+    #[track_caller]
+    pub fn forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Tensor<D2, K> {
+        or_panic(self.try_forward(input))
+    }
+
+    /// [`Self::forward`], with an error in place of a panic.
+    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Result<Tensor<D2, K>, LayerError> {
+        typed::transform(&self.rule, input)
+    }
+
+    /// The input's gradient, for callers who keep no tape.
+    /// It is the output's gradient without the new axes.
+    ///
+    /// # Panics
+    /// Where [`Self::try_backward`] returns an error.
+    #[track_caller]
+    pub fn backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Tensor<D> {
+        or_panic(self.try_backward(grad_output, input_shape))
+    }
+
+    /// [`Self::backward`], with an error in place of a panic.
+    pub fn try_backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Tensor<D>, LayerError> {
+        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
+    }
+
+    /// The output's shape, without any data.
+    ///
+    /// # Panics
+    /// Where [`Self::try_output_shape`] returns an error.
+    #[track_caller]
+    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
+        or_panic(self.try_output_shape(input_shape))
+    }
+
+    /// [`Self::output_shape`], with an error in place of a panic.
+    pub fn try_output_shape(
+        &self,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Vec<usize>, LayerError> {
+        typed::output_shape(&self.rule, [input_shape])
+    }
 }
+
+module!(ExpandDimsLayerConfig => ExpandDimsLayer);

@@ -1,9 +1,11 @@
 use alloc::vec::Vec;
 
+use burn::tensor::{Tensor, kind::Basic};
 use serde::{Deserialize, Serialize};
 
-use crate::LayerError;
-use crate::layer::{layer, one_to_one};
+use crate::error::{LayerError, or_panic};
+use crate::layer::module;
+use crate::ops::typed;
 use crate::plan::{Permute, Rule};
 
 /// The settings of a [`PermuteLayer`].
@@ -33,8 +35,24 @@ impl PermuteLayerConfig {
         Self { axes }
     }
 
-    fn build(&self) -> Result<PermuteLayer, LayerError> {
-        Ok(PermuteLayer { config: self.clone(), rule: Permute(self.axes[..].into()).checked()? })
+    /// The input's axis for each of the output's.
+    pub fn axes(&self) -> &[isize] {
+        &self.axes
+    }
+
+    /// Checks the settings and makes the layer.
+    ///
+    /// # Panics
+    /// Where [`Self::try_init`] returns an error.
+    #[track_caller]
+    pub fn init(&self) -> PermuteLayer {
+        or_panic(self.try_init())
+    }
+
+    /// [`Self::init`], with an error in place of a panic.
+    pub fn try_init(&self) -> Result<PermuteLayer, LayerError> {
+        let rule = Permute(self.axes[..].into()).checked()?;
+        Ok(PermuteLayer { config: self.clone(), rule })
     }
 }
 
@@ -58,12 +76,67 @@ impl PermuteLayerConfig {
 /// ```
 #[derive(Clone, Debug)]
 pub struct PermuteLayer {
-    pub(crate) config: PermuteLayerConfig,
+    config: PermuteLayerConfig,
     pub(crate) rule: Permute,
 }
 
-layer!(PermuteLayerConfig => PermuteLayer, "PermuteLayerConfig::new(vec![0, 2, 1])");
-one_to_one! {
-    PermuteLayer [D] -> D,
-    "PermuteLayerConfig::new(vec![0, 2, 1])", 3 "[8, 3, 5]" => 3 "[8, 5, 3]"
+impl PermuteLayer {
+    /// A view of a float, int or bool tensor with its axes reordered.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward`] returns an error.
+    #[track_caller]
+    pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D, K> {
+        or_panic(self.try_forward(input))
+    }
+
+    /// [`Self::forward`], with an error in place of a panic.
+    pub fn try_forward<const D: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Result<Tensor<D, K>, LayerError> {
+        typed::transform(&self.rule, input)
+    }
+
+    /// The input's gradient, for callers who keep no tape.
+    /// It is the output's gradient with the axes back in their order.
+    ///
+    /// # Panics
+    /// Where [`Self::try_backward`] returns an error.
+    #[track_caller]
+    pub fn backward<const D: usize>(
+        &self,
+        grad_output: Tensor<D>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Tensor<D> {
+        or_panic(self.try_backward(grad_output, input_shape))
+    }
+
+    /// [`Self::backward`], with an error in place of a panic.
+    pub fn try_backward<const D: usize>(
+        &self,
+        grad_output: Tensor<D>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Tensor<D>, LayerError> {
+        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
+    }
+
+    /// The output's shape, without any data.
+    ///
+    /// # Panics
+    /// Where [`Self::try_output_shape`] returns an error.
+    #[track_caller]
+    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
+        or_panic(self.try_output_shape(input_shape))
+    }
+
+    /// [`Self::output_shape`], with an error in place of a panic.
+    pub fn try_output_shape(
+        &self,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Vec<usize>, LayerError> {
+        typed::output_shape(&self.rule, [input_shape])
+    }
 }
+
+module!(PermuteLayerConfig => PermuteLayer);

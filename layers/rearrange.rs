@@ -1,9 +1,11 @@
-use alloc::{collections::BTreeMap, string::String};
+use alloc::{string::String, vec::Vec};
 
+use burn::tensor::{Tensor, kind::Basic};
 use serde::{Deserialize, Serialize};
 
-use crate::LayerError;
-use crate::layer::{layer, one_to_one};
+use crate::error::{LayerError, or_panic};
+use crate::layer::{module, saved::Sizes};
+use crate::ops::typed;
 use crate::pattern::{Dialect, Recipe};
 
 /// The settings of a [`RearrangeLayer`].
@@ -20,7 +22,7 @@ use crate::pattern::{Dialect, Recipe};
 pub struct RearrangeLayerConfig {
     pattern: String,
     #[serde(default)]
-    sizes: BTreeMap<String, usize>,
+    sizes: Sizes,
 }
 
 impl RearrangeLayerConfig {
@@ -33,7 +35,7 @@ impl RearrangeLayerConfig {
     /// assert_eq!(layer.output_shape([8, 3, 4, 5]), [8, 20, 3]);
     /// ```
     pub fn new(pattern: &str) -> Self {
-        Self { pattern: pattern.into(), sizes: BTreeMap::new() }
+        Self { pattern: pattern.into(), sizes: Sizes::default() }
     }
 
     /// Gives an axis' length, which is checked against the input. A group on the left needs
@@ -45,15 +47,33 @@ impl RearrangeLayerConfig {
     /// assert_eq!(layer.output_shape([6]), [3, 2]);
     /// ```
     pub fn with_size(mut self, name: &str, size: usize) -> Self {
-        self.sizes.insert(name.into(), size);
+        self.sizes.0.insert(name.into(), size);
         self
     }
 
-    fn build(&self) -> Result<RearrangeLayer, LayerError> {
-        Ok(RearrangeLayer {
-            config: self.clone(),
-            rule: Recipe::with_sizes(Dialect::Rearrange, &self.pattern, &self.sizes)?,
-        })
+    /// The pattern.
+    pub fn pattern(&self) -> &str {
+        &self.pattern
+    }
+
+    /// The lengths that are given, in the order of their names.
+    pub fn sizes(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.sizes.iter()
+    }
+
+    /// Checks the settings and makes the layer.
+    ///
+    /// # Panics
+    /// Where [`Self::try_init`] returns an error.
+    #[track_caller]
+    pub fn init(&self) -> RearrangeLayer {
+        or_panic(self.try_init())
+    }
+
+    /// [`Self::init`], with an error in place of a panic.
+    pub fn try_init(&self) -> Result<RearrangeLayer, LayerError> {
+        let rule = Recipe::new(Dialect::Rearrange, &self.pattern, self.sizes())?;
+        Ok(RearrangeLayer { config: self.clone(), rule })
     }
 }
 
@@ -81,15 +101,70 @@ impl RearrangeLayerConfig {
 /// ```
 #[derive(Clone, Debug)]
 pub struct RearrangeLayer {
-    pub(crate) config: RearrangeLayerConfig,
+    config: RearrangeLayerConfig,
     pub(crate) rule: Recipe,
 }
 
-layer! {
-    RearrangeLayerConfig => RearrangeLayer,
-    r#"RearrangeLayerConfig::new("b (h d) -> b h d").with_size("h", 4)"#
+impl RearrangeLayer {
+    /// Takes a float, int or bool tensor from the pattern's left side to its right.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward`] returns an error.
+    #[track_caller]
+    pub fn forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Tensor<D2, K> {
+        or_panic(self.try_forward(input))
+    }
+
+    /// [`Self::forward`], with an error in place of a panic.
+    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Result<Tensor<D2, K>, LayerError> {
+        typed::transform(&self.rule, input)
+    }
+
+    /// The input's gradient, for callers who keep no tape.
+    /// It is the output's gradient, taken from the right side to the left.
+    ///
+    /// # Panics
+    /// Where [`Self::try_backward`] returns an error.
+    #[track_caller]
+    pub fn backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Tensor<D> {
+        or_panic(self.try_backward(grad_output, input_shape))
+    }
+
+    /// [`Self::backward`], with an error in place of a panic.
+    pub fn try_backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Tensor<D>, LayerError> {
+        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
+    }
+
+    /// The output's shape, without any data.
+    ///
+    /// # Panics
+    /// Where [`Self::try_output_shape`] returns an error.
+    #[track_caller]
+    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
+        or_panic(self.try_output_shape(input_shape))
+    }
+
+    /// [`Self::output_shape`], with an error in place of a panic.
+    pub fn try_output_shape(
+        &self,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Vec<usize>, LayerError> {
+        typed::output_shape(&self.rule, [input_shape])
+    }
 }
-one_to_one! {
-    RearrangeLayer [D, D2] -> D2,
-    r#"RearrangeLayerConfig::new("b (h d) -> b h d").with_size("h", 4)"#, 2 "[8, 12]" => 3 "[8, 4, 3]"
-}
+
+module!(RearrangeLayerConfig => RearrangeLayer);

@@ -1,9 +1,11 @@
-use alloc::{collections::BTreeMap, string::String};
+use alloc::{string::String, vec::Vec};
 
+use burn::tensor::{Tensor, kind::Basic};
 use serde::{Deserialize, Serialize};
 
-use crate::LayerError;
-use crate::layer::{layer, one_to_one};
+use crate::error::{LayerError, or_panic};
+use crate::layer::{module, saved::Sizes};
+use crate::ops::typed;
 use crate::pattern::{Dialect, Recipe};
 
 /// The settings of a [`RepeatLayer`].
@@ -20,7 +22,7 @@ use crate::pattern::{Dialect, Recipe};
 pub struct RepeatLayerConfig {
     pattern: String,
     #[serde(default)]
-    sizes: BTreeMap<String, usize>,
+    sizes: Sizes,
 }
 
 impl RepeatLayerConfig {
@@ -33,7 +35,7 @@ impl RepeatLayerConfig {
     /// assert_eq!(upsample.output_shape([3, 4]), [6, 8]);
     /// ```
     pub fn new(pattern: &str) -> Self {
-        Self { pattern: pattern.into(), sizes: BTreeMap::new() }
+        Self { pattern: pattern.into(), sizes: Sizes::default() }
     }
 
     /// Gives an axis' length. Every new name needs one.
@@ -44,15 +46,33 @@ impl RepeatLayerConfig {
     /// assert_eq!(tile.output_shape([2]), [6]);
     /// ```
     pub fn with_size(mut self, name: &str, size: usize) -> Self {
-        self.sizes.insert(name.into(), size);
+        self.sizes.0.insert(name.into(), size);
         self
     }
 
-    fn build(&self) -> Result<RepeatLayer, LayerError> {
-        Ok(RepeatLayer {
-            config: self.clone(),
-            rule: Recipe::with_sizes(Dialect::Repeat, &self.pattern, &self.sizes)?,
-        })
+    /// The pattern.
+    pub fn pattern(&self) -> &str {
+        &self.pattern
+    }
+
+    /// The lengths that are given, in the order of their names.
+    pub fn sizes(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.sizes.iter()
+    }
+
+    /// Checks the settings and makes the layer.
+    ///
+    /// # Panics
+    /// Where [`Self::try_init`] returns an error.
+    #[track_caller]
+    pub fn init(&self) -> RepeatLayer {
+        or_panic(self.try_init())
+    }
+
+    /// [`Self::init`], with an error in place of a panic.
+    pub fn try_init(&self) -> Result<RepeatLayer, LayerError> {
+        let rule = Recipe::new(Dialect::Repeat, &self.pattern, self.sizes())?;
+        Ok(RepeatLayer { config: self.clone(), rule })
     }
 }
 
@@ -77,12 +97,70 @@ impl RepeatLayerConfig {
 /// ```
 #[derive(Clone, Debug)]
 pub struct RepeatLayer {
-    pub(crate) config: RepeatLayerConfig,
+    config: RepeatLayerConfig,
     pub(crate) rule: Recipe,
 }
 
-layer!(RepeatLayerConfig => RepeatLayer, r#"RepeatLayerConfig::new("b d -> b n d").with_size("n", 4)"#);
-one_to_one! {
-    RepeatLayer [D, D2] -> D2,
-    r#"RepeatLayerConfig::new("b d -> b n d").with_size("n", 4)"#, 2 "[8, 3]" => 3 "[8, 4, 3]"
+impl RepeatLayer {
+    /// Repeats a float, int or bool tensor along the pattern's new axes.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward`] returns an error.
+    #[track_caller]
+    pub fn forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Tensor<D2, K> {
+        or_panic(self.try_forward(input))
+    }
+
+    /// [`Self::forward`], with an error in place of a panic.
+    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Result<Tensor<D2, K>, LayerError> {
+        typed::transform(&self.rule, input)
+    }
+
+    /// The input's gradient, for callers who keep no tape.
+    /// It sums the output's gradient over the new axes, in f32 or wider.
+    ///
+    /// # Panics
+    /// Where [`Self::try_backward`] returns an error.
+    #[track_caller]
+    pub fn backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Tensor<D> {
+        or_panic(self.try_backward(grad_output, input_shape))
+    }
+
+    /// [`Self::backward`], with an error in place of a panic.
+    pub fn try_backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Tensor<D>, LayerError> {
+        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
+    }
+
+    /// The output's shape, without any data.
+    ///
+    /// # Panics
+    /// Where [`Self::try_output_shape`] returns an error.
+    #[track_caller]
+    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
+        or_panic(self.try_output_shape(input_shape))
+    }
+
+    /// [`Self::output_shape`], with an error in place of a panic.
+    pub fn try_output_shape(
+        &self,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Vec<usize>, LayerError> {
+        typed::output_shape(&self.rule, [input_shape])
+    }
 }
+
+module!(RepeatLayerConfig => RepeatLayer);

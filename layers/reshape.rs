@@ -1,9 +1,11 @@
 use alloc::vec::Vec;
 
+use burn::tensor::{Tensor, kind::Basic};
 use serde::{Deserialize, Serialize};
 
-use crate::LayerError;
-use crate::layer::{layer, one_to_one};
+use crate::error::{LayerError, or_panic};
+use crate::layer::module;
+use crate::ops::typed;
 use crate::plan::{Reshape, Rule};
 
 /// The settings of a [`ReshapeLayer`].
@@ -46,9 +48,30 @@ impl ReshapeLayerConfig {
         Self { allow_zero, ..self }
     }
 
-    fn build(&self) -> Result<ReshapeLayer, LayerError> {
-        let rule = Reshape { target: self.shape[..].into(), allow_zero: self.allow_zero };
-        Ok(ReshapeLayer { config: self.clone(), rule: rule.checked()? })
+    /// The target shape.
+    pub fn shape(&self) -> &[isize] {
+        &self.shape
+    }
+
+    /// Whether a `0` in the shape is a real length.
+    pub fn allow_zero(&self) -> bool {
+        self.allow_zero
+    }
+
+    /// Checks the settings and makes the layer.
+    ///
+    /// # Panics
+    /// Where [`Self::try_init`] returns an error.
+    #[track_caller]
+    pub fn init(&self) -> ReshapeLayer {
+        or_panic(self.try_init())
+    }
+
+    /// [`Self::init`], with an error in place of a panic.
+    pub fn try_init(&self) -> Result<ReshapeLayer, LayerError> {
+        let rule =
+            Reshape { target: self.shape[..].into(), allow_zero: self.allow_zero }.checked()?;
+        Ok(ReshapeLayer { config: self.clone(), rule })
     }
 }
 
@@ -72,12 +95,70 @@ impl ReshapeLayerConfig {
 /// ```
 #[derive(Clone, Debug)]
 pub struct ReshapeLayer {
-    pub(crate) config: ReshapeLayerConfig,
+    config: ReshapeLayerConfig,
     pub(crate) rule: Reshape,
 }
 
-layer!(ReshapeLayerConfig => ReshapeLayer, "ReshapeLayerConfig::new(vec![0, -1])");
-one_to_one! {
-    ReshapeLayer [D, D2] -> D2,
-    "ReshapeLayerConfig::new(vec![0, -1])", 3 "[8, 3, 4]" => 2 "[8, 12]"
+impl ReshapeLayer {
+    /// Gives a float, int or bool tensor the target shape.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward`] returns an error.
+    #[track_caller]
+    pub fn forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Tensor<D2, K> {
+        or_panic(self.try_forward(input))
+    }
+
+    /// [`Self::forward`], with an error in place of a panic.
+    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Result<Tensor<D2, K>, LayerError> {
+        typed::transform(&self.rule, input)
+    }
+
+    /// The input's gradient, for callers who keep no tape.
+    /// It is the output's gradient in the input's shape.
+    ///
+    /// # Panics
+    /// Where [`Self::try_backward`] returns an error.
+    #[track_caller]
+    pub fn backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Tensor<D> {
+        or_panic(self.try_backward(grad_output, input_shape))
+    }
+
+    /// [`Self::backward`], with an error in place of a panic.
+    pub fn try_backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Tensor<D>, LayerError> {
+        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
+    }
+
+    /// The output's shape, without any data.
+    ///
+    /// # Panics
+    /// Where [`Self::try_output_shape`] returns an error.
+    #[track_caller]
+    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
+        or_panic(self.try_output_shape(input_shape))
+    }
+
+    /// [`Self::output_shape`], with an error in place of a panic.
+    pub fn try_output_shape(
+        &self,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Vec<usize>, LayerError> {
+        typed::output_shape(&self.rule, [input_shape])
+    }
 }
+
+module!(ReshapeLayerConfig => ReshapeLayer);

@@ -1,8 +1,11 @@
-use burn::tensor::DType;
+use alloc::vec::Vec;
+
+use burn::tensor::{Tensor, kind::Basic};
 use serde::{Deserialize, Serialize};
 
-use crate::LayerError;
-use crate::layer::{display_rule, layer, many_to_one};
+use crate::error::{LayerError, or_panic};
+use crate::layer::module;
+use crate::ops::typed;
 use crate::plan::Stack;
 
 /// The settings of a [`StackLayer`].
@@ -30,8 +33,24 @@ impl StackLayerConfig {
         Self { axis }
     }
 
-    fn build(&self) -> Result<StackLayer, LayerError> {
-        Ok(StackLayer { config: self.clone(), rule: Stack(self.axis) })
+    /// The new axis' position.
+    pub fn axis(&self) -> isize {
+        self.axis
+    }
+
+    /// Checks the settings and makes the layer.
+    ///
+    /// # Panics
+    /// Where [`Self::try_init`] returns an error.
+    #[track_caller]
+    pub fn init(&self) -> StackLayer {
+        or_panic(self.try_init())
+    }
+
+    /// [`Self::init`], with an error in place of a panic.
+    pub fn try_init(&self) -> Result<StackLayer, LayerError> {
+        let rule = Stack(self.axis);
+        Ok(StackLayer { config: self.clone(), rule })
     }
 }
 
@@ -53,19 +72,73 @@ impl StackLayerConfig {
 /// ```
 #[derive(Clone, Debug)]
 pub struct StackLayer {
-    pub(crate) config: StackLayerConfig,
+    config: StackLayerConfig,
     pub(crate) rule: Stack,
 }
 
 impl StackLayer {
-    fn dtype(&self) -> Option<DType> {
-        None
+    /// Joins float, int or bool tensors along the new axis, in one pass.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward`] returns an error.
+    #[track_caller]
+    pub fn forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        inputs: impl IntoIterator<Item = Tensor<D, K>>,
+    ) -> Tensor<D2, K> {
+        or_panic(self.try_forward(inputs))
+    }
+
+    /// [`Self::forward`], with an error in place of a panic.
+    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        inputs: impl IntoIterator<Item = Tensor<D, K>>,
+    ) -> Result<Tensor<D2, K>, LayerError> {
+        typed::join(&self.rule, inputs, None)
+    }
+
+    /// The inputs' gradients, for callers who keep no tape.
+    /// Each is a view of one index of the output's gradient.
+    ///
+    /// # Panics
+    /// Where [`Self::try_backward`] returns an error.
+    #[track_caller]
+    pub fn backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+    ) -> Vec<Tensor<D>> {
+        or_panic(self.try_backward(grad_output, input_shapes))
+    }
+
+    /// [`Self::backward`], with an error in place of a panic.
+    pub fn try_backward<const D: usize, const D2: usize>(
+        &self,
+        grad_output: Tensor<D2>,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+    ) -> Result<Vec<Tensor<D>>, LayerError> {
+        typed::join_gradient(&self.rule, grad_output, input_shapes, None)
+    }
+
+    /// The output's shape, without any data.
+    ///
+    /// # Panics
+    /// Where [`Self::try_output_shape`] returns an error.
+    #[track_caller]
+    pub fn output_shape(
+        &self,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+    ) -> Vec<usize> {
+        or_panic(self.try_output_shape(input_shapes))
+    }
+
+    /// [`Self::output_shape`], with an error in place of a panic.
+    pub fn try_output_shape(
+        &self,
+        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+    ) -> Result<Vec<usize>, LayerError> {
+        typed::output_shape(&self.rule, input_shapes)
     }
 }
 
-display_rule!(StackLayer);
-layer!(StackLayerConfig => StackLayer, "StackLayerConfig::new(1)");
-many_to_one! {
-    StackLayer [D, D2] -> D2,
-    "StackLayerConfig::new(1)", 2 "[8, 5]" => 3 "[8, 2, 5]"
-}
+module!(StackLayerConfig => StackLayer);

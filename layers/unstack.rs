@@ -1,7 +1,11 @@
+use alloc::vec::Vec;
+
+use burn::tensor::{Tensor, kind::Basic};
 use serde::{Deserialize, Serialize};
 
-use crate::LayerError;
-use crate::layer::{layer, one_to_many};
+use crate::error::{LayerError, or_panic};
+use crate::layer::module;
+use crate::ops::typed;
 use crate::plan::Unstack;
 
 /// The settings of an [`UnstackLayer`].
@@ -29,15 +33,30 @@ impl UnstackLayerConfig {
         Self { axis }
     }
 
-    fn build(&self) -> Result<UnstackLayer, LayerError> {
-        Ok(UnstackLayer { config: self.clone(), rule: Unstack(self.axis) })
+    /// The axis to step through.
+    pub fn axis(&self) -> isize {
+        self.axis
+    }
+
+    /// Checks the settings and makes the layer.
+    ///
+    /// # Panics
+    /// Where [`Self::try_init`] returns an error.
+    #[track_caller]
+    pub fn init(&self) -> UnstackLayer {
+        or_panic(self.try_init())
+    }
+
+    /// [`Self::init`], with an error in place of a panic.
+    pub fn try_init(&self) -> Result<UnstackLayer, LayerError> {
+        let rule = Unstack(self.axis);
+        Ok(UnstackLayer { config: self.clone(), rule })
     }
 }
 
 /// Gives one tensor for each index of an axis, as NumPy's `unstack` does.
 ///
-/// The gradient takes one pass however many steps there are. The pieces share one entry on
-/// the tape, so add their losses and call `backward()` once.
+/// The gradient takes one pass however many steps there are.
 ///
 /// # Shapes
 ///
@@ -55,12 +74,91 @@ impl UnstackLayerConfig {
 /// ```
 #[derive(Clone, Debug)]
 pub struct UnstackLayer {
-    pub(crate) config: UnstackLayerConfig,
+    config: UnstackLayerConfig,
     pub(crate) rule: Unstack,
 }
 
-layer!(UnstackLayerConfig => UnstackLayer, "UnstackLayerConfig::new(1)");
-one_to_many! {
-    UnstackLayer [D, D2] -> D2,
-    "UnstackLayerConfig::new(1)", 3 "[8, 2, 5]" => 2 "[8, 5]"
+impl UnstackLayer {
+    /// A view for each index of the axis.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward`] returns an error.
+    #[track_caller]
+    pub fn forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Vec<Tensor<D2, K>> {
+        or_panic(self.try_forward(input))
+    }
+
+    /// [`Self::forward`], with an error in place of a panic.
+    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Result<Vec<Tensor<D2, K>>, LayerError> {
+        typed::split(&self.rule, input)
+    }
+
+    /// The pieces as an array, whose length is inferred and checked.
+    ///
+    /// # Panics
+    /// Where [`Self::try_forward_array`] returns an error.
+    #[track_caller]
+    pub fn forward_array<const D: usize, const D2: usize, const N: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> [Tensor<D2, K>; N] {
+        or_panic(self.try_forward_array(input))
+    }
+
+    /// [`Self::forward_array`], with an error in place of a panic.
+    pub fn try_forward_array<const D: usize, const D2: usize, const N: usize, K: Basic>(
+        &self,
+        input: Tensor<D, K>,
+    ) -> Result<[Tensor<D2, K>; N], LayerError> {
+        typed::split_array(&self.rule, input)
+    }
+
+    /// The input's gradient, for callers who keep no tape.
+    /// It stacks the pieces' gradients in one pass. They are tensors, or options with
+    /// `None` for an unused piece.
+    ///
+    /// # Panics
+    /// Where [`Self::try_backward`] returns an error.
+    #[track_caller]
+    pub fn backward<const D: usize, const D2: usize>(
+        &self,
+        grad_outputs: impl IntoIterator<Item = impl Into<Option<Tensor<D2>>>>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Tensor<D> {
+        or_panic(self.try_backward(grad_outputs, input_shape))
+    }
+
+    /// [`Self::backward`], with an error in place of a panic.
+    pub fn try_backward<const D: usize, const D2: usize>(
+        &self,
+        grad_outputs: impl IntoIterator<Item = impl Into<Option<Tensor<D2>>>>,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Tensor<D>, LayerError> {
+        typed::split_gradient(&self.rule, grad_outputs, input_shape.as_ref())
+    }
+
+    /// The pieces' shapes, without any data.
+    ///
+    /// # Panics
+    /// Where [`Self::try_output_shapes`] returns an error.
+    #[track_caller]
+    pub fn output_shapes(&self, input_shape: impl AsRef<[usize]>) -> Vec<Vec<usize>> {
+        or_panic(self.try_output_shapes(input_shape))
+    }
+
+    /// [`Self::output_shapes`], with an error in place of a panic.
+    pub fn try_output_shapes(
+        &self,
+        input_shape: impl AsRef<[usize]>,
+    ) -> Result<Vec<Vec<usize>>, LayerError> {
+        typed::output_shapes(&self.rule, input_shape.as_ref())
+    }
 }
+
+module!(UnstackLayerConfig => UnstackLayer);

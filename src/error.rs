@@ -175,6 +175,31 @@ pub enum Cause {
     /// A pattern is wrong, or does not fit the input. `span` is in bytes.
     #[error("{problem}")]
     Pattern { problem: String, pattern: String, span: Range<usize> },
+    /// An index names no element of its axis.
+    #[error("index {index} is out of range for axis {axis}, which has length {len}")]
+    #[non_exhaustive]
+    IndexOutOfRange { index: i128, axis: usize, len: usize },
+    /// An axis is too short for a window, a width or a range, or does not fit it.
+    #[error("axis {axis} has length {len}, {problem}")]
+    #[non_exhaustive]
+    AxisLength { axis: usize, len: usize, problem: String },
+    /// A setting that counts something is 0.
+    #[error("the {what} is 0, but must be at least 1")]
+    #[non_exhaustive]
+    Zero { what: &'static str },
+    /// The gradient of a maximum or a minimum was asked for without the input.
+    #[error("this gradient depends on the input's values; call `backward_with_input`")]
+    InputNeeded,
+    /// The device failed to give back the data that a check needs.
+    #[error("the device failed: {message}")]
+    #[non_exhaustive]
+    Device { message: String },
+}
+
+impl Cause {
+    pub(crate) fn unsupported(dtype: burn::tensor::DType, reason: &'static str) -> Self {
+        Self::UnsupportedDType { dtype: dtype.name().into(), reason }
+    }
 }
 
 /// Turns the result of a `try_` call into that of its panicking twin.

@@ -1,4 +1,4 @@
-//! Concat, Slice, Reshape, Split and einops layers for [Burn](burn), which move data at the
+//! Concat, Slice, Reshape, Split, Pad and einops layers for [Burn](burn), which move data at the
 //! speed of memory: a concat is one pass, a reshape is a view, and a split's gradient is one
 //! pass however many pieces there are.
 //!
@@ -8,7 +8,7 @@
 //!
 //! let image = Tensor::<3>::ones([8, 4, 4], &Device::default());
 //! let both = ConcatLayerConfig::new(-1).init().forward([image.clone(), image]);
-//! let rows: Tensor<2> = ops::rearrange(both, "b h w -> (b h) w", &[]);
+//! let rows = rearrange!(both, "b h w -> (b h) w");
 //! assert_eq!(rows.dims(), [32, 8]);
 //! ```
 //!
@@ -50,6 +50,14 @@ pub use error::{Cause, LayerError};
 #[cfg(feature = "std")]
 pub use graph::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
 pub use layers::*;
+pub use ops::chain::ShapeOps;
+pub use plan::{Padding, ReduceOp};
+
+/// What the macros expand to.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::ops::macros::*;
+}
 
 /// Everything that a model needs, for a glob import.
 ///
@@ -61,9 +69,10 @@ pub use layers::*;
 /// ```
 pub mod prelude {
     pub use crate::layers::*;
-    pub use crate::{AppendBuffer, BackendPath, LayerError, backend_path, ops};
+    pub use crate::{AppendBuffer, BackendPath, LayerError, Padding, ReduceOp, ShapeOps};
     #[cfg(feature = "std")]
     pub use crate::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
+    pub use crate::{backend_path, ops, ops as shape_ops, rearrange, reduce, repeat};
 }
 
 /// Runs the manual's code as tests.

@@ -15,7 +15,10 @@
 /// ```
 pub const MAX_RANK: usize = 32;
 
-/// The longest Rearrange or Repeat pattern, in bytes.
+/// The most axes that one call may pad or roll. The regions of the copy multiply with each.
+pub const MAX_PADDED_AXES: usize = 8;
+
+/// The longest einops pattern, in bytes.
 ///
 /// ```
 /// # use burn_shape_layers::{RearrangeLayerConfig, limits::MAX_PATTERN_BYTES};

@@ -1,16 +1,16 @@
 //! Sends a tensor to its backend's moves. No other file knows which backends there are.
 
-use alloc::{format, vec::Vec};
-use core::marker::PhantomData;
+use alloc::format;
 
 use burn::backend::{
-    Dispatch, DispatchAutodiffContext as Context, DispatchDevice, DispatchTensor, TensorMetadata,
+    Dispatch, DispatchAutodiffContext as Context, DispatchDevice, DispatchTensor,
+    DispatchTensorKind as Kind, TensorMetadata,
 };
 use burn::tensor::{DType, Device};
 
-use super::moves::{self, Moves, Primitive, first_present};
+use super::{Mover, Outputs, Target, stock};
 use crate::error::Cause;
-use crate::plan::{Partition, Transform};
+use crate::plan::Move;
 
 /// The code that runs the layers on a device.
 ///
@@ -29,6 +29,7 @@ pub enum BackendPath {
     Gpu,
     /// Burn's own operations: the same results, at Burn's speed. On Flex or on a GPU, this
     /// means that the backend's feature is enabled in `burn` but not in this crate.
+    /// CubeCL's `cpu` runtime always takes this path, as it has no room for a GPU's thread groups.
     Stock,
 }
 
@@ -50,105 +51,36 @@ pub fn backend_path(device: &Device) -> BackendPath {
         #[cfg(feature = "flex")]
         DispatchDevice::Flex(_) => BackendPath::Cpu,
         #[cfg(feature = "cube")]
-        DispatchDevice::Cube(_) => BackendPath::Gpu,
+        DispatchDevice::Cube(device) if native::is_gpu(device) => BackendPath::Gpu,
         _ => BackendPath::Stock,
     }
 }
 
-type Routed = Result<DispatchTensor, Cause>;
+type Routed = Result<Outputs<DispatchTensor>, Cause>;
 
-/// The moves of one backend, with or without a tape, on Burn's dynamic tensor.
-pub(crate) trait Runner {
-    fn apply(&self, tensor: DispatchTensor, plan: &Transform) -> Routed;
-    fn apply_gradient(&self, grad: DispatchTensor, plan: &Transform, input: &[usize]) -> Routed;
-    fn dense(&self, tensor: DispatchTensor) -> Routed;
-    fn cut_all(
-        &self,
-        tensor: DispatchTensor,
-        partition: &Partition,
-    ) -> Result<Vec<DispatchTensor>, Cause>;
-    fn join(
-        &self,
-        pieces: Vec<Option<DispatchTensor>>,
-        partition: &Partition,
-        dtype: DType,
-    ) -> Routed;
-    fn join_gradient(
-        &self,
-        grad: DispatchTensor,
-        partition: &Partition,
-        piece: usize,
-        dtype: DType,
-    ) -> Routed;
-}
-
-/// A backend whose primitives can be taken out of Burn's dynamic tensor, and put back.
-trait Unwrap: Moves {
-    fn unwrap(tensor: DispatchTensor) -> Primitive<Self>;
-    fn wrap(primitive: Primitive<Self>, context: Context) -> DispatchTensor;
-}
-
-impl Unwrap for Dispatch {
-    fn unwrap(tensor: DispatchTensor) -> DispatchTensor {
-        tensor
-    }
-
-    fn wrap(tensor: DispatchTensor, _: Context) -> DispatchTensor {
-        tensor
-    }
-}
-
-struct On<B>(PhantomData<B>);
-
-impl<B: Unwrap> Runner for On<B> {
-    fn apply(&self, tensor: DispatchTensor, plan: &Transform) -> Routed {
-        let context = tensor.autodiff;
-        moves::apply::<B>(B::unwrap(tensor), plan).map(|out| B::wrap(out, context))
-    }
-
-    fn apply_gradient(&self, grad: DispatchTensor, plan: &Transform, input: &[usize]) -> Routed {
-        let context = grad.autodiff;
-        moves::apply_gradient::<B>(B::unwrap(grad), plan, input).map(|out| B::wrap(out, context))
-    }
-
-    fn dense(&self, tensor: DispatchTensor) -> Routed {
-        let context = tensor.autodiff;
-        B::dense(B::unwrap(tensor)).map(|out| B::wrap(out, context))
-    }
-
-    fn cut_all(
-        &self,
-        tensor: DispatchTensor,
-        partition: &Partition,
-    ) -> Result<Vec<DispatchTensor>, Cause> {
-        let context = tensor.autodiff;
-        let pieces = B::cut_all(B::unwrap(tensor), partition)?;
-        Ok(pieces.into_iter().map(|piece| B::wrap(piece, context)).collect())
-    }
-
-    fn join(
-        &self,
-        pieces: Vec<Option<DispatchTensor>>,
-        partition: &Partition,
-        dtype: DType,
+impl Mover for Dispatch {
+    /// The inputs have passed [`check_together`].
+    #[inline]
+    fn run(
+        plan: &Move,
+        inputs: &mut [Option<DispatchTensor>],
+        target: Target<DispatchTensor>,
     ) -> Routed {
-        let mut contexts = pieces.iter().flatten().map(|piece| piece.autodiff);
-        let context = contexts.find(|context| *context != Context::Disabled);
-        let context = context.unwrap_or(first_present(&pieces).autodiff);
-        let pieces = pieces.into_iter().map(|piece| piece.map(B::unwrap)).collect();
-        B::join(pieces, partition, dtype).map(|out| B::wrap(out, context))
-    }
-
-    fn join_gradient(
-        &self,
-        grad: DispatchTensor,
-        partition: &Partition,
-        piece: usize,
-        dtype: DType,
-    ) -> Routed {
-        let context = grad.autodiff;
-        moves::join_gradient::<B>(B::unwrap(grad), partition, piece, dtype)
-            .map(|out| B::wrap(out, context))
+        #[cfg(any(feature = "flex", feature = "cube"))]
+        {
+            let first = super::first_present(inputs);
+            let kind = if let Kind::Autodiff(inner) = &first.kind { inner } else { &first.kind };
+            match kind {
+                #[cfg(feature = "flex")]
+                Kind::Flex(_) => return native::run::<burn::backend::Flex>(plan, inputs, target),
+                #[cfg(feature = "cube")]
+                Kind::Cube(tensor) if native::is_gpu(&tensor.device()) => {
+                    return native::run::<burn::backend::Cube>(plan, inputs, target);
+                }
+                _ => {}
+            }
+        }
+        stock::run(plan, inputs, target)
     }
 }
 
@@ -159,128 +91,149 @@ mod native {
     use burn::backend::autodiff::checkpoint::strategy::{
         BalancedCheckpointing, CheckpointStrategy, NoCheckpointing,
     };
-    use burn::backend::{
-        Autodiff, AutodiffBackend, BackendTensor, DispatchTensorKind as Kind,
-        GradientCheckpointingStrategy,
-    };
+    use burn::backend::{Autodiff, AutodiffBackend, BackendTensor, GradientCheckpointingStrategy};
+    use smallvec::SmallVec;
 
     use super::*;
+    use crate::backend::Primitive;
 
-    macro_rules! unwrap {
+    #[cfg(feature = "cube")]
+    pub(super) fn is_gpu(device: &burn_cubecl::CubeDevice) -> bool {
+        !matches!(device, burn_cubecl::CubeDevice::Cpu(_))
+    }
+
+    /// A backend that has a variant of its own in Burn's dynamic tensor.
+    pub(super) trait Variant: Mover {
+        fn unwrap(kind: Kind) -> BackendTensor<Self>;
+        fn wrap(tensor: BackendTensor<Self>) -> Kind;
+        fn plain(tensor: DispatchTensor) -> Primitive<Self>;
+        fn by_dtype(primitive: Primitive<Self>) -> Kind;
+    }
+
+    macro_rules! variant {
         ($backend:ident) => {
-            impl Unwrap for burn::backend::$backend {
+            impl Variant for burn::backend::$backend {
                 #[inline]
-                fn unwrap(tensor: DispatchTensor) -> Primitive<Self> {
-                    use BackendTensor::{Bool, Float, Int};
-                    match tensor.kind {
-                        Kind::$backend(Float(primitive) | Int(primitive) | Bool(primitive)) => {
-                            primitive
-                        }
+                fn unwrap(kind: Kind) -> BackendTensor<Self> {
+                    match kind {
+                        Kind::$backend(tensor) => tensor,
                         _ => unreachable!("the tensor was routed by its backend"),
                     }
                 }
 
                 #[inline]
-                fn wrap(primitive: Primitive<Self>, autodiff: Context) -> DispatchTensor {
-                    let tensor = match primitive.dtype() {
+                fn wrap(tensor: BackendTensor<Self>) -> Kind {
+                    Kind::$backend(tensor)
+                }
+
+                #[inline]
+                fn plain(tensor: DispatchTensor) -> Primitive<Self> {
+                    use BackendTensor::{Bool, Float, Int};
+                    match Self::unwrap(tensor.kind) {
+                        Float(primitive) | Int(primitive) | Bool(primitive) => primitive,
+                        _ => unreachable!("the tensor is neither quantized nor on a tape"),
+                    }
+                }
+
+                #[inline]
+                fn by_dtype(primitive: Primitive<Self>) -> Kind {
+                    Self::wrap(match primitive.dtype() {
                         dtype if dtype.is_float() => BackendTensor::Float(primitive),
                         dtype if dtype.is_bool() => BackendTensor::Bool(primitive),
                         _ => BackendTensor::Int(primitive),
-                    };
-                    DispatchTensor { kind: Kind::$backend(tensor), autodiff }
-                }
-            }
-
-            impl<C: CheckpointStrategy> Unwrap for Autodiff<burn::backend::$backend, C> {
-                fn unwrap(tensor: DispatchTensor) -> Primitive<Self> {
-                    // A join may mix tensors on the tape with plain ones.
-                    let Kind::Autodiff(taped) = tensor.kind else {
-                        return Self::from_inner(burn::backend::$backend::unwrap(tensor));
-                    };
-                    match *taped {
-                        Kind::$backend(BackendTensor::Autodiff(primitive)) => primitive,
-                        _ => unreachable!("the tensor was routed by its backend"),
-                    }
-                }
-
-                fn wrap(primitive: Primitive<Self>, autodiff: Context) -> DispatchTensor {
-                    let kind = Box::new(Kind::$backend(BackendTensor::Autodiff(primitive)));
-                    DispatchTensor { kind: Kind::Autodiff(kind), autodiff }
+                    })
                 }
             }
         };
     }
 
     #[cfg(feature = "flex")]
-    unwrap!(Flex);
+    variant!(Flex);
     #[cfg(feature = "cube")]
-    unwrap!(Cube);
+    variant!(Cube);
 
-    fn on<B: Unwrap>(tensor: &DispatchTensor) -> &'static dyn Runner
-    where
-        Autodiff<B, NoCheckpointing>: Unwrap,
-        Autodiff<B, BalancedCheckpointing>: Unwrap,
-    {
-        match (&tensor.kind, tensor.autodiff) {
-            (Kind::Autodiff(_), Context::Enabled(GradientCheckpointingStrategy::Balanced)) => {
-                &On::<Autodiff<B, BalancedCheckpointing>>(PhantomData)
+    #[inline]
+    pub(super) fn run<B: Variant>(
+        plan: &Move,
+        inputs: &mut [Option<DispatchTensor>],
+        target: Target<DispatchTensor>,
+    ) -> Routed {
+        let tensors = || inputs.iter().flatten().chain(target.tensor());
+        let enabled = tensors().map(|tensor| tensor.autodiff).find(|&own| own != Context::Disabled);
+        let context = enabled.unwrap_or(Context::Disabled);
+        match (tensors().any(on_tape), context) {
+            (false, _) => unwrapped::<B>(plan, inputs, target, context, B::plain, B::by_dtype),
+            (true, Context::Enabled(GradientCheckpointingStrategy::Balanced)) => {
+                taped::<B, BalancedCheckpointing>(plan, inputs, target, context)
             }
-            (Kind::Autodiff(_), _) => &On::<Autodiff<B, NoCheckpointing>>(PhantomData),
-            _ => &On::<B>(PhantomData),
+            (true, _) => taped::<B, NoCheckpointing>(plan, inputs, target, context),
         }
     }
 
-    #[inline]
-    pub(super) fn runner(tensor: &DispatchTensor) -> Option<&'static dyn Runner> {
-        let kind = match &tensor.kind {
-            Kind::Autodiff(inner) => inner,
-            plain => plain,
+    #[inline(never)]
+    fn taped<B: Variant, C: CheckpointStrategy>(
+        plan: &Move,
+        inputs: &mut [Option<DispatchTensor>],
+        target: Target<DispatchTensor>,
+        context: Context,
+    ) -> Routed {
+        let unwrap = |tensor: DispatchTensor| match tensor.kind {
+            Kind::Autodiff(inner) => B::unwrap(*inner).autodiff(),
+            // A move may mix tensors on the tape with plain ones, and with indices.
+            _ => Autodiff::<B, C>::from_inner(B::plain(tensor)),
         };
-        match kind {
-            #[cfg(feature = "flex")]
-            Kind::Flex(_) => Some(on::<burn::backend::Flex>(tensor)),
-            #[cfg(feature = "cube")]
-            Kind::Cube(_) => Some(on::<burn::backend::Cube>(tensor)),
-            _ => None,
-        }
+        let wrap =
+            |primitive| Kind::Autodiff(Box::new(B::wrap(BackendTensor::Autodiff(primitive))));
+        unwrapped::<Autodiff<B, C>>(plan, inputs, target, context, unwrap, wrap)
+    }
+
+    #[inline(always)]
+    fn unwrapped<B: Mover>(
+        plan: &Move,
+        inputs: &mut [Option<DispatchTensor>],
+        target: Target<DispatchTensor>,
+        autodiff: Context,
+        unwrap: impl Fn(DispatchTensor) -> Primitive<B>,
+        wrap: impl Fn(Primitive<B>) -> Kind,
+    ) -> Routed {
+        let mut inner = SmallVec::<[_; 2]>::with_capacity(inputs.len());
+        inputs.iter_mut().for_each(|input| inner.push(input.take().map(&unwrap)));
+        let outputs = B::run(plan, &mut inner, target.map(&unwrap))?;
+        Ok(outputs
+            .into_iter()
+            .map(|output| DispatchTensor { kind: wrap(output), autodiff })
+            .collect())
     }
 }
 
 #[inline]
-pub(crate) fn runner(tensor: &DispatchTensor) -> Result<&'static dyn Runner, Cause> {
-    if matches!(tensor.dtype(), DType::QFloat(_)) {
-        let reason = "the scales belong to the old shape; call `dequantize` first";
-        return Err(Cause::UnsupportedDType { dtype: "quantized".into(), reason });
-    }
-    #[cfg(any(feature = "flex", feature = "cube"))]
-    if let Some(runner) = native::runner(tensor) {
-        return Ok(runner);
-    }
-    Ok(&On::<Dispatch>(PhantomData))
+pub(crate) fn on_tape(tensor: &DispatchTensor) -> bool {
+    matches!(tensor.kind, Kind::Autodiff(_))
 }
 
-/// Checks that tensors can enter one operation, and gives the runner for all of them.
+/// Checks that tensors, each with its position, can enter one move.
+#[inline]
 pub(crate) fn check_together<'a>(
     tensors: impl Iterator<Item = (usize, &'a DispatchTensor)>,
-) -> Result<&'static dyn Runner, Cause> {
-    let mut leader: Option<(&DispatchTensor, DispatchDevice)> = None;
+) -> Result<(), Cause> {
+    let taped = |tensor: &DispatchTensor| tensor.autodiff != Context::Disabled;
+    let mut leader: Option<&DispatchTensor> = None;
     for (input, tensor) in tensors {
-        runner(tensor)?;
-        let Some((first, device)) = &mut leader else {
-            leader = Some((tensor, tensor.kind.device()));
-            continue;
-        };
-        let taped = |tensor: &DispatchTensor| tensor.autodiff != Context::Disabled;
+        if matches!(tensor.dtype(), DType::QFloat(_)) {
+            let reason = "the scales belong to the old shape; call `dequantize` first";
+            return Err(Cause::UnsupportedDType { dtype: "quantized".into(), reason });
+        }
         // Burn's equality of devices ignores the tape.
-        if tensor.kind.device() != *device
-            || (taped(tensor) && taped(first) && tensor.autodiff != first.autodiff)
+        if let Some(first) = leader
+            && (tensor.kind.device() != first.kind.device()
+                || (taped(tensor) && taped(first) && tensor.autodiff != first.autodiff))
         {
             let name = |tensor: &DispatchTensor| format!("{:?}", tensor.device());
             return Err(Cause::DeviceMismatch { input, device: name(tensor), first: name(first) });
         }
-        if taped(tensor) {
-            *first = tensor;
+        if leader.is_none() || taped(tensor) {
+            leader = Some(tensor);
         }
     }
-    runner(leader.ok_or(Cause::NoInputs)?.0)
+    leader.map(drop).ok_or(Cause::NoInputs)
 }

@@ -1,14 +1,19 @@
 //! Collects a graph's inputs, nodes and outputs.
 
-use std::{collections::HashMap, format, string::String, sync::Arc, vec::Vec};
+use std::{
+    boxed::Box, collections::HashMap, collections::HashSet, format, string::String, sync::Arc,
+    vec::Vec,
+};
+
+use burn::tensor::Device;
 
 use super::config::Node;
 use super::erased::MAX_PARAM_RANK;
 use super::error::Fault;
-use super::input::Input;
+use super::input::{Input, declared_shapes};
 use super::layer::LayerConfig;
 use super::program::Program;
-use super::{Graph, GraphConfig, GraphError, InputSpec, Operator};
+use super::{Graph, GraphConfig, GraphError, InputSpec, Operator, Outline, shapes, symbol};
 
 /// Collects a [`Graph`]. Nodes run in the order given, so each reads only earlier names.
 /// Every fault is reported by [`Self::build`].
@@ -28,6 +33,7 @@ use super::{Graph, GraphConfig, GraphError, InputSpec, Operator};
 pub struct GraphBuilder {
     config: GraphConfig,
     modules: Vec<(String, Operator)>,
+    device: Option<Device>,
 }
 
 fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
@@ -36,10 +42,10 @@ fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
 
 impl GraphBuilder {
     pub(super) fn new(config: GraphConfig) -> Self {
-        Self { config, modules: Vec::new() }
+        Self { config, ..Self::default() }
     }
 
-    /// Adds an input. In a shape, `-1` leaves an axis open.
+    /// Adds an input. In a shape, `-1` leaves an axis open; [`InputSpec::axes`] names axes.
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;
@@ -112,7 +118,7 @@ impl GraphBuilder {
         self
     }
 
-    /// Supplies the module of a node in a loaded [`GraphConfig`].
+    /// Supplies the module of a node in a loaded [`GraphConfig`]. It must fit what was saved.
     ///
     /// ```
     /// # use burn::nn::Relu;
@@ -126,9 +132,13 @@ impl GraphBuilder {
         self
     }
 
-    /// Checks the names, the layers' settings and, where they are known, the shapes.
-    ///
-    /// Open axes are tried together at several lengths, and a node must fit one of them.
+    /// Makes each built-in module that is not attached from its saved settings, on `device`.
+    pub fn with_device(self, device: &Device) -> Self {
+        Self { device: Some(device.clone()), ..self }
+    }
+
+    /// Checks the names, the layers' settings and the shapes. A node is refused only if no
+    /// lengths of the open axes could fit it; what cannot be decided is checked when it runs.
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;
@@ -139,37 +149,46 @@ impl GraphBuilder {
         if self.config.outputs.is_empty() {
             self.config.outputs = self.config.nodes.last().map_or(&[][..], Node::outputs).to_vec();
         }
-        let mut program = Program::link(self.config)?;
-        let places: HashMap<&String, usize> = program.module_names().zip(0..).collect();
-        let mut attached: Vec<_> = places.iter().map(|_| None).collect();
+        let program = Program::link(self.config)?;
+        let mut attached = HashMap::new();
+        let places: HashSet<&String> = program.module_names().collect();
         for (name, operator) in self.modules {
-            let place = places
-                .get(&name)
-                .ok_or_else(|| GraphError::unknown("module node", &name, program.module_names()))?;
-            let problem = match operator.module {
-                None => "only a module can be attached; a layer belongs in the wiring".into(),
-                Some(_) if attached[*place].is_some() => "its module is attached twice".into(),
-                Some((module, _)) if module.highest_param_rank() > MAX_PARAM_RANK => {
-                    format!("a parameter's rank is past the limit of {MAX_PARAM_RANK}")
-                }
-                module => {
-                    attached[*place] = module;
-                    continue;
-                }
-            };
-            return Err(Fault::Other(problem).at(&name));
+            if !places.contains(&name) {
+                return Err(GraphError::unknown("module node", &name, program.module_names()));
+            }
+            if attached.insert(name.clone(), operator).is_some() {
+                return Err(Fault::Other("its module is attached twice".into()).at(&name));
+            }
         }
-        let present = |(module, name): (Option<_>, &String)| {
-            module
-                .ok_or_else(|| Fault::Other("no module is attached; call `attach`".into()).at(name))
-        };
-        let (modules, rules): (Vec<_>, Vec<_>) = attached
-            .into_iter()
-            .zip(program.module_names())
-            .map(present)
-            .collect::<Result<_, _>>()?;
-        program.shapes = super::shapes::infer(&program, &rules)?;
-        Ok(Graph { program: Arc::new(program), modules })
+
+        let (mut whole, mut modules, mut rules) = (program.config.clone(), Vec::new(), Vec::new());
+        for node in whole.nodes.iter_mut().filter(|node| node.layer.module_label().is_some()) {
+            let operator = attached
+                .remove(&node.name)
+                .map(Ok)
+                .or_else(|| node.layer.make(self.device.as_ref()?));
+            let operator =
+                operator.unwrap_or_else(|| Err("no module is attached; call `attach`".into()));
+            let operator = operator.and_then(|operator| check_fit(&node.layer, operator));
+            let Operator { config, module } =
+                operator.map_err(|problem| Fault::Other(problem).at(&node.name))?;
+            let (module, rule) = module.expect("the fit was checked");
+            modules.push(module);
+            rules.push(rule);
+            node.layer = config;
+        }
+
+        let inputs = &program.config.inputs;
+        let shapes =
+            shapes::infer(&program, &rules, declared_shapes(inputs)).map_err(
+                |error| match inputs.iter().any(Input::is_open) {
+                    true => GraphError::OpenAxes { len: symbol::EXAMPLE, error: Box::new(error) },
+                    false => error,
+                },
+            )?;
+        let outline = Arc::new(Outline { whole, rules, shapes });
+        Graph { program: Arc::new(program), outline, modules, ties: Default::default() }
+            .with_parameters_checked()
     }
 
     fn add(
@@ -185,9 +204,32 @@ impl GraphBuilder {
             inputs,
             outputs,
         });
-        match operator.config {
-            LayerConfig::Module(_) => self.attach(name, operator),
-            _ => self,
+        if operator.module.is_some() { self.attach(name, operator) } else { self }
+    }
+}
+
+/// Settings are compared where both sides have them. A label that a user wrote fits any module.
+fn check_fit(saved: &LayerConfig, operator: Operator) -> Result<Operator, String> {
+    let Some((module, _)) = &operator.module else {
+        return Err("only a module can be attached; a layer belongs in the wiring".into());
+    };
+    if module.highest_param_rank() > MAX_PARAM_RANK {
+        return Err(format!("a parameter's rank is past the limit of {MAX_PARAM_RANK}"));
+    }
+    let fits = match (saved, &operator.config) {
+        (LayerConfig::Module(label), _) if !LayerConfig::names_a_builtin(label) => true,
+        (LayerConfig::Module(_), given) | (_, given @ LayerConfig::Module(_)) => {
+            saved.module_label() == given.module_label()
         }
+        (_, given) => saved == given,
+    };
+    let shown = |config| serde_json::to_string(config).unwrap_or_default();
+    match fits {
+        true => Ok(operator),
+        false => Err(format!(
+            "the attached module is {:.300}, but {:.300} was saved",
+            shown(&operator.config),
+            shown(saved)
+        )),
     }
 }

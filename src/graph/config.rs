@@ -2,14 +2,15 @@
 
 use std::{format, string::String, vec::Vec};
 
+use burn::tensor::Device;
 use serde::{Deserialize, Serialize};
 
-use super::GraphBuilder;
 use super::input::Input;
 use super::layer::LayerConfig;
+use super::{Graph, GraphBuilder, GraphError};
 use crate::layer::config::json_config;
 
-/// A graph's wiring: a Burn `Config`, which saves and loads as JSON.
+/// A graph's wiring and its built-in modules' settings: a Burn `Config`, which saves and loads as JSON.
 ///
 /// ```
 /// use burn::{nn::Relu, prelude::*};
@@ -37,7 +38,37 @@ pub struct GraphConfig {
 }
 
 impl GraphConfig {
-    /// A builder with this wiring, which needs [`GraphBuilder::attach`] for each module.
+    /// Builds the graph with new modules on `device`. Every node must be built in.
+    ///
+    /// ```
+    /// # use burn::{nn::LinearConfig, prelude::*};
+    /// # use burn_shape_layers::prelude::*;
+    /// let device = Device::default();
+    /// let graph = Graph::chain([-1, 3]).then(LinearConfig::new(3, 2).init(&device)).build()?;
+    /// assert_eq!(graph.config().init(&device)?.num_params(), 8);
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    pub fn init(&self, device: &Device) -> Result<Graph, GraphError> {
+        self.builder().with_device(device).build()
+    }
+
+    /// The inputs' names, in order.
+    pub fn input_names(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().map(|input| input.name.as_str())
+    }
+
+    /// The nodes' names, in order.
+    pub fn node_names(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().map(|node| node.name.as_str())
+    }
+
+    /// The outputs' names, in order.
+    pub fn output_names(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().map(String::as_str)
+    }
+
+    /// A builder with this wiring. Each module needs [`GraphBuilder::attach`], or if it is built
+    /// in, [`GraphBuilder::with_device`].
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;
@@ -68,14 +99,14 @@ impl Node {
     }
 }
 
-/// The format's one version, so that a later format is refused by name.
+/// Version 2 only adds to version 1, so both are read as one. A later format is refused by name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "u32", try_from = "u32")]
 struct Version;
 
 impl From<Version> for u32 {
     fn from(_: Version) -> Self {
-        1
+        2
     }
 }
 
@@ -84,8 +115,8 @@ impl TryFrom<u32> for Version {
 
     fn try_from(version: u32) -> Result<Self, String> {
         match version {
-            1 => Ok(Self),
-            _ => Err(format!("this release reads version 1, not version {version}")),
+            1 | 2 => Ok(Self),
+            _ => Err(format!("this release reads versions 1 and 2, not version {version}")),
         }
     }
 }

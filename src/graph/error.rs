@@ -31,7 +31,7 @@ pub enum GraphError {
     /// A node is wired wrongly, or its module does not fit its inputs.
     #[error("node `{node}`: {problem}")]
     Node { node: String, problem: String },
-    /// A node fits none of the lengths that were tried for the open axes.
+    /// A node fits no lengths of the open axes. Its message shows them at `len`.
     #[error("{error} (with the open axes at {len})")]
     OpenAxes { len: usize, error: std::boxed::Box<GraphError> },
     /// An input is missing, or has the wrong shape, dtype or device.
@@ -46,6 +46,10 @@ pub enum GraphError {
     /// The outputs are not there yet, or are not of the type that was asked for.
     #[error("outputs: {problem}")]
     Outputs { problem: String },
+    /// A graph's file cannot be written or read, or does not fit the graph.
+    #[error("{path}: {problem}")]
+    #[non_exhaustive]
+    File { path: String, problem: String },
 }
 
 fn suggestion(nearest: &Option<String>) -> String {
@@ -100,4 +104,20 @@ impl From<String> for Fault {
     fn from(problem: String) -> Self {
         Self::Other(problem)
     }
+}
+
+impl From<crate::Cause> for Fault {
+    fn from(cause: crate::Cause) -> Self {
+        Self::Other(format!("{cause}"))
+    }
+}
+
+/// Turns a panic in a module or a closure into a message, to which the node's name is added.
+#[inline]
+pub(super) fn caught<T>(call: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).map_err(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        format!("it panicked: {}", text.unwrap_or("no message"))
+    })
 }

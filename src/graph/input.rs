@@ -1,14 +1,17 @@
 //! What a graph declares about an input.
 
-use std::{format, string::String, vec::Vec};
+use std::{collections::HashMap, fmt, format, string::String, vec::Vec};
 
 use burn::backend::TensorMetadata;
 use burn::tensor::DType;
 use serde::{Deserialize, Serialize};
 
+use super::symbol::{Expr, Lens};
 use super::{GraphError, Value};
+use crate::plan::Len;
 
-/// An input's shape and dtype, as far as they are known. An array converts to one.
+/// An input's shape and dtype, as far as they are known. An array converts to one, and so
+/// does the text that [`InputSpec::axes`] takes.
 ///
 /// ```
 /// use burn::tensor::DType;
@@ -22,7 +25,7 @@ use super::{GraphError, Value};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InputSpec {
-    shape: Option<Vec<isize>>,
+    shape: Option<Vec<Axis>>,
     dtype: Option<DType>,
 }
 
@@ -44,7 +47,28 @@ impl InputSpec {
     /// assert_eq!(InputSpec::shape(&[-1, 8]), InputSpec::from([-1, 8]));
     /// ```
     pub fn shape(shape: &[isize]) -> Self {
-        Self { shape: Some(shape.into()), dtype: None }
+        Self { shape: Some(shape.iter().copied().map(Axis::Len).collect()), dtype: None }
+    }
+
+    /// A tensor with these axes, parted by spaces or commas: a length, `?` or `-1` for an open
+    /// axis, or a name. Axes of one name, in any of a graph's inputs, must be equally long.
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// let graph = Graph::builder()
+    ///     .input("past", "batch past 64")
+    ///     .input("new", "batch new 64")
+    ///     .node("all", ConcatLayerConfig::new(1), ["past", "new"])
+    ///     .build()?;
+    /// assert!(graph.summary().contains("[batch, past + new, 64]"));
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    pub fn axes(axes: &str) -> Self {
+        let words = axes.split(|mark: char| mark.is_whitespace() || "[,]".contains(mark));
+        Self {
+            shape: Some(words.filter(|word| !word.is_empty()).map(Axis::typed).collect()),
+            dtype: None,
+        }
     }
 
     /// Also requires a dtype. All of Burn's bool dtypes count as one.
@@ -67,12 +91,51 @@ impl<const D: usize> From<[isize; D]> for InputSpec {
     }
 }
 
+impl From<&str> for InputSpec {
+    fn from(axes: &str) -> Self {
+        Self::axes(axes)
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "an axis is a whole number or a name")]
+enum Axis {
+    Len(isize),
+    Named(String),
+}
+
+impl Axis {
+    fn typed(word: &str) -> Self {
+        match word {
+            "?" | "_" => Self::Len(OPEN),
+            _ => word.parse().map_or_else(|_| Self::Named(word.into()), Self::Len),
+        }
+    }
+
+    fn fixed(&self) -> Option<usize> {
+        if let Self::Len(len) = self { usize::try_from(*len).ok() } else { None }
+    }
+
+    fn name(&self) -> Option<&str> {
+        if let Self::Named(name) = self { Some(name) } else { None }
+    }
+}
+
+impl fmt::Debug for Axis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Len(len) => len.fmt(f),
+            Self::Named(name) => f.write_str(name),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Input {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    shape: Option<Vec<isize>>,
+    shape: Option<Vec<Axis>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     dtype: Option<DType>,
 }
@@ -88,35 +151,51 @@ impl Input {
         GraphError::Input { name: self.name.clone(), problem: problem.into() }
     }
 
+    fn axes(&self) -> impl Iterator<Item = &Axis> {
+        self.shape.iter().flatten()
+    }
+
     pub fn check_declaration(&self) -> Result<(), GraphError> {
-        if self.shape.iter().flatten().any(|&len| len < OPEN) {
+        if self.axes().any(|axis| matches!(axis, Axis::Len(..OPEN))) {
             return Err(self.error("the only negative length is -1, for an open axis"));
         }
-        let checked = self.shape_at(1).map(|shape| crate::plan::checked_size(&shape));
+        let is_word = |name: &&str| {
+            name.starts_with(char::is_alphabetic)
+                && name.chars().all(|mark| mark.is_alphanumeric() || mark == '_')
+        };
+        if let Some(name) = self.axes().filter_map(Axis::name).find(|name| !is_word(name)) {
+            return Err(self.error(format!(
+                "`{name}` is neither a length nor a name of letters, digits and `_`"
+            )));
+        }
+        let least: Vec<_> = self.axes().map(|axis| axis.fixed().unwrap_or(1)).collect();
+        let checked = self.shape.as_ref().map(|_| crate::plan::checked_size(&least));
         checked.transpose().map(drop).map_err(|cause| self.error(format!("{cause}")))
     }
 
     pub fn is_open(&self) -> bool {
-        self.shape.iter().flatten().any(|&len| len == OPEN)
+        self.axes().any(|axis| axis.fixed().is_none())
     }
 
-    /// The declared shape, with `open` for each open axis.
-    pub fn shape_at(&self, open: usize) -> Option<Vec<usize>> {
-        Some(self.shape.as_ref()?.iter().map(|&len| usize::try_from(len).unwrap_or(open)).collect())
+    pub fn check_shape<L: Len>(&self, shape: &[L]) -> Result<(), GraphError> {
+        let fits = |(axis, len): (&Axis, &L)| {
+            axis.fixed().is_none_or(|own| len.agreed(&own.into()).is_some())
+        };
+        match &self.shape {
+            Some(declared)
+                if declared.len() != shape.len() || !declared.iter().zip(shape).all(fits) =>
+            {
+                Err(self.error(format!(
+                    "the shape is {:?}, but {declared:?} is declared",
+                    L::examples(shape)
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn check(&self, value: &Value) -> Result<(), GraphError> {
-        if let Some(declared) = &self.shape {
-            let shape = value.0.shape();
-            let fits =
-                |(&declared, &len): (&isize, &usize)| declared == OPEN || declared as usize == len;
-            if declared.len() != shape.len() || !declared.iter().zip(shape.iter()).all(fits) {
-                return Err(self.error(format!(
-                    "the shape is {:?}, but {declared:?} is declared",
-                    &shape[..]
-                )));
-            }
-        }
+        self.check_shape(&value.0.shape())?;
         match (self.dtype, value.0.dtype()) {
             (Some(declared), dtype)
                 if declared != dtype && !(declared.is_bool() && dtype.is_bool()) =>
@@ -127,6 +206,54 @@ impl Input {
                     declared.name()
                 )))
             }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The declared shapes, with a symbol for each open axis and for each name.
+pub(super) fn declared_shapes(inputs: &[Input]) -> Vec<Option<Lens>> {
+    let (mut named, mut numbers) = (HashMap::new(), 0..);
+    let mut symbol = |axis: &Axis| {
+        let mut fresh = || Expr::open(numbers.next().unwrap_or_default(), axis.name());
+        match axis {
+            Axis::Named(name) => named.entry(name.clone()).or_insert_with(fresh).clone(),
+            Axis::Len(_) => axis.fixed().map_or_else(&mut fresh, Expr::from),
+        }
+    };
+    inputs
+        .iter()
+        .map(|input| Some(input.shape.as_ref()?.iter().map(&mut symbol).collect()))
+        .collect()
+}
+
+/// Two axes of one name, each as an input's number and an axis.
+pub(super) struct Tie(String, [(usize, usize); 2]);
+
+pub(super) fn ties(inputs: &[Input]) -> Vec<Tie> {
+    let (mut firsts, mut ties) = (HashMap::new(), Vec::new());
+    for (number, input) in inputs.iter().enumerate() {
+        for (axis, name) in
+            input.axes().enumerate().filter_map(|(at, axis)| Some((at, axis.name()?)))
+        {
+            let first = *firsts.entry(name).or_insert((number, axis));
+            ties.extend(
+                (first != (number, axis)).then(|| Tie(name.into(), [first, (number, axis)])),
+            );
+        }
+    }
+    ties
+}
+
+impl Tie {
+    /// The values have their declared ranks.
+    pub fn check(&self, inputs: &[Input], values: &[Value]) -> Result<(), GraphError> {
+        let Self(name, places @ [(first, _), (later, _)]) = self;
+        match places.map(|(input, axis)| values[input].0.shape()[axis]) {
+            [expected, len] if expected != len => Err(inputs[*later].error(format!(
+                "axis `{name}` has length {len}, but {expected} in input `{}`",
+                inputs[*first].name
+            ))),
             _ => Ok(()),
         }
     }

@@ -22,19 +22,24 @@
 //! # Ok::<(), GraphError>(())
 //! ```
 
+mod arithmetic;
 mod builder;
 mod config;
 mod erased;
 mod error;
+mod files;
 mod input;
 mod layer;
 mod module;
+mod nested;
 mod nn;
 mod operator;
 mod program;
 mod report;
 mod session;
 mod shapes;
+mod symbol;
+mod ties;
 mod value;
 
 use std::{sync::Arc, vec::Vec};
@@ -68,6 +73,24 @@ pub struct Graph {
     program: Arc<Program>,
     /// In the order of their nodes.
     modules: Vec<std::boxed::Box<dyn AnyModule>>,
+    outline: Arc<Outline>,
+    ties: ties::Ties,
+}
+
+/// What is known of a graph once its modules are.
+struct Outline {
+    /// The wiring with the settings of every built-in module, also of an attached one.
+    whole: GraphConfig,
+    /// One for each module.
+    rules: Vec<Option<shapes::ShapeRule>>,
+    /// One for each value.
+    shapes: Vec<shapes::KnownShape>,
+}
+
+impl core::fmt::Debug for Outline {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.shapes.fmt(f)
+    }
 }
 
 impl Graph {
@@ -122,8 +145,17 @@ impl Graph {
         let mut values = Vec::new();
         inputs.push_to(&mut values);
         self.program.check_inputs(&values)?;
-        let mut outputs = self.program.run(&self.modules, values)?;
+        let mut outputs = self.run(values)?;
         value::take_all(&mut outputs).map_err(|problem| GraphError::Outputs { problem })
+    }
+
+    fn run(&self, inputs: Vec<Value>) -> Result<Vec<Value>, GraphError> {
+        if self.ties.transposed.is_empty() {
+            return self.program.run(&self.modules, inputs);
+        }
+        // A backward pass uses up the tape's entry for a transpose, so each run makes a new one.
+        self.program
+            .run(&burn::module::Module::map(self.clone(), &mut ties::Unchanged).modules, inputs)
     }
 
     /// A place to bind inputs by name and run them. It shares the graph's parameters; call
@@ -138,7 +170,7 @@ impl Graph {
         Session::new(self.clone())
     }
 
-    /// The wiring, which saves as JSON. Modules appear by name only.
+    /// The wiring, which saves as JSON. A module that is not built in appears by name only.
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;

@@ -4,21 +4,21 @@ use std::{boxed::Box, fmt, string::String, sync::Arc, vec::Vec};
 
 use burn::module::{Module, extract_type_name};
 
+use super::arithmetic::{Scale, Softmax};
 use super::erased::{AnyModule, Held};
 use super::layer::LayerConfig;
+use super::shapes::ShapeRule;
 use super::value::{Tensors, Value, take_all};
+use crate::layer::saved::Number;
 
-pub(super) type ShapeRule =
-    Arc<dyn Fn(&[Vec<usize>]) -> Result<Vec<Vec<usize>>, String> + Send + Sync>;
-
-/// What a node does. This crate's layers and their configs convert to one, and so do Burn's
-/// common modules, listed below as `From` impls. [`Operator::new`] takes any other module.
+/// What a node does. This crate's layers and their configs convert to one, and so do a
+/// [`Graph`](super::Graph) and Burn's common modules, listed below as `From` impls. [`Operator::new`] takes any other module.
 ///
 /// ```
-/// use burn::{nn::GroupNormConfig, prelude::*};
+/// use burn::{nn::InstanceNormConfig, prelude::*};
 /// use burn_shape_layers::prelude::*;
 ///
-/// let norm = GroupNormConfig::new(2, 8).init(&Device::default());
+/// let norm = InstanceNormConfig::new(8).init(&Device::default());
 /// let operator = Operator::new(norm, |norm, input: Tensor<4>| norm.forward(input));
 /// assert!(Graph::chain([-1, 8, 4, 4]).then(operator).build().is_ok());
 /// ```
@@ -72,6 +72,9 @@ impl Operator {
     /// Without this, nodes after the module are checked only when they run. This crate's
     /// layers keep their own rule.
     ///
+    /// The rule takes numbers, so open axes are tried at several lengths. A length that it
+    /// passes on, or gives every time, is taken as known; its refusals wait until the graph runs.
+    ///
     /// ```
     /// # use burn::prelude::*;
     /// # use burn_shape_layers::prelude::*;
@@ -84,9 +87,50 @@ impl Operator {
         rule: impl Fn(&[Vec<usize>]) -> Result<Vec<Vec<usize>>, String> + Send + Sync + 'static,
     ) -> Self {
         if let Some((_, shapes)) = &mut self.module {
-            *shapes = Some(Arc::new(rule));
+            *shapes = Some(ShapeRule::numeric(rule));
         }
         self
+    }
+
+    /// The sum of two float or int inputs, which broadcast as in NumPy.
+    ///
+    /// ```
+    /// # use burn::nn::Relu;
+    /// # use burn_shape_layers::prelude::*;
+    /// let residual = Graph::chain([-1, 4]).then(Relu).node("sum", Operator::add(), ["input", "node0"]);
+    /// assert!(residual.build().is_ok());
+    /// ```
+    pub fn add() -> Self {
+        Self::of(LayerConfig::Add)
+    }
+
+    /// The first input minus the second, which broadcast as for [`Self::add`].
+    pub fn subtract() -> Self {
+        Self::of(LayerConfig::Subtract)
+    }
+
+    /// The product of two inputs, element by element, which broadcast as for [`Self::add`].
+    pub fn multiply() -> Self {
+        Self::of(LayerConfig::Multiply)
+    }
+
+    /// A float input times a number.
+    pub fn scale(factor: f64) -> Self {
+        Self::of(LayerConfig::Scale(Scale { factor: Number(factor) }))
+    }
+
+    /// The softmax along an axis. A negative one counts from the end.
+    pub fn softmax(axis: isize) -> Self {
+        Self::of(LayerConfig::Softmax(Softmax { axis }))
+    }
+
+    pub(super) fn of(config: LayerConfig) -> Self {
+        Self { config, module: None }
+    }
+
+    /// Makes a module a built-in node.
+    pub(super) fn with_rule(self, config: LayerConfig, rule: ShapeRule) -> Self {
+        Self { config, module: self.module.map(|(module, _)| (module, Some(rule))) }
     }
 
     /// `forward` replaces the inputs in its list with the outputs.

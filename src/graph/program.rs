@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 
 use super::config::Node;
 use super::erased::AnyModule;
-use super::error::Fault;
+use super::error::{Fault, caught};
+use super::input::{Tie, ties};
 use super::layer::Layer;
-use super::shapes::KnownShape;
 use super::{GraphConfig, GraphError, Value};
 
 pub(super) struct Program {
@@ -23,8 +23,7 @@ pub(super) struct Program {
     pub outputs: Vec<usize>,
     /// For each value, how often it is read, as an output too.
     reads: Vec<usize>,
-    /// One for each value.
-    pub shapes: Vec<KnownShape>,
+    ties: Vec<Tie>,
 }
 
 pub(super) struct Step {
@@ -35,7 +34,7 @@ pub(super) struct Step {
 }
 
 pub(super) enum Action {
-    Layer(Layer),
+    Layer(Box<dyn Layer>),
     /// The position among the graph's modules.
     Module(usize),
 }
@@ -122,13 +121,13 @@ impl Program {
             reads[value] += 1;
         }
         Ok(Self {
+            ties: ties(&config.inputs),
             config,
             steps,
             input_indices,
             output_indices,
             outputs,
             reads,
-            shapes: Vec::new(),
         })
     }
 
@@ -156,6 +155,7 @@ impl Program {
         modules: &[Box<dyn AnyModule>],
         mut values: Vec<Value>,
     ) -> Result<Vec<Value>, GraphError> {
+        self.ties.iter().try_for_each(|tie| tie.check(&self.config.inputs, &values))?;
         let mut live = Live {
             reads: &self.reads,
             places: Vec::with_capacity(self.reads.len()),
@@ -165,11 +165,12 @@ impl Program {
         live.define(&mut values);
         for (step, node) in self.steps.iter().zip(&self.config.nodes) {
             live.read(&step.inputs, &mut values);
-            let done = match &step.action {
+            let done = caught(|| match &step.action {
                 Action::Layer(layer) => layer.run(&mut values),
                 Action::Module(index) => modules[*index].call(&mut values).map_err(Fault::Other),
-            };
-            done.and_then(|()| step.check_output_count(values.len()))
+            });
+            done.unwrap_or_else(|panic| Err(panic.into()))
+                .and_then(|()| step.check_output_count(values.len()))
                 .map_err(|fault| fault.at(&node.name))?;
             live.define(&mut values);
         }

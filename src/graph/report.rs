@@ -9,8 +9,9 @@ use super::Graph;
 use super::program::Action;
 
 impl Graph {
-    /// A table of the inputs and nodes, which is also what a graph prints as. `?` is a length
-    /// that depends on an open axis, or a shape that is known only when the graph runs.
+    /// A table of the inputs and nodes, which is also what a graph prints as. A length is a
+    /// number or a formula in the named axes, in which `/` rounds down. `?` is any other length,
+    /// or a shape that is known only when the graph runs. The total counts a tied parameter once.
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;
@@ -64,7 +65,7 @@ impl Graph {
         let mut makers = Vec::new();
         for (index, input) in config.inputs.iter().enumerate() {
             lines.push(format!("in{index}([\"{}\"])", escaped(&input.name)));
-            makers.push((format!("in{index}"), self.shape_text(index)));
+            makers.push((format!("in{index}"), escaped(&self.shape_text(index))));
         }
         let edge =
             |(from, label): &(String, String), to: &str| format!("{from} -->|\"{label}\"| {to}");
@@ -74,7 +75,7 @@ impl Graph {
             lines.extend(step.inputs.iter().map(|&value| edge(&makers[value], &id)));
             for (name, value) in node.outputs().iter().zip(step.outputs.clone()) {
                 let name = if *name == node.name { String::new() } else { escaped(name) + " " };
-                makers.push((id.clone(), name + &self.shape_text(value)));
+                makers.push((id.clone(), name + &escaped(&self.shape_text(value))));
             }
         }
         for (index, (name, &value)) in config.outputs.iter().zip(&self.program.outputs).enumerate()
@@ -86,21 +87,27 @@ impl Graph {
     }
 
     fn shape_text(&self, value: usize) -> String {
-        let len = |len: &Option<usize>| len.map_or("?".into(), |len| len.to_string());
-        match &self.program.shapes[value] {
-            Some(lens) => format!("[{}]", lens.iter().map(len).collect::<Vec<_>>().join(", ")),
+        match &self.outline.shapes[value] {
+            Some(lens) => {
+                format!("[{}]", lens.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+            }
             None => "?".into(),
         }
     }
 }
 
-/// Mermaid writes a character that would end or mark up a label as `#code;`.
+/// Mermaid writes any character as `#code;`. Most marks mean something to it, also inside quotes,
+/// and a label may not be empty.
 fn escaped(text: &str) -> String {
-    let escape = |character: char| match character {
-        '"' | '#' | '&' | '<' | '>' | '`' | '\n' => format!("#{};", character as u32),
-        _ => character.into(),
+    let plain = |at: usize, mark: char| match mark {
+        '_' => text[..at].ends_with(char::is_alphanumeric),
+        ' ' => at > 0,
+        _ => mark.is_alphanumeric() || "-.,()[]?+/=".contains(mark),
     };
-    text.chars().map(escape).collect()
+    let escape = |(at, mark)| {
+        if plain(at, mark) { String::from(mark) } else { format!("#{};", mark as u32) }
+    };
+    if text.is_empty() { "#32;".into() } else { text.char_indices().map(escape).collect() }
 }
 
 impl fmt::Display for Graph {

@@ -102,6 +102,13 @@ impl Session {
         Key::Name(name).resolve("input", &self.graph.program.input_indices)
     }
 
+    /// An output's index, with which [`Self::output`] needs no look-up.
+    ///
+    #[doc = example!("assert_eq!(session.output_index(\"flat\")?, 0);")]
+    pub fn output_index(&self, name: &str) -> Result<usize, GraphError> {
+        Key::Name(name).resolve("output", &self.graph.program.output_indices)
+    }
+
     /// Binds an input without copying it. It must have the declared shape and dtype and, if
     /// the graph has parameters, be on a device that holds some.
     ///
@@ -145,8 +152,7 @@ impl Session {
         let bound = self.inputs.iter().zip(declared).map(|(value, input)| {
             value.clone().ok_or_else(|| input.error("it is missing; call `set_input`"))
         });
-        self.outputs =
-            self.graph.program.run(&self.graph.modules, bound.collect::<Result<_, _>>()?)?;
+        self.outputs = self.graph.run(bound.collect::<Result<_, _>>()?)?;
         Ok(())
     }
 

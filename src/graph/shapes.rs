@@ -1,86 +1,100 @@
-//! Checks a graph's shapes before any data flows.
-//!
-//! The layers' own rules work on numbers, so open axes are tried at several lengths.
+//! Infers a graph's shapes before any data flows.
 
-use std::{boxed::Box, vec, vec::Vec};
+use std::{string::String, sync::Arc, vec, vec::Vec};
 
 use super::GraphError;
-use super::error::Fault;
-use super::operator::ShapeRule;
+use super::error::{Fault, caught};
 use super::program::{Action, Program};
+use super::symbol::{Expr, Lens};
+use crate::plan::Len;
 
-/// Small ones, and ones with many divisors for the nodes that split an open axis.
-const TRIED_LENGTHS: [usize; 6] = [2, 1, 192, 384, 20_160, 40_320];
+/// `None` where not even the rank is known.
+pub(super) type KnownShape = Option<Lens>;
 
-/// `None` where the shape is unknown; an axis is `None` where it depends on an open one.
-pub(super) type KnownShape = Option<Vec<Option<usize>>>;
+type Inference = dyn Fn(&[Lens]) -> Result<Option<Vec<KnownShape>>, String> + Send + Sync;
+type Numbers = Vec<Vec<usize>>;
 
-type Shapes = Vec<Option<Vec<usize>>>;
+/// From a module's input shapes to its outputs', or to `None` if it cannot tell.
+#[derive(Clone)]
+pub(super) struct ShapeRule(Arc<Inference>);
 
+/// Small and large, prime and with many divisors.
+const TRIED_LENGTHS: [usize; 8] = [2, 1, 3, 192, 384, 1009, 20_160, 40_320];
+
+impl ShapeRule {
+    pub fn symbolic(
+        rule: impl Fn(&[Lens]) -> Result<Vec<KnownShape>, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(move |inputs| rule(inputs).map(Some)))
+    }
+
+    /// A user's rule takes only numbers, so with open axes it is tried at several lengths. Only
+    /// a length that it passed on unchanged, or gave every time, counts as known.
+    pub fn numeric(
+        rule: impl Fn(&[Vec<usize>]) -> Result<Numbers, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(move |inputs| {
+            let lens = || inputs.iter().flatten();
+            let attempt = |open: &dyn Fn(usize) -> usize| {
+                let at = |len: &Expr| len.at(open).unwrap_or(open(0));
+                let given: Numbers =
+                    inputs.iter().map(|shape| shape.iter().map(at).collect()).collect();
+                Ok::<_, String>((given.concat(), caught(|| rule(&given))??))
+            };
+            if lens().all(|len| len.known().is_some()) {
+                let exact = |shape: Vec<usize>| Some(shape.into_iter().map(Expr::from).collect());
+                return Ok(Some(attempt(&|_| 0)?.1.into_iter().map(exact).collect()));
+            }
+            let both = |len: usize| [attempt(&|_| len), attempt(&|axis| len * (1 + axis % 7))];
+            let tries: Vec<_> = TRIED_LENGTHS.into_iter().flat_map(both).flatten().collect();
+            let Some((_, first)) = tries.first() else { return Ok(None) };
+            let ranks = |shapes: &Numbers| shapes.iter().map(Vec::len).collect::<Vec<_>>();
+            if tries.len() < TRIED_LENGTHS.len() / 2
+                || tries.iter().any(|(_, other)| ranks(other) != ranks(first))
+            {
+                return Ok(None);
+            }
+            let infer = |output: usize, axis: usize| {
+                let always = |value: &dyn Fn(&[usize]) -> usize| {
+                    tries.iter().all(|(given, got)| got[output][axis] == value(given))
+                };
+                match lens().enumerate().find(|&(at, _)| always(&|given| given[at])) {
+                    Some((_, len)) => len.clone(),
+                    None if always(&|_| first[output][axis]) => first[output][axis].into(),
+                    None => Expr::Unknown,
+                }
+            };
+            let shape = |(output, shape): (usize, &Vec<usize>)| {
+                Some((0..shape.len()).map(|axis| infer(output, axis)).collect())
+            };
+            Ok(Some(first.iter().enumerate().map(shape).collect()))
+        }))
+    }
+}
+
+/// Every value's shape, from the inputs'. `rules` has an entry for each module.
 pub(super) fn infer(
     program: &Program,
     rules: &[Option<ShapeRule>],
+    mut shapes: Vec<KnownShape>,
 ) -> Result<Vec<KnownShape>, GraphError> {
-    let is_open = program.config.inputs.iter().any(|input| input.is_open());
-    let mut known: Option<Vec<KnownShape>> = None;
-    let mut furthest: Option<(usize, GraphError)> = None;
-    for &len in &TRIED_LENGTHS[..if is_open { TRIED_LENGTHS.len() } else { 1 }] {
-        match (shapes_at(program, rules, len), &mut known) {
-            (Ok(shapes), Some(known)) => {
-                known.iter_mut().zip(shapes).for_each(|(known, shape)| keep_common(known, shape))
-            }
-            (Ok(shapes), None) => {
-                let lens = |shape: Vec<usize>| shape.into_iter().map(Some).collect();
-                known = Some(shapes.into_iter().map(|shape| shape.map(lens)).collect());
-            }
-            // The length that got furthest shows the fault that no length avoids.
-            (Err((step, error)), _) if furthest.as_ref().is_none_or(|(best, _)| step > *best) => {
-                let error = if is_open {
-                    GraphError::OpenAxes { len, error: Box::new(error) }
-                } else {
-                    error
-                };
-                furthest = Some((step, error));
-            }
-            (Err(_), _) => {}
-        }
-    }
-    known.ok_or_else(|| furthest.expect("every length failed").1)
-}
-
-fn keep_common(known: &mut KnownShape, shape: Option<Vec<usize>>) {
-    match (known.as_mut(), shape) {
-        (Some(lens), Some(shape)) if lens.len() == shape.len() => {
-            lens.iter_mut()
-                .zip(shape)
-                .for_each(|(len, other)| *len = len.filter(|&len| len == other));
-        }
-        _ => *known = None,
-    }
-}
-
-/// Every value's shape with the open axes at `len`, or the first step that fails.
-fn shapes_at(
-    program: &Program,
-    rules: &[Option<ShapeRule>],
-    len: usize,
-) -> Result<Shapes, (usize, GraphError)> {
-    let mut shapes: Shapes =
-        program.config.inputs.iter().map(|input| input.shape_at(len)).collect();
-    for (index, (step, node)) in program.steps.iter().zip(&program.config.nodes).enumerate() {
+    for (step, node) in program.steps.iter().zip(&program.config.nodes) {
         let inputs: Option<Vec<_>> =
             step.inputs.iter().map(|&value| shapes[value].clone()).collect();
-        let outputs = inputs.and_then(|inputs| match &step.action {
-            Action::Layer(layer) => Some(layer.shapes(&inputs)),
-            Action::Module(module) => Some(rules[*module].as_ref()?(&inputs).map_err(Fault::Other)),
+        let outputs = match (inputs, &step.action) {
+            (Some(inputs), Action::Layer(layer)) => {
+                layer.shapes(&inputs).map(|outputs| Some(outputs?.into_iter().map(Some).collect()))
+            }
+            (Some(inputs), Action::Module(module)) if let Some(rule) = &rules[*module] => {
+                rule.0(&inputs).map_err(Fault::Other)
+            }
+            _ => Ok(None),
+        };
+        let outputs = outputs.and_then(|outputs| {
+            let outputs = outputs.unwrap_or_else(|| vec![None; step.outputs.len()]);
+            step.check_output_count(outputs.len()).map(|()| outputs)
         });
-        match outputs.map(|outputs| {
-            outputs.and_then(|outputs| step.check_output_count(outputs.len()).map(|()| outputs))
-        }) {
-            Some(Ok(outputs)) => shapes.extend(outputs.into_iter().map(Some)),
-            Some(Err(fault)) => return Err((index, fault.at(&node.name))),
-            None => shapes.extend(vec![None; step.outputs.len()]),
-        }
+        shapes.extend(outputs.map_err(|fault| fault.at(&node.name))?);
     }
     Ok(shapes)
 }

@@ -2,8 +2,11 @@
 
 use std::{format, string::String, vec::Vec};
 
-use burn::backend::{DispatchTensor, TensorMetadata};
+use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Tensor, kind::Basic, kind::Kind};
+
+use super::symbol::Lens;
+use crate::{Cause, backend::apply, plan::Move};
 
 /// A tensor of any rank and kind, for lists of inputs or outputs whose types differ.
 ///
@@ -44,6 +47,23 @@ impl Value {
     #[inline]
     pub(super) fn typed<const D: usize, K: Basic>(self) -> Result<Tensor<D, K>, String> {
         self.check(D, K::KIND).map(|()| Tensor::from_dispatch(self.0))
+    }
+
+    pub(super) fn lens(&self) -> Lens {
+        self.0.shape().iter().map(|&len| len.into()).collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.shape().contains(&0)
+    }
+
+    /// `shape` has as many elements.
+    pub(super) fn reshaped(self, shape: &[usize]) -> Result<Self, Cause> {
+        apply::<Dispatch>(
+            &Move::Reshape { from: self.0.shape()[..].into(), to: shape.into() },
+            self.0,
+        )
+        .map(Self)
     }
 
     fn check(&self, rank: usize, kind: Kind) -> Result<(), String> {

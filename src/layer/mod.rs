@@ -1,27 +1,28 @@
 //! What all layers share, so that a file in `layers/` holds only what is particular to one.
-//!
-//! A layer is a struct with the fields `config` and `rule`, and its config has a private
-//! method `build`.
 
 pub(crate) mod config;
-mod methods;
+pub(crate) mod saved;
 
-pub(crate) use methods::{many_to_one, one_to_many, one_to_one, twins};
-
-/// Makes a config a Burn `Config` with `init`, and its layer a `Module` without parameters.
-macro_rules! layer {
-    ($config:ident => $layer:ident, $example:literal) => {
+/// Makes a config a Burn `Config`, and its layer a `Module` without parameters. The layer has
+/// the fields `config` and `rule`, and prints as its errors name it, or as `$label` says.
+macro_rules! module {
+    ($config:ident => $layer:ident) => {
+        $crate::layer::module!($config => $layer, |layer| $crate::plan::Rule::label(&layer.rule));
+    };
+    ($config:ident => $layer:ident, |$it:ident| $label:expr) => {
         $crate::layer::config::json_config!($config);
 
-        impl $config {
-            $crate::layer::twins! {
-                concat!("let config = ", $example, ";\n");
+        impl $layer {
+            /// The settings that the layer was made from.
+            pub fn config(&self) -> &$config {
+                &self.config
+            }
+        }
 
-                /// Checks the settings and makes the layer.
-                #[example("let layer = config", "()", "assert_eq!(layer.num_params(), 0);")]
-                fn init | try_init [] (&self) -> $layer {
-                    self.build()
-                }
+        impl core::fmt::Display for $layer {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                let $it = self;
+                f.write_str(&$label)
             }
         }
 
@@ -38,16 +39,4 @@ macro_rules! layer {
         impl burn::module::ModuleDisplay for $layer {}
     };
 }
-pub(crate) use layer;
-
-/// Prints a layer as its errors name it.
-macro_rules! display_rule {
-    ($layer:ident) => {
-        impl core::fmt::Display for $layer {
-            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                f.write_str(&$crate::plan::Rule::label(&self.rule))
-            }
-        }
-    };
-}
-pub(crate) use display_rule;
+pub(crate) use module;

@@ -58,7 +58,7 @@ ranges! {
 }
 
 #[inline]
-pub(crate) fn slice_rule(ranges: impl SliceRanges) -> plan::Slice {
+pub(crate) fn bounds(ranges: impl SliceRanges) -> plan::PerAxis<Bounds> {
     let mut bounds = plan::PerAxis::new();
     ranges.each(|Slice { start, end, step }| {
         bounds.push(Bounds {
@@ -67,5 +67,5 @@ pub(crate) fn slice_rule(ranges: impl SliceRanges) -> plan::Slice {
             step: step as i64,
         });
     });
-    plan::Slice::Ranges(bounds)
+    bounds
 }

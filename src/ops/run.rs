@@ -1,20 +1,116 @@
 //! Runs a rule on tensors of any rank and kind: plan, check, route.
 
 use alloc::vec::Vec;
+use core::ops::Deref;
 
-use burn::backend::{DispatchTensor, TensorMetadata};
-use burn::tensor::DType;
+use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
+use burn::tensor::{DType, Device, Shape};
+use smallvec::SmallVec;
 
-use crate::backend::{check_together, runner};
+use crate::backend::{Mover, Outputs, Target, check_together, gradient};
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PIECES;
-use crate::plan::{Dims, ManyToOne, OneToMany, OneToOne, Partition, Transform};
+use crate::plan::{Move, Plan, Rule};
 
-/// The rank of the caller's tensor type, where there is one.
-pub(crate) type Rank = Option<usize>;
+/// What the caller asks of the outputs, beyond the rule.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Wanted {
+    pub rank: Option<usize>,
+    pub count: Option<usize>,
+    /// Floats are converted to this.
+    pub dtype: Option<DType>,
+}
+
+/// Every input is present; they come as options because that is what a backend takes.
+#[inline]
+pub(crate) fn forward(
+    rule: &impl Plan,
+    inputs: &mut [Option<DispatchTensor>],
+    wanted: Wanted,
+) -> Result<Outputs<DispatchTensor>, LayerError> {
+    let mut shapes = SmallVec::<[Shape; 2]>::with_capacity(inputs.len());
+    inputs.iter().flatten().for_each(|input| shapes.push(input.shape()));
+    execute(rule, &rule.plan(&shapes)?, inputs, wanted).map_err(|cause| rule.blame(cause, &shapes))
+}
+
+fn execute(
+    rule: &dyn Rule,
+    plan: &Move,
+    inputs: &mut [Option<DispatchTensor>],
+    wanted: Wanted,
+) -> Result<Outputs<DispatchTensor>, Cause> {
+    check_count("pieces", plan.output_count(), wanted.count)?;
+    check_rank(&plan.output_shape(0), wanted.rank)?;
+    check_together(present(inputs))?;
+    let values = match (plan, &*inputs) {
+        (Move::Take(_), [_, Some(indices)]) => check_indices(indices).map(|()| &inputs[..1])?,
+        _ => inputs,
+    };
+    let dtype = match wanted.dtype {
+        Some(to) => present(values).try_fold(to, |to, (_, input)| convertible(input, to))?,
+        None => common_dtype(present(values))?,
+    };
+    rule.check_dtype(dtype)?;
+    Dispatch::run(plan, inputs, Target::New(dtype))
+}
+
+/// What a gradient needs beside the inputs' shapes.
+#[derive(Default)]
+pub(crate) struct Known<'a> {
+    /// The input that [`Move::kept_input`] names.
+    pub kept: Option<DispatchTensor>,
+    /// The inputs' dtypes, where they differ from the gradient's.
+    pub dtypes: Option<&'a [DType]>,
+    /// The rank of the caller's tensor type.
+    pub rank: Option<usize>,
+}
+
+/// The inputs' gradients from the outputs', of which a missing one stands for zeros.
+pub(crate) fn backward(
+    rule: &impl Plan,
+    grads: Vec<Option<DispatchTensor>>,
+    shapes: &[impl Deref<Target = [usize]>],
+    known: Known<'_>,
+) -> Result<Outputs<DispatchTensor>, LayerError> {
+    let plan = rule.plan(shapes)?;
+    check_rank(&shapes[0], known.rank)
+        .and_then(|()| {
+            check_count("dtypes", known.dtypes.map_or(shapes.len(), <[_]>::len), Some(shapes.len()))
+        })
+        .and_then(|()| differentiate(&plan, grads, known))
+        .map_err(|cause| rule.blame(cause, shapes))
+}
+
+fn differentiate(
+    plan: &Move,
+    mut grads: Vec<Option<DispatchTensor>>,
+    Known { kept, dtypes, .. }: Known<'_>,
+) -> Result<Outputs<DispatchTensor>, Cause> {
+    check_count("gradients", grads.len(), Some(plan.output_count()))?;
+    present(&grads).try_for_each(|(at, grad)| check_gradient(at, grad, &plan.output_shape(at)))?;
+    let dtype = common_dtype(present(&grads))?;
+    check_together(present(&grads).chain(kept.iter().map(|kept| (1, kept))))?;
+    if plan.output_count() > 1 {
+        return Dispatch::run(&plan.adjoint(), &mut grads, Target::New(dtype));
+    }
+    let grad = grads.pop().flatten().expect("one gradient is present");
+    let kept = match (plan.kept_input(), kept) {
+        (None, _) => None,
+        (Some(_), None) => return Err(Cause::InputNeeded),
+        (Some(0), Some(input)) => {
+            common_dtype([(0, &grad), (1, &input)].into_iter()).map(|_| Some(input))?
+        }
+        (Some(_), Some(indices)) => check_indices(&indices).map(|()| Some(indices))?,
+    };
+    let one = |input| {
+        let dtype = dtypes.map_or(Ok(dtype), |dtypes| convertible(&grad, dtypes[input]))?;
+        gradient::<Dispatch>(plan, input, dtype, grad.clone(), kept.clone())
+    };
+    (0..plan.adjoint().output_count()).map(one).collect()
+}
 
 #[inline]
-pub(crate) fn check_rank(shape: &[usize], rank: Rank) -> Result<(), Cause> {
+pub(super) fn check_rank(shape: &[usize], rank: Option<usize>) -> Result<(), Cause> {
     match rank {
         Some(requested) if requested != shape.len() => {
             Err(Cause::OutputRank { shape: shape.into(), requested })
@@ -23,10 +119,31 @@ pub(crate) fn check_rank(shape: &[usize], rank: Rank) -> Result<(), Cause> {
     }
 }
 
+#[inline]
+pub(super) fn check_count(
+    what: &'static str,
+    found: usize,
+    expected: Option<usize>,
+) -> Result<(), Cause> {
+    match expected {
+        Some(expected) if expected != found => Err(Cause::Count { what, found, expected }),
+        _ => Ok(()),
+    }
+}
+
+fn check_indices(indices: &DispatchTensor) -> Result<(), Cause> {
+    match indices.dtype() {
+        dtype if dtype.is_int() || dtype.is_uint() => Ok(()),
+        dtype => Err(Cause::unsupported(dtype, "indices are integers")),
+    }
+}
+
 fn check_gradient(output: usize, grad: &DispatchTensor, expected: &[usize]) -> Result<(), Cause> {
     if !grad.dtype().is_float() {
-        let reason = "a gradient is a float tensor that is not quantized";
-        return Err(Cause::UnsupportedDType { dtype: grad.dtype().name().into(), reason });
+        return Err(Cause::unsupported(
+            grad.dtype(),
+            "a gradient is a float tensor that is not quantized",
+        ));
     }
     match grad.shape() {
         shape if *shape == *expected => Ok(()),
@@ -36,7 +153,18 @@ fn check_gradient(output: usize, grad: &DispatchTensor, expected: &[usize]) -> R
     }
 }
 
+fn convertible(tensor: &DispatchTensor, to: DType) -> Result<DType, Cause> {
+    if let Some(dtype) = [tensor.dtype(), to].into_iter().find(|dtype| !dtype.is_float()) {
+        return Err(Cause::unsupported(dtype, "`with_dtype` converts only between float types"));
+    }
+    if tensor.dtype() != to && !Device::from(tensor.device()).supports_dtype(to) {
+        return Err(Cause::unsupported(to, "the device does not have it"));
+    }
+    Ok(to)
+}
+
 /// The dtype that all the tensors have.
+#[inline]
 pub(crate) fn common_dtype<'a>(
     mut tensors: impl Iterator<Item = (usize, &'a DispatchTensor)>,
 ) -> Result<DType, Cause> {
@@ -51,159 +179,13 @@ pub(crate) fn common_dtype<'a>(
     }
 }
 
-pub(crate) fn transform(
-    rule: &dyn OneToOne,
-    input: DispatchTensor,
-    rank: Rank,
-) -> Result<DispatchTensor, LayerError> {
-    let shape = input.shape();
-    let plan = rule.plan(&shape);
-    let plan = plan.as_ref().map_err(Clone::clone)?;
-    check_rank(&plan.output, rank)
-        .and_then(|()| runner(&input)?.apply(input, plan))
-        .map_err(|cause| rule.error(cause, Some(&shape)))
-}
-
-pub(crate) fn transform_gradient(
-    rule: &dyn OneToOne,
-    grad: DispatchTensor,
-    input: &[usize],
-    rank: Rank,
-) -> Result<DispatchTensor, LayerError> {
-    let plan = rule.plan(input)?;
-    check_rank(input, rank)
-        .and_then(|()| check_gradient(0, &grad, &plan.output))
-        .and_then(|()| runner(&grad)?.apply_gradient(grad, &plan, input))
-        .map_err(|cause| rule.error(cause, Some(input)))
-}
-
-/// `count` is the length of the caller's array, where there is one.
-pub(crate) fn split(
-    rule: &dyn OneToMany,
-    input: DispatchTensor,
-    rank: Rank,
-    count: Option<usize>,
-) -> Result<Vec<DispatchTensor>, LayerError> {
-    let partition = rule.plan(&input.shape())?;
-    let cut = || {
-        if let Some(expected) = count.filter(|&count| count != partition.count()) {
-            return Err(Cause::Count { what: "pieces", found: partition.count(), expected });
-        }
-        check_rank(&partition.piece_shape(0), rank)?;
-        runner(&input)?.cut_all(input, &partition)
-    };
-    cut().map_err(|cause| rule.error(cause, Some(partition.shape())))
-}
-
-/// The gradients that are there, with their positions.
+/// The tensors that are there, with their positions.
+#[inline]
 fn present(pieces: &[Option<DispatchTensor>]) -> impl Iterator<Item = (usize, &DispatchTensor)> {
     pieces.iter().enumerate().filter_map(|(at, piece)| Some((at, piece.as_ref()?)))
 }
 
-pub(crate) fn split_gradient(
-    rule: &dyn OneToMany,
-    grads: Vec<Option<DispatchTensor>>,
-    input: &[usize],
-    rank: Rank,
-) -> Result<DispatchTensor, LayerError> {
-    let partition = rule.plan(input)?;
-    let join = || {
-        check_rank(input, rank)?;
-        if grads.len() != partition.count() {
-            return Err(Cause::Count {
-                what: "gradients",
-                found: grads.len(),
-                expected: partition.count(),
-            });
-        }
-        present(&grads)
-            .try_for_each(|(at, grad)| check_gradient(at, grad, &partition.piece_shape(at)))?;
-        let dtype = common_dtype(present(&grads))?;
-        check_together(present(&grads))?.join(grads, &partition, dtype)
-    };
-    join().map_err(|cause| rule.error(cause, Some(input)))
-}
-
 /// Takes one more than the limit at most, so that an endless iterator is refused too.
-pub(crate) fn gather<T>(inputs: impl Iterator<Item = T>) -> Vec<T> {
+pub(super) fn gather<T, C: FromIterator<T>>(inputs: impl Iterator<Item = T>) -> C {
     inputs.take(MAX_PIECES + 1).collect()
-}
-
-fn check_conversion(inputs: &[Option<DispatchTensor>], to: DType) -> Result<DType, Cause> {
-    let unsupported =
-        |dtype: DType, reason| Err(Cause::UnsupportedDType { dtype: dtype.name().into(), reason });
-    if let Some((_, input)) = present(inputs).find(|(_, input)| !input.dtype().is_float()) {
-        return unsupported(input.dtype(), "`with_dtype` converts only between float types");
-    }
-    let on_device = |(_, input): (usize, &DispatchTensor)| {
-        burn::tensor::Device::from(input.device()).supports_dtype(to)
-    };
-    if present(inputs).next().is_some_and(|first| first.1.dtype() != to && !on_device(first)) {
-        return unsupported(to, "the device does not have it");
-    }
-    Ok(to)
-}
-
-/// Every input is present; they come as options because that is what a backend takes.
-pub(crate) fn join(
-    rule: &dyn ManyToOne,
-    mut inputs: Vec<Option<DispatchTensor>>,
-    dtype: Option<DType>,
-    rank: Rank,
-) -> Result<DispatchTensor, LayerError> {
-    let partition =
-        rule.plan(&mut inputs.iter().flatten().map(|input| Dims::from_slice(&input.shape())))?;
-    let join = || {
-        check_rank(partition.shape(), rank)?;
-        let runner = check_together(present(&inputs))?;
-        let dtype = match dtype {
-            Some(dtype) => check_conversion(&inputs, dtype)?,
-            None => common_dtype(present(&inputs))?,
-        };
-        if let [only] = &mut inputs[..]
-            && let Some(only) = only.take_if(|only| only.dtype() == dtype)
-        {
-            return runner.apply(only, &Transform::reshape(Dims::from_slice(partition.shape())));
-        }
-        runner.join(inputs, &partition, dtype)
-    };
-    join().map_err(|cause| rule.error(cause, None))
-}
-
-/// `dtypes` are the inputs', where they differ from the gradient's.
-pub(crate) fn join_gradient(
-    rule: &dyn ManyToOne,
-    grad: DispatchTensor,
-    partition: &Partition,
-    dtypes: Option<&[DType]>,
-    rank: Rank,
-) -> Result<Vec<DispatchTensor>, LayerError> {
-    let cut = || {
-        check_rank(&partition.piece_shape(0), rank)?;
-        check_gradient(0, &grad, partition.shape())?;
-        let runner = runner(&grad)?;
-        let Some(dtypes) = dtypes else {
-            return runner.cut_all(grad, partition);
-        };
-        if dtypes.len() != partition.count() {
-            return Err(Cause::Count {
-                what: "dtypes",
-                found: dtypes.len(),
-                expected: partition.count(),
-            });
-        }
-        let one = |(piece, &dtype)| {
-            check_conversion(&[Some(grad.clone())], dtype)?;
-            runner.join_gradient(grad.clone(), partition, piece, dtype)
-        };
-        dtypes.iter().enumerate().map(one).collect()
-    };
-    cut().map_err(|cause| rule.error(cause, None))
-}
-
-pub(crate) fn contiguous(input: DispatchTensor) -> Result<DispatchTensor, LayerError> {
-    let shape = input.shape();
-    crate::plan::checked_size(&shape)
-        .and_then(|_| runner(&input)?.dense(input))
-        .map_err(|cause| LayerError::new("contiguous".into(), cause, Some(&shape)))
 }

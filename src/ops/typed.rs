@@ -1,82 +1,125 @@
 //! Puts ranks and kinds back on [`run`]. Only this much is compiled again for each of them.
 
-use alloc::vec::Vec;
+use alloc::{vec, vec::Vec};
 
 use burn::backend::DispatchTensor;
-use burn::tensor::{DType, Tensor, kind::Basic};
+use burn::tensor::{DType, Int, Tensor, kind::Basic};
+use smallvec::SmallVec;
 
-use super::run;
+use super::run::{self, Known, Wanted, gather};
+use crate::backend::Outputs;
 use crate::error::LayerError;
-use crate::plan::{Dims, ManyToOne, OneToMany, OneToOne, Partition};
+use crate::plan::{Dims, Plan, Take};
 
-fn all<const D: usize, K: Basic>(tensors: Vec<DispatchTensor>) -> Vec<Tensor<D, K>> {
+type Made<T> = Result<T, LayerError>;
+
+#[inline]
+fn only<const D: usize, K: Basic>(mut tensors: Outputs<DispatchTensor>) -> Tensor<D, K> {
+    Tensor::from_dispatch(tensors.pop().expect("the rule has one output"))
+}
+
+fn all<const D: usize, K: Basic>(tensors: Outputs<DispatchTensor>) -> Vec<Tensor<D, K>> {
     tensors.into_iter().map(Tensor::from_dispatch).collect()
 }
 
 #[inline]
-pub(crate) fn transform<const D: usize, const D2: usize, K: Basic>(
-    rule: &dyn OneToOne,
-    input: Tensor<D, K>,
-) -> Result<Tensor<D2, K>, LayerError> {
-    run::transform(rule, input.into_dispatch(), Some(D2)).map(Tensor::from_dispatch)
+fn of_rank(rank: usize) -> Wanted {
+    Wanted { rank: Some(rank), ..Wanted::default() }
 }
 
-pub(crate) fn transform_gradient<const D: usize, const D2: usize>(
-    rule: &dyn OneToOne,
-    grad: Tensor<D2>,
-    input: &[usize],
-) -> Result<Tensor<D>, LayerError> {
-    run::transform_gradient(rule, grad.into_dispatch(), input, Some(D)).map(Tensor::from_dispatch)
+#[inline]
+pub(crate) fn transform<const D: usize, const D2: usize, K: Basic>(
+    rule: &impl Plan,
+    input: Tensor<D, K>,
+) -> Made<Tensor<D2, K>> {
+    run::forward(rule, &mut [Some(input.into_dispatch())], of_rank(D2)).map(only)
+}
+
+pub(crate) fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
+    rule: &Take,
+    input: Tensor<D, K>,
+    indices: Tensor<DI, Int>,
+) -> Made<Tensor<D2, K>> {
+    run::forward(rule, &mut [input.into_dispatch(), indices.into_dispatch()].map(Some), of_rank(D2))
+        .map(only)
 }
 
 pub(crate) fn split<const D: usize, const D2: usize, K: Basic>(
-    rule: &dyn OneToMany,
+    rule: &impl Plan,
     input: Tensor<D, K>,
-) -> Result<Vec<Tensor<D2, K>>, LayerError> {
-    run::split(rule, input.into_dispatch(), Some(D2), None).map(all)
+) -> Made<Vec<Tensor<D2, K>>> {
+    run::forward(rule, &mut [Some(input.into_dispatch())], of_rank(D2)).map(all)
 }
 
 pub(crate) fn split_array<const D: usize, const D2: usize, const N: usize, K: Basic>(
-    rule: &dyn OneToMany,
+    rule: &impl Plan,
     input: Tensor<D, K>,
-) -> Result<[Tensor<D2, K>; N], LayerError> {
-    let mut pieces = run::split(rule, input.into_dispatch(), Some(D2), Some(N))?.into_iter();
+) -> Made<[Tensor<D2, K>; N]> {
+    let wanted = Wanted { count: Some(N), ..of_rank(D2) };
+    let mut pieces = run::forward(rule, &mut [Some(input.into_dispatch())], wanted)?.into_iter();
     Ok(core::array::from_fn(|_| {
         Tensor::from_dispatch(pieces.next().expect("the count was checked"))
     }))
 }
 
-pub(crate) fn split_gradient<const D: usize, const D2: usize>(
-    rule: &dyn OneToMany,
-    grads: impl IntoIterator<Item = impl Into<Option<Tensor<D2>>>>,
-    input: &[usize],
-) -> Result<Tensor<D>, LayerError> {
-    let grads = run::gather(grads.into_iter().map(|grad| grad.into().map(Tensor::into_dispatch)));
-    run::split_gradient(rule, grads, input, Some(D)).map(Tensor::from_dispatch)
-}
-
+#[inline]
 pub(crate) fn join<const D: usize, const D2: usize, K: Basic>(
-    rule: &dyn ManyToOne,
+    rule: &impl Plan,
     inputs: impl IntoIterator<Item = Tensor<D, K>>,
     dtype: Option<DType>,
-) -> Result<Tensor<D2, K>, LayerError> {
-    let inputs = run::gather(inputs.into_iter().map(|input| Some(input.into_dispatch())));
-    run::join(rule, inputs, dtype, Some(D2)).map(Tensor::from_dispatch)
+) -> Made<Tensor<D2, K>> {
+    let mut inputs: SmallVec<[_; 2]> =
+        gather(inputs.into_iter().map(|input| Some(input.into_dispatch())));
+    run::forward(rule, &mut inputs, Wanted { dtype, ..of_rank(D2) }).map(only)
 }
 
-pub(crate) fn plan_join(
-    rule: &dyn ManyToOne,
-    shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-) -> Result<Partition, LayerError> {
-    rule.plan(&mut shapes.into_iter().map(|shape| Dims::from_slice(shape.as_ref())))
+/// The gradient of the first input, for a rule with one output.
+pub(crate) fn gradient<const D: usize, const D2: usize>(
+    rule: &impl Plan,
+    grad: Tensor<D2>,
+    shapes: &[&[usize]],
+    kept: Option<DispatchTensor>,
+) -> Made<Tensor<D>> {
+    let known = Known { kept, rank: Some(D), dtypes: None };
+    run::backward(rule, vec![Some(grad.into_dispatch())], shapes, known).map(only)
+}
+
+pub(crate) fn split_gradient<const D: usize, const D2: usize>(
+    rule: &impl Plan,
+    grads: impl IntoIterator<Item = impl Into<Option<Tensor<D2>>>>,
+    input: &[usize],
+) -> Made<Tensor<D>> {
+    let grads = gather(grads.into_iter().map(|grad| grad.into().map(Tensor::into_dispatch)));
+    run::backward(rule, grads, &[input], Known { rank: Some(D), ..Known::default() }).map(only)
 }
 
 pub(crate) fn join_gradient<const D: usize, const D2: usize>(
-    rule: &dyn ManyToOne,
+    rule: &impl Plan,
     grad: Tensor<D2>,
     shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
     dtypes: Option<&[DType]>,
-) -> Result<Vec<Tensor<D>>, LayerError> {
-    run::join_gradient(rule, grad.into_dispatch(), &plan_join(rule, shapes)?, dtypes, Some(D))
-        .map(all)
+) -> Made<Vec<Tensor<D>>> {
+    let known = Known { dtypes, rank: Some(D), kept: None };
+    run::backward(rule, vec![Some(grad.into_dispatch())], &listed(shapes), known).map(all)
+}
+
+pub(super) fn listed(shapes: impl IntoIterator<Item = impl AsRef<[usize]>>) -> Vec<Dims> {
+    gather(shapes.into_iter().map(|shape| Dims::from_slice(shape.as_ref())))
+}
+
+pub(crate) fn output_shape(
+    rule: &impl Plan,
+    inputs: impl IntoIterator<Item = impl AsRef<[usize]>>,
+) -> Made<Vec<usize>> {
+    Ok(rule.plan(&listed(inputs))?.output_shape(0).to_vec())
+}
+
+pub(crate) fn output_shapes(rule: &impl Plan, input: &[usize]) -> Made<Vec<Vec<usize>>> {
+    let plan = rule.plan(&[input])?;
+    Ok((0..plan.output_count()).map(|output| plan.output_shape(output).to_vec()).collect())
+}
+
+/// A length past `isize::MAX` stays past every limit.
+pub(crate) fn signed(len: usize) -> isize {
+    isize::try_from(len).unwrap_or(isize::MAX)
 }

@@ -1,16 +1,19 @@
 //! The einops language: text to a recipe at `init`, and a recipe to a plan at each call.
 
 mod bind;
+pub mod literal;
 mod parse;
 #[cfg(test)]
 mod tests;
 
-use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 use core::ops::Range;
+
+use burn::tensor::DType;
 
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PATTERN_BYTES;
-use crate::plan::{OneToOne, Rule, Transform, check_limit};
+use crate::plan::{Pack, ReduceOp, Rule, check_limit};
 use parse::{Group, Term};
 
 /// Which of einops' functions a pattern is for.
@@ -18,6 +21,7 @@ use parse::{Group, Term};
 pub(crate) enum Dialect {
     Rearrange,
     Repeat,
+    Reduce(ReduceOp),
 }
 
 impl Dialect {
@@ -25,6 +29,7 @@ impl Dialect {
         match self {
             Self::Rearrange => "RearrangeLayer",
             Self::Repeat => "RepeatLayer",
+            Self::Reduce(_) => "ReduceLayer",
         }
     }
 }
@@ -36,6 +41,22 @@ impl Fault {
     fn in_pattern(self, pattern: &str) -> Cause {
         Cause::Pattern { problem: self.1, pattern: pattern.into(), span: self.0 }
     }
+}
+
+fn compiled<T>(
+    layer: &str,
+    text: &str,
+    compile: impl FnOnce() -> Result<T, Fault>,
+) -> Result<T, LayerError> {
+    check_limit("the pattern's length in bytes", text.len(), MAX_PATTERN_BYTES)
+        .and_then(|()| compile().map_err(|fault| fault.in_pattern(text)))
+        .map_err(|cause| LayerError::new(layer.into(), cause, None))
+}
+
+/// The pattern of a pack or an unpack.
+pub(crate) fn packing(layer: &str, text: &str) -> Result<Pack, LayerError> {
+    let (before, after) = compiled(layer, text, || parse::around_star(text))?;
+    Ok(Pack { pattern: text.into(), before, after })
 }
 
 /// A name or a number, where it first stands in the text.
@@ -75,17 +96,11 @@ impl Recipe {
             recipe.check_groups()?;
             Ok(recipe)
         };
-        check_limit("the pattern's length in bytes", text.len(), MAX_PATTERN_BYTES)
-            .and_then(|()| compile().map_err(|fault: Fault| fault.in_pattern(text)))
-            .map_err(|cause| LayerError::new(dialect.layer().into(), cause, None))
+        compiled(dialect.layer(), text, compile)
     }
 
-    pub fn with_sizes(
-        dialect: Dialect,
-        text: &str,
-        sizes: &BTreeMap<String, usize>,
-    ) -> Result<Self, LayerError> {
-        Self::new(dialect, text, sizes.iter().map(|(name, &size)| (name.as_str(), size)))
+    fn reduces(&self) -> bool {
+        matches!(self.dialect, Dialect::Reduce(_))
     }
 
     fn axis_name(&self, axis: usize) -> &str {
@@ -114,15 +129,15 @@ impl Recipe {
     fn check_axes(&self) -> Result<(), Fault> {
         for (index, axis) in self.axes.iter().enumerate() {
             let name = self.axis_name(index);
-            let problem = if axis.on_left && self.is_number(index) {
+            let problem = if axis.on_left && self.is_number(index) && !self.reduces() {
                 format!(
                     "the number {name} cannot stand on the left; name the axis and give its size"
                 )
-            } else if !axis.on_right {
+            } else if !axis.on_right && !self.reduces() {
                 format!(
-                    "axis `{name}` is missing from the right side; no data is dropped or reduced"
+                    "axis `{name}` is missing from the right side; dropping an axis needs ReduceLayer"
                 )
-            } else if !axis.on_left && self.dialect == Dialect::Rearrange {
+            } else if !axis.on_left && self.dialect != Dialect::Repeat {
                 format!("axis `{name}` is missing from the left side; new axes need RepeatLayer")
             } else if !axis.on_left && axis.size.is_none() {
                 format!("new axis `{name}` needs a size")
@@ -153,6 +168,7 @@ impl Recipe {
             group.map(|group| group.span.clone())
         };
         match (ellipsis(&self.left), ellipsis(&self.right)) {
+            (Some(_), None) if self.reduces() => Ok(()),
             (Some(span), None) | (None, Some(span)) => {
                 Err(Fault(span, "`...` must stand on both sides or on neither".into()))
             }
@@ -172,12 +188,18 @@ impl Rule for Recipe {
             let size = self.axes[axis].size.unwrap_or_default();
             settings += &format!(", {} = {size}", self.axis_name(axis));
         }
+        if let Dialect::Reduce(op) = self.dialect {
+            settings += &format!(", {op:?}");
+        }
         settings
     }
-}
 
-impl OneToOne for Recipe {
-    fn transform(&self, shape: &[usize]) -> Result<Transform, Cause> {
-        self.bind(shape).map_err(|fault| fault.in_pattern(&self.text))
+    fn check_dtype(&self, dtype: DType) -> Result<(), Cause> {
+        let reason = match self.dialect {
+            Dialect::Reduce(ReduceOp::Mean) if !dtype.is_float() => "only floats have a mean",
+            Dialect::Reduce(ReduceOp::Sum) if dtype.is_bool() => "bools cannot be added",
+            _ => return Ok(()),
+        };
+        Err(Cause::unsupported(dtype, reason))
     }
 }

@@ -60,6 +60,30 @@ pub(super) fn parse(text: &str) -> Result<(Vec<Axis>, Side, Side), Fault> {
     Ok((parser.axes, left, parser.side))
 }
 
+/// The number of names before the `*` of a pack's pattern, and after it.
+pub(super) fn around_star(text: &str) -> Result<(usize, usize), Fault> {
+    let mut seen = Vec::new();
+    for span in tokens(text) {
+        let token = &text[span.clone()];
+        let is_name = token.starts_with(char::is_alphabetic) && !token.ends_with('_');
+        if token != "*" && !is_name {
+            let token = token.escape_debug();
+            return Err(Fault(
+                span,
+                format!("unexpected `{token}`; the pattern has names and one `*`"),
+            ));
+        }
+        if seen.contains(&token) {
+            return Err(Fault(span, format!("`{token}` stands twice")));
+        }
+        seen.push(token);
+    }
+    match seen.iter().position(|&token| token == "*") {
+        Some(before) => Ok((before, seen.len() - before - 1)),
+        None => Err(Fault(0..text.len(), "the pattern needs a `*` for the packed axes".into())),
+    }
+}
+
 fn in_word(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }

@@ -1,7 +1,7 @@
 use alloc::{string::ToString, vec::Vec};
 
 use super::*;
-use crate::plan::Step;
+use crate::plan::{Move, Plan};
 
 type Sizes<'a> = &'a [(&'a str, usize)];
 
@@ -10,8 +10,8 @@ fn plan(
     text: &str,
     sizes: Sizes<'_>,
     shape: &[usize],
-) -> Result<Transform, LayerError> {
-    Recipe::new(dialect, text, sizes.iter().copied())?.plan(shape)
+) -> Result<Move, LayerError> {
+    Recipe::new(dialect, text, sizes.iter().copied())?.plan(&[shape])
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn patterns_give_einops_shapes() {
     ];
     for (text, sizes, input, output) in table {
         assert_eq!(
-            &plan(Dialect::Repeat, text, sizes, input).unwrap().output[..],
+            &plan(Dialect::Repeat, text, sizes, input).unwrap().output_shape(0)[..],
             output,
             "{text}"
         );
@@ -47,14 +47,41 @@ fn spacing_changes_nothing() {
 }
 
 #[test]
-fn a_regroup_leaves_out_unit_axes() {
-    let plan =
-        plan(Dialect::Repeat, "a u (b c) -> c (n a) u b", &[("b", 3), ("n", 7)], &[2, 1, 12]);
-    let Step::Regroup(regroup) = plan.unwrap().step else { panic!("the axes move") };
-    assert_eq!(
-        [&regroup.split[..], &regroup.order, &regroup.expanded],
-        [[2, 3, 4, 1], [2, 3, 0, 1], [4, 7, 2, 3]]
-    );
+fn the_macros_reader_accepts_what_the_parser_does_with_the_same_ranks() {
+    use literal::{Function, Side, sides};
+    let words = [
+        "a", "b", "é", "a", "b", "(", ")", "(a b)", "...", "…", "1", "2", "()", "0", "_a", "2a",
+        ",", "..",
+    ];
+    let mut accepted = 0;
+    for seed in 0..30_000 {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let mut side = || {
+            (0..rng.usize(..4))
+                .map(|_| words[rng.usize(..words.len()).min(rng.usize(..30))])
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        let (text, names) = (format!("{} -> {}", side(), side()), &["a", "b"][..rng.usize(..3)]);
+        let (dialect, function) = [
+            (Dialect::Rearrange, Function::Rearrange),
+            (Dialect::Repeat, Function::Repeat),
+            (Dialect::Reduce(ReduceOp::Sum), Function::Reduce),
+        ][rng.usize(..3)];
+        let side = |groups: &[Group]| {
+            let rank = groups.iter().filter(|group| !group.is_bare_ellipsis()).count();
+            Side { rank, open: rank < groups.len() }
+        };
+        let parsed = Recipe::new(dialect, &text, names.iter().map(|&name| (name, 2))).ok();
+        let read = std::panic::catch_unwind(|| sides(function, &text, names)).ok();
+        assert_eq!(
+            read,
+            parsed.map(|recipe| [side(&recipe.left), side(&recipe.right)]),
+            "{dialect:?} {text} {names:?}"
+        );
+        accepted += usize::from(read.is_some());
+    }
+    assert!(accepted > 500, "{accepted}");
 }
 
 #[test]
@@ -124,6 +151,6 @@ fn an_error_points_into_the_pattern() {
             "      ^^^^^                           input shape [8, 3, 30, 32]",
         ]
     );
-    let recipe = Recipe::with_sizes(Dialect::Repeat, " a  ->\na n", &[("n".into(), 2)].into());
+    let recipe = Recipe::new(Dialect::Repeat, " a  ->\na n", [("n", 2)]);
     assert_eq!(recipe.unwrap().label(), "RepeatLayer(a -> a n, n = 2)");
 }

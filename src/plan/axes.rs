@@ -11,7 +11,7 @@ pub(crate) fn check_limit(what: &'static str, value: usize, limit: usize) -> Res
     Ok(())
 }
 
-pub(super) fn check_rank(rank: usize) -> Result<(), Cause> {
+pub(crate) fn check_rank(rank: usize) -> Result<(), Cause> {
     if rank == 0 {
         return Err(Cause::RankZero);
     }
@@ -65,4 +65,8 @@ pub(super) fn check_axis_list<A: Copy + PartialEq>(
 
 pub(super) fn widen(axis: isize) -> i64 {
     axis as i64
+}
+
+pub(super) fn check_positive(what: &'static str, values: &[usize]) -> Result<(), Cause> {
+    if values.contains(&0) { Err(Cause::Zero { what }) } else { Ok(()) }
 }

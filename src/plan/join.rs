@@ -1,48 +1,63 @@
 //! The rules that join tensors into one.
 
-use alloc::{format, string::String};
+use alloc::{format, string::String, vec, vec::Vec};
+use core::ops::Deref;
 
 use super::axes::widen;
-use super::{Dims, ManyToOne, Partition, Rule, check_limit, checked_size, resolve_axis};
-use crate::error::{Cause, LayerError};
+use super::{
+    Arity, Dims, Len, Move, Partition, PerAxis, Plan, Rule, check_limit, checked_size, resolve_axis,
+};
+use crate::error::Cause;
 use crate::limits::MAX_PIECES;
 
-/// Checks a later input against the first, on every axis but `joined`.
+/// The shape that the inputs share, with the sum of their lengths on the axis `joined`.
 #[inline]
-fn check_input(
-    input: usize,
-    shape: &[usize],
-    first: &[usize],
+fn joined_shape<L: Len>(
+    inputs: &[impl Deref<Target = [L]>],
     joined: Option<usize>,
-) -> Result<(), Cause> {
-    check_limit("the number of inputs", input + 1, MAX_PIECES)?;
-    if shape.len() != first.len() {
-        return Err(Cause::RankMismatch { input, shape: shape.into(), first: first.into() });
-    }
-    match (0..first.len()).find(|&axis| shape[axis] != first[axis] && Some(axis) != joined) {
-        Some(axis) => {
-            Err(Cause::ShapeMismatch { input, axis, shape: shape.into(), first: first.into() })
+) -> Result<PerAxis<L>, Cause> {
+    check_limit("the number of inputs", inputs.len(), MAX_PIECES)?;
+    let mut output = L::list(&inputs[0]);
+    for (input, shape) in inputs.iter().enumerate().skip(1) {
+        let shapes = || (L::examples(shape), L::examples(&inputs[0]));
+        if shape.len() != output.len() {
+            let (shape, first) = shapes();
+            return Err(Cause::RankMismatch { input, shape, first });
         }
-        None => Ok(()),
+        for (axis, (own, len)) in output.iter_mut().zip(shape.iter()).enumerate() {
+            let merged = if Some(axis) == joined { Some(own.plus(len)) } else { own.agreed(len) };
+            *own = merged.ok_or_else(|| {
+                let (shape, first) = shapes();
+                Cause::ShapeMismatch { input, axis, shape, first }
+            })?;
+        }
     }
+    Ok(output)
 }
 
-/// The first input's shape, and the axis in an output with `added` more axes than that.
-fn first_input(
-    rule: &impl Rule,
-    shapes: &mut dyn Iterator<Item = Dims>,
-    axis: isize,
-    added: usize,
-) -> Result<(Dims, usize), LayerError> {
-    let first = shapes.next().ok_or_else(|| rule.error(Cause::NoInputs, None))?;
-    let axis = checked_size(&first)
-        .and_then(|_| resolve_axis(widen(axis), first.len() + added))
-        .map_err(|cause| rule.error(cause, Some(&first)))?;
-    Ok((first, axis))
+/// A join of one tensor is a view.
+#[inline]
+pub(super) fn join(first: &[usize], partition: Partition) -> Result<Move, Cause> {
+    checked_size(partition.shape())?;
+    Ok(match partition.count() {
+        1 => Move::Reshape { from: first.into(), to: partition.shape().into() },
+        _ => Move::Join(partition),
+    })
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Concat(pub isize);
+
+impl Concat {
+    #[inline]
+    fn shape<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<(PerAxis<L>, usize), Cause> {
+        let axis = resolve_axis(widen(self.0), inputs[0].len())?;
+        Ok((joined_shape(inputs, Some(axis))?, axis))
+    }
+}
 
 impl Rule for Concat {
     fn name(&self) -> &'static str {
@@ -54,24 +69,42 @@ impl Rule for Concat {
     }
 }
 
-impl ManyToOne for Concat {
-    fn plan(&self, shapes: &mut dyn Iterator<Item = Dims>) -> Result<Partition, LayerError> {
-        let fail = |cause| self.error(cause, None);
-        let (first, axis) = first_input(self, shapes, self.0, 0)?;
-        let mut output = first.clone();
-        let mut ends = Dims::from_slice(&[first[axis]]);
-        for shape in shapes {
-            check_input(ends.len(), &shape, &first, Some(axis)).map_err(fail)?;
-            output[axis] = output[axis].saturating_add(shape[axis]);
-            ends.push(output[axis]);
+impl Plan for Concat {
+    const ARITY: Arity = Arity::ManyToOne;
+
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<Option<Vec<PerAxis<L>>>, Cause> {
+        Ok(Some(vec![self.shape(inputs)?.0]))
+    }
+
+    #[inline]
+    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        let (shape, axis) = self.shape(inputs)?;
+        let (mut ends, mut end) = (Dims::new(), 0usize);
+        for input in inputs {
+            end = end.saturating_add(input[axis]);
+            ends.push(end);
         }
-        checked_size(&output).map_err(fail)?;
-        Ok(Partition::along(&output, axis, ends))
+        join(&inputs[0], Partition::along(shape, axis, ends))
     }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Stack(pub isize);
+
+impl Stack {
+    fn shape<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<(PerAxis<L>, usize), Cause> {
+        let axis = resolve_axis(widen(self.0), inputs[0].len() + 1)?;
+        let mut shape = joined_shape(inputs, None)?;
+        shape.insert(axis, inputs.len().into());
+        Ok((shape, axis))
+    }
+}
 
 impl Rule for Stack {
     fn name(&self) -> &'static str {
@@ -83,18 +116,18 @@ impl Rule for Stack {
     }
 }
 
-impl ManyToOne for Stack {
-    fn plan(&self, shapes: &mut dyn Iterator<Item = Dims>) -> Result<Partition, LayerError> {
-        let fail = |cause| self.error(cause, None);
-        let (first, axis) = first_input(self, shapes, self.0, 1)?;
-        let mut count = 1;
-        for shape in shapes {
-            check_input(count, &shape, &first, None).map_err(fail)?;
-            count += 1;
-        }
-        let mut output = first;
-        output.insert(axis, count);
-        checked_size(&output).map_err(fail)?;
-        Ok(Partition::each(&output, axis))
+impl Plan for Stack {
+    const ARITY: Arity = Arity::ManyToOne;
+
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<Option<Vec<PerAxis<L>>>, Cause> {
+        Ok(Some(vec![self.shape(inputs)?.0]))
+    }
+
+    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        let (shape, axis) = self.shape(inputs)?;
+        join(&inputs[0], Partition::each(shape, axis))
     }
 }

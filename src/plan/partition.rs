@@ -1,135 +1,143 @@
-//! Disjoint windows of one shape: what `cut` reads and `join` writes.
+//! Consecutive ranges of one axis: what a split reads and a join writes.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
-use super::{Dims, PerAxis};
+use super::{Dims, PerAxis, Walk, Window};
 
-/// The indices `first`, `first + step`, ... on one axis, `len` of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Span {
-    pub first: usize,
-    pub len: usize,
-    pub step: isize,
-}
-
-impl Span {
-    /// Forgets a step or a start that selects nothing, so that a huge one cannot overflow.
-    pub fn new(first: usize, len: usize, step: isize) -> Self {
-        match len {
-            0 => Self { first: 0, len, step: 1 },
-            1 => Self { first, len, step: 1 },
-            _ => Self { first, len, step },
-        }
-    }
-
-    pub fn whole(len: usize) -> Self {
-        Self { first: 0, len, step: 1 }
-    }
-
-    /// The shortest range that holds every index.
-    pub fn hull(&self) -> core::ops::Range<usize> {
-        let reach = self.len.saturating_sub(1) * self.step.unsigned_abs();
-        let low = if self.step < 0 { self.first - reach } else { self.first };
-        low..low + reach + self.len.min(1)
-    }
-}
-
-/// Windows that lie inside `shape` and share no index. The constructors keep that true.
+/// Pieces that follow each other along an axis of `shape`, and cover it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Partition {
     shape: Dims,
-    cuts: Cuts,
+    axis: usize,
+    pieces: Pieces,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Cuts {
-    /// One piece, which may leave gaps.
-    Window(PerAxis<Span>),
-    /// Consecutive ranges of an axis, which cover it.
-    Along { axis: usize, ends: Dims },
-    /// One piece for each index of an axis, without that axis.
-    Each { axis: usize },
+enum Pieces {
+    /// Where each piece ends.
+    Ranges(Dims),
+    /// One piece for each index, without the axis.
+    Each,
+    /// Where each piece ends, and the axes that it has in place of the one.
+    Packed(Vec<(usize, Dims)>),
 }
 
 impl Partition {
-    pub fn whole(shape: &[usize]) -> Self {
-        Self::along(shape, 0, Dims::from_slice(&shape[..1]))
-    }
-
-    #[inline]
-    pub fn window(shape: &[usize], spans: PerAxis<Span>) -> Self {
-        let inside = |(span, &len): (&Span, &usize)| span.step != 0 && span.hull().end <= len;
-        assert!(spans.len() == shape.len() && spans.iter().zip(shape).all(inside));
-        Self { shape: Dims::from_slice(shape), cuts: Cuts::Window(spans) }
-    }
-
     /// Piece `i` ends at `ends[i]` and starts where the one before it ends.
-    pub fn along(shape: &[usize], axis: usize, ends: Dims) -> Self {
+    #[inline]
+    pub fn along(shape: Dims, axis: usize, ends: Dims) -> Self {
         assert!(ends.is_sorted() && ends.last() == Some(&shape[axis]));
-        Self { shape: Dims::from_slice(shape), cuts: Cuts::Along { axis, ends } }
+        Self { shape, axis, pieces: Pieces::Ranges(ends) }
     }
 
-    pub fn each(shape: &[usize], axis: usize) -> Self {
+    pub fn each(shape: Dims, axis: usize) -> Self {
         assert!(axis < shape.len());
-        Self { shape: Dims::from_slice(shape), cuts: Cuts::Each { axis } }
+        Self { shape, axis, pieces: Pieces::Each }
+    }
+
+    /// Each piece has these axes in place of `axis`.
+    pub fn packed(shape: Dims, axis: usize, pieces: impl IntoIterator<Item = Dims>) -> Self {
+        let mut end = 0usize;
+        let place = |lens: Dims| {
+            end = end.saturating_add(super::product(&lens));
+            (end, lens)
+        };
+        let pieces = Pieces::Packed(pieces.into_iter().map(place).collect());
+        assert_eq!(end, shape[axis]);
+        Self { shape, axis, pieces }
+    }
+
+    /// If the windows are ranges of one axis that share no index: a partition with those
+    /// pieces and the gaps between them, and for each of its pieces the window's number.
+    pub fn around(windows: &[Window]) -> Option<(Self, Vec<Option<usize>>)> {
+        let filled = windows.iter().zip(0..).filter(|(window, _)| !window.piece().contains(&0));
+        let mut slabs: Vec<_> =
+            filled.map(|(window, at)| Some((window.as_slab()?, at))).collect::<Option<_>>()?;
+        slabs.sort_unstable_by_key(|((_, range), _)| range.start);
+        let (whole, axis) = (windows[0].whole(), slabs.first()?.0.0);
+        let gap = |len: usize| (len > 0).then(|| (Dims::from_slice(&[len]), None));
+        let (mut pieces, mut done) = (Vec::new(), 0);
+        for ((on, range), at) in slabs {
+            let piece = windows[at].piece();
+            let lens = piece.get(axis..(piece.len() + axis + 1).checked_sub(whole.len())?)?;
+            if on != axis || piece[..axis] != whole[..axis] || !piece.ends_with(&whole[axis + 1..])
+            {
+                return None;
+            }
+            pieces.extend(gap(range.start.checked_sub(done)?));
+            pieces.push((Dims::from_slice(lens), Some(at)));
+            done = range.end;
+        }
+        let (lens, numbers): (Vec<_>, _) =
+            pieces.into_iter().chain(gap(whole[axis] - done)).unzip();
+        Some((Self::packed(whole.into(), axis, lens), numbers))
     }
 
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
+    pub fn axis(&self) -> usize {
+        self.axis
+    }
+
+    #[inline]
     pub fn count(&self) -> usize {
-        match &self.cuts {
-            Cuts::Window(_) => 1,
-            Cuts::Along { ends, .. } => ends.len(),
-            Cuts::Each { axis } => self.shape[*axis],
+        match &self.pieces {
+            Pieces::Ranges(ends) => ends.len(),
+            Pieces::Each => self.shape[self.axis],
+            Pieces::Packed(pieces) => pieces.len(),
         }
     }
 
-    /// The axis along which the pieces follow each other and leave no gap, if they do.
-    pub fn axis(&self) -> Option<usize> {
-        match self.cuts {
-            Cuts::Window(_) => None,
-            Cuts::Along { axis, .. } | Cuts::Each { axis } => Some(axis),
-        }
+    /// Where a piece lies on the axis.
+    #[inline]
+    pub fn range(&self, piece: usize) -> Range<usize> {
+        let end = |piece: usize| match &self.pieces {
+            Pieces::Ranges(ends) => ends[piece],
+            Pieces::Each => piece + 1,
+            Pieces::Packed(pieces) => pieces[piece].0,
+        };
+        piece.checked_sub(1).map_or(0, end)..end(piece)
     }
 
-    /// The axis that the pieces lack.
-    pub fn dropped_axis(&self) -> Option<usize> {
-        match self.cuts {
-            Cuts::Each { axis } => Some(axis),
-            _ => None,
-        }
-    }
-
-    /// Where a piece lies on an axis of the whole shape.
+    /// Calls `visit` with each axis of a piece, as a walk through the whole.
     #[inline(always)]
-    pub fn span(&self, piece: usize, on: usize) -> Span {
-        match &self.cuts {
-            Cuts::Window(spans) => spans[on],
-            Cuts::Along { axis, ends } if *axis == on => {
-                let first = piece.checked_sub(1).map_or(0, |before| ends[before]);
-                Span::new(first, ends[piece] - first, 1)
+    pub fn walk_piece(&self, piece: usize, mut visit: impl FnMut(Walk)) {
+        for (axis, &len) in self.shape.iter().enumerate() {
+            match &self.pieces {
+                _ if axis != self.axis => visit(Walk { len, axis, step: 1 }),
+                Pieces::Ranges(_) => visit(Walk { len: self.range(piece).len(), axis, step: 1 }),
+                Pieces::Each => {}
+                Pieces::Packed(pieces) => {
+                    let lens = &pieces[piece].1;
+                    for (at, &len) in lens.iter().enumerate() {
+                        let step = lens[at + 1..].iter().product::<usize>().max(1) as isize;
+                        visit(Walk { len, axis, step });
+                    }
+                }
             }
-            Cuts::Each { axis } if *axis == on => Span::new(piece, 1, 1),
-            _ => Span::whole(self.shape[on]),
         }
     }
 
-    /// A piece's span on every axis of the whole shape.
-    pub fn spans(&self, piece: usize) -> impl Iterator<Item = Span> {
-        (0..self.shape.len()).map(move |axis| self.span(piece, axis))
-    }
-
+    #[inline]
     pub fn piece_shape(&self, piece: usize) -> Dims {
-        let mut shape: Dims = self.spans(piece).map(|span| span.len).collect();
-        if let Some(axis) = self.dropped_axis() {
-            shape.remove(axis);
-        }
+        let mut shape = Dims::new();
+        self.walk_piece(piece, |walk| shape.push(walk.len));
         shape
     }
 
-    pub fn piece_shapes(&self) -> Vec<Vec<usize>> {
-        (0..self.count()).map(|piece| self.piece_shape(piece).to_vec()).collect()
+    pub fn window(&self, piece: usize) -> Window {
+        let (mut starts, mut walks) = (PerAxis::from_elem(0, self.shape.len()), PerAxis::new());
+        starts[self.axis] = self.range(piece).start as isize;
+        self.walk_piece(piece, |walk| walks.push(walk));
+        Window::new(&self.shape, self.piece_shape(piece), starts, walks, None)
+    }
+
+    /// The same ranges, each as a piece of the whole's rank.
+    pub fn with_axis_kept(&self) -> Self {
+        let ends = (0..self.count()).map(|piece| self.range(piece).end).collect();
+        Self::along(self.shape.clone(), self.axis, ends)
     }
 }

@@ -3,7 +3,7 @@
 use alloc::{format, string::String};
 
 use super::axes::{check_axis_list, check_rank, resolve_axes, widen};
-use super::{Dims, OneToOne, PerAxis, Rule, Transform, checked_size, resolve_axis};
+use super::{Dims, Len, Move, OneToOne, PerAxis, Rule, checked_size, product, resolve_axis};
 use crate::error::Cause;
 
 #[derive(Clone, Debug)]
@@ -24,45 +24,55 @@ impl Rule for Reshape {
 
     fn check(&self) -> Result<(), Cause> {
         check_rank(self.target.len())?;
-        let inferred = self.target.iter().filter(|&&len| len == -1).count();
-        let reason = if self.target.iter().any(|&len| len < -1) {
-            "the only negative length is -1, for the axis to infer"
-        } else if inferred > 1 {
-            "only one length can be -1"
-        } else if inferred == 1 && self.allow_zero && self.target.contains(&0) {
-            "-1 cannot be inferred beside a real 0"
-        } else {
-            return Ok(());
-        };
-        Err(Cause::InvalidTarget { reason })
+        check_inferred(self.target.iter())?;
+        if self.allow_zero && self.target.contains(&-1) && self.target.contains(&0) {
+            return Err(Cause::InvalidTarget { reason: "-1 cannot be inferred beside a real 0" });
+        }
+        Ok(())
     }
+}
+
+/// Checks lengths of which one may be left to infer.
+pub(super) fn check_inferred<'a>(
+    lens: impl Iterator<Item = &'a isize> + Clone,
+) -> Result<(), Cause> {
+    let reason = if lens.clone().any(|&len| len < -1) {
+        "the only negative length is -1, for the axis to infer"
+    } else if lens.filter(|&&len| len == -1).count() > 1 {
+        "only one length can be -1"
+    } else {
+        return Ok(());
+    };
+    Err(Cause::InvalidTarget { reason })
 }
 
 impl OneToOne for Reshape {
     #[inline]
-    fn transform(&self, shape: &[usize]) -> Result<Transform, Cause> {
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
         let keeps = |axis: usize| !self.allow_zero && self.target.get(axis) == Some(&0);
-        let mut output = Dims::new();
+        let mut output = PerAxis::new();
         let mut given = 1usize;
         for (axis, &len) in self.target.iter().enumerate() {
             if keeps(axis) {
-                output.push(shape[resolve_axis(axis as i64, shape.len())?]);
+                output.push(input[resolve_axis(axis as i64, input.len())?].clone());
             } else {
                 // The -1 stands as 1 until it is inferred.
-                output.push(len.unsigned_abs());
+                output.push(len.unsigned_abs().into());
                 given = given.saturating_mul(len.unsigned_abs());
             }
         }
         // Kept axes cancel out, so `[0, -1]` also works on an empty batch.
         if let Some(inferred) = self.target.iter().position(|&len| len == -1) {
-            let free = (0..shape.len()).filter(|&axis| !keeps(axis)).map(|axis| shape[axis]);
-            output[inferred] = free.product::<usize>() / given;
+            let free =
+                product((0..input.len()).filter(|&axis| !keeps(axis)).map(|axis| &input[axis]));
+            output[inferred] = free.exactly_over(&given.into()).unwrap_or_else(|| free.over(given));
         }
-        let elements = shape.iter().product();
-        if checked_size(&output)? != elements {
-            return Err(Cause::ElementCount { elements });
+        let elements = product(input);
+        if product(&output).agreed(&elements).is_none() {
+            checked_size(&L::examples(&output))?;
+            return Err(Cause::ElementCount { elements: elements.example() });
         }
-        Ok(Transform::reshape(output))
+        Ok(output)
     }
 }
 
@@ -84,15 +94,15 @@ impl Rule for ExpandDims {
 }
 
 impl OneToOne for ExpandDims {
-    fn transform(&self, shape: &[usize]) -> Result<Transform, Cause> {
+    fn shape<L: Len>(&self, shape: &[L]) -> Result<PerAxis<L>, Cause> {
         let rank = shape.len() + self.0.len();
         let mut added = resolve_axes(self.0.iter().copied().map(widen), rank)?;
         added.sort_unstable();
-        let mut output = Dims::from_slice(shape);
+        let mut output = L::list(shape);
         for axis in added {
-            output.insert(axis, 1);
+            output.insert(axis, 1.into());
         }
-        Ok(Transform::reshape(output))
+        Ok(output)
     }
 }
 
@@ -114,13 +124,13 @@ impl Rule for Squeeze {
 }
 
 impl OneToOne for Squeeze {
-    fn transform(&self, shape: &[usize]) -> Result<Transform, Cause> {
+    fn shape<L: Len>(&self, shape: &[L]) -> Result<PerAxis<L>, Cause> {
         let dropped = resolve_axes(self.0.iter().copied().map(widen), shape.len())?;
-        if let Some(&axis) = dropped.iter().find(|&&axis| shape[axis] != 1) {
-            return Err(Cause::NotUnit { axis, len: shape[axis] });
+        if let Some(&axis) = dropped.iter().find(|&&axis| shape[axis].agreed(&1.into()).is_none()) {
+            return Err(Cause::NotUnit { axis, len: shape[axis].example() });
         }
         let kept = (0..shape.len()).filter(|axis| !dropped.contains(axis));
-        Ok(Transform::reshape(kept.map(|axis| shape[axis]).collect()))
+        Ok(kept.map(|axis| shape[axis].clone()).collect())
     }
 }
 
@@ -141,15 +151,37 @@ impl Rule for Flatten {
 }
 
 impl OneToOne for Flatten {
-    fn transform(&self, shape: &[usize]) -> Result<Transform, Cause> {
+    fn shape<L: Len>(&self, shape: &[L]) -> Result<PerAxis<L>, Cause> {
         let start = resolve_axis(widen(self.start), shape.len())?;
         let end = resolve_axis(widen(self.end), shape.len())?;
         if start > end {
             return Err(Cause::BackwardRange { start, end });
         }
-        let mut output = Dims::from_slice(&shape[..start]);
-        output.push(shape[start..=end].iter().product());
-        output.extend_from_slice(&shape[end + 1..]);
-        Ok(Transform::reshape(output))
+        let mut output = L::list(&shape[..start]);
+        output.push(product(&shape[start..=end]));
+        output.extend(shape[end + 1..].iter().cloned());
+        Ok(output)
+    }
+}
+
+pub(crate) struct Contiguous;
+
+impl Rule for Contiguous {
+    fn name(&self) -> &'static str {
+        "contiguous"
+    }
+
+    fn settings(&self) -> String {
+        String::new()
+    }
+}
+
+impl OneToOne for Contiguous {
+    fn shape<L: Len>(&self, shape: &[L]) -> Result<PerAxis<L>, Cause> {
+        Ok(L::list(shape))
+    }
+
+    fn transform(&self, _: &[usize], output: Dims) -> Result<Move, Cause> {
+        Ok(Move::Dense(output))
     }
 }

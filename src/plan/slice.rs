@@ -1,65 +1,64 @@
-//! The Slice rule, in Burn's and in ONNX's convention.
+//! The rules that select evenly spaced indices: Slice, in Burn's and in ONNX's convention,
+//! and its two strict forms for one axis.
 
 use alloc::{format, string::String, vec::Vec};
-use serde::{Deserialize, Serialize};
 
-use super::axes::{check_axis_list, resolve_axes};
-use super::{OneToOne, Partition, PerAxis, Rule, Span, Step, Transform, check_limit, resolve_axis};
+use super::axes::{check_axis_list, resolve_axes, widen};
+use super::{Dims, Len, Move, OneToOne, PerAxis, Rule, Span, Window, check_limit, resolve_axis};
 use crate::error::Cause;
 use crate::limits::MAX_RANK;
 
 /// One of Burn's ranges: a negative step walks `start..end` down from its last index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Bounds {
     pub start: i64,
     pub end: Option<i64>,
     pub step: i64,
 }
 
-impl Default for Bounds {
-    fn default() -> Self {
-        Self { start: 0, end: None, step: 1 }
-    }
-}
-
 /// ONNX's four lists. Empty `axes` means the first axes, and empty `steps` means steps of 1.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug)]
 pub(crate) struct OnnxBounds {
     pub starts: Vec<i64>,
     pub ends: Vec<i64>,
-    #[serde(default)]
     pub axes: Vec<i64>,
-    #[serde(default)]
     pub steps: Vec<i64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
 pub(crate) enum Slice {
     Ranges(PerAxis<Bounds>),
     Onnx(OnnxBounds),
 }
 
-/// Counts a negative index from the end, and clamps to `low..=len + low`.
-fn clamp_index(index: i64, len: usize, low: i64) -> i64 {
-    let len = len as i64;
-    (if index < 0 { index + len } else { index }).clamp(low, len + low)
+fn magnitude(value: i64) -> usize {
+    usize::try_from(value.unsigned_abs()).unwrap_or(usize::MAX)
 }
 
-/// The indices from `first` that lie less than `distance` away, `step` apart.
-fn walk(first: i64, distance: i64, step: i64) -> Span {
-    let distance = distance.max(0) as u64;
-    let len = if step == 1 { distance } else { distance.div_ceil(step.unsigned_abs()) };
-    Span::new(first as usize, len as usize, step as isize)
+/// Counts a negative index from the end, and stops at 0.
+#[inline]
+fn position<L: Len>(index: i64, len: &L) -> L {
+    if index < 0 { len.minus(&magnitude(index).into()) } else { magnitude(index).into() }
 }
 
 impl Bounds {
+    /// The range that the indices lie in, as its start and its end, and their number.
+    #[inline]
+    fn select<L: Len>(&self, len: &L) -> (L, L, L) {
+        let start = position(self.start, len);
+        let end = self.end.map_or_else(|| len.clone(), |end| position(end, len).at_most(len));
+        let count = end.minus(&start).over_rounding_up(magnitude(self.step));
+        (start, end, count)
+    }
+
+    #[inline]
     fn span(&self, len: usize) -> Span {
-        let start = clamp_index(self.start, len, 0);
-        let end = clamp_index(self.end.unwrap_or(i64::MAX), len, 0);
-        walk(if self.step.is_negative() { end - 1 } else { start }, end - start, self.step)
+        let (start, end, count) = self.select(&len);
+        Span::new(
+            if self.step < 0 { end.saturating_sub(1) } else { start },
+            count,
+            self.step as isize,
+        )
     }
 }
 
@@ -72,13 +71,15 @@ impl OnnxBounds {
         self.axes.get(entry).copied().unwrap_or(entry as i64)
     }
 
-    fn span(&self, entry: usize, len: usize) -> Span {
+    fn bounds(&self, entry: usize) -> Bounds {
+        let (start, end) = (self.starts[entry], self.ends[entry]);
         let step = self.steps.get(entry).copied().unwrap_or(1);
-        // Walking down, the bounds may lie one before index 0.
-        let low = step.signum().min(0);
-        let start = clamp_index(self.starts[entry], len, low);
-        let end = clamp_index(self.ends[entry], len, low);
-        walk(start, (end - start) * step.signum(), step)
+        if step > 0 {
+            return Bounds { start, end: Some(end), step };
+        }
+        // Walking down takes the indices after `end`, up to and with `start`.
+        let after = |index: i64| (index != -1).then(|| index.saturating_add(1));
+        Bounds { start: after(end).unwrap_or(i64::MAX), end: after(start), step }
     }
 
     fn check(&self) -> Result<(), Cause> {
@@ -135,24 +136,119 @@ impl Rule for Slice {
     }
 }
 
-impl OneToOne for Slice {
+impl Slice {
     #[inline]
-    fn transform(&self, shape: &[usize]) -> Result<Transform, Cause> {
-        let mut spans: PerAxis<Span> = shape.iter().map(|&len| Span::whole(len)).collect();
+    fn each_axis(&self, rank: usize, mut visit: impl FnMut(usize, &Bounds)) -> Result<(), Cause> {
         match self {
             Self::Ranges(ranges) => {
                 for (axis, range) in ranges.iter().enumerate() {
-                    spans[axis] = range.span(shape[resolve_axis(axis as i64, shape.len())?]);
+                    visit(resolve_axis(axis as i64, rank)?, range);
                 }
             }
-            Self::Onnx(bounds) => {
-                let named = (0..bounds.starts.len()).map(|entry| bounds.axis(entry));
-                for (entry, axis) in resolve_axes(named, shape.len())?.into_iter().enumerate() {
-                    spans[axis] = bounds.span(entry, shape[axis]);
+            Self::Onnx(lists) => {
+                let named = (0..lists.starts.len()).map(|entry| lists.axis(entry));
+                for (entry, axis) in resolve_axes(named, rank)?.into_iter().enumerate() {
+                    visit(axis, &lists.bounds(entry));
                 }
             }
         }
-        let output = spans.iter().map(|span| span.len).collect();
-        Ok(Transform { step: Step::Cut(Partition::window(shape, spans)), output })
+        Ok(())
+    }
+}
+
+impl OneToOne for Slice {
+    #[inline]
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        let mut output = L::list(input);
+        self.each_axis(input.len(), |axis, bounds| output[axis] = bounds.select(&input[axis]).2)?;
+        Ok(output)
+    }
+
+    #[inline]
+    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        let mut spans: PerAxis<Span> = input.iter().map(|&len| Span::whole(len)).collect();
+        self.each_axis(input.len(), |axis, bounds| spans[axis] = bounds.span(input[axis]))?;
+        Ok(Move::Read(Window::of_spans(input, output, &spans)))
+    }
+}
+
+/// `len` indices from `start`, all of which must exist.
+pub(crate) struct Narrow {
+    pub axis: isize,
+    pub start: isize,
+    pub len: usize,
+}
+
+impl Narrow {
+    /// The axis and the first index.
+    fn locate<L: Len>(&self, input: &[L]) -> Result<(usize, L), Cause> {
+        let axis = resolve_axis(widen(self.axis), input.len())?;
+        let (len, distance) = (&input[axis], self.start.unsigned_abs().into());
+        let start = if self.start < 0 { len.checked_minus(&distance) } else { Some(distance) };
+        match start.filter(|start| len.checked_minus(&start.plus(&self.len.into())).is_some()) {
+            Some(start) => Ok((axis, start)),
+            None if self.len == 1 => {
+                Err(Cause::IndexOutOfRange { index: self.start as i128, axis, len: len.example() })
+            }
+            None => Err(Cause::AxisLength {
+                axis,
+                len: len.example(),
+                problem: format!("which has no {} indices from {} on", self.len, self.start),
+            }),
+        }
+    }
+
+    fn window(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        let (axis, start) = self.locate(input)?;
+        let mut spans: PerAxis<Span> = input.iter().map(|&len| Span::whole(len)).collect();
+        spans[axis] = Span::new(start, self.len, 1);
+        Ok(Move::Read(Window::of_spans(input, output, &spans)))
+    }
+}
+
+impl Rule for Narrow {
+    fn name(&self) -> &'static str {
+        "narrow"
+    }
+
+    fn settings(&self) -> String {
+        format!("axis {}, start {}, length {}", self.axis, self.start, self.len)
+    }
+}
+
+impl OneToOne for Narrow {
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        let mut output = L::list(input);
+        output[self.locate(input)?.0] = self.len.into();
+        Ok(output)
+    }
+
+    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        self.window(input, output)
+    }
+}
+
+/// A range of one index, without its axis.
+pub(crate) struct Index(pub Narrow);
+
+impl Rule for Index {
+    fn name(&self) -> &'static str {
+        "index"
+    }
+
+    fn settings(&self) -> String {
+        format!("axis {}", self.0.axis)
+    }
+}
+
+impl OneToOne for Index {
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        let mut output = L::list(input);
+        output.remove(self.0.locate(input)?.0);
+        Ok(output)
+    }
+
+    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        self.0.window(input, output)
     }
 }

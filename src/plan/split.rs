@@ -1,26 +1,50 @@
 //! The rules that cut one tensor into pieces.
 
-use alloc::{format, string::String, vec::Vec};
-use serde::{Deserialize, Serialize};
+use alloc::{format, string::String, vec, vec::Vec};
+use core::ops::Deref;
 
 use super::axes::{check_rank, widen};
-use super::{Dims, OneToMany, Partition, Rule, check_limit, resolve_axis};
+use super::{Arity, Dims, Len, Move, Partition, PerAxis, Plan, Rule, check_limit, resolve_axis};
 use crate::error::Cause;
 use crate::limits::MAX_PIECES;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
 pub(crate) enum Pieces {
-    Sizes(Vec<usize>),
+    Sizes(Dims),
     Chunks(usize),
     Balanced(usize),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug)]
 pub(crate) struct Split {
     pub axis: isize,
     pub pieces: Pieces,
+}
+
+impl Split {
+    /// The axis, and each piece's length on it.
+    fn sizes<L: Len>(&self, input: &[L]) -> Result<(usize, PerAxis<L>), Cause> {
+        let axis = resolve_axis(widen(self.axis), input.len())?;
+        let len = &input[axis];
+        let sizes = match self.pieces {
+            Pieces::Sizes(ref sizes) => {
+                let total: u128 = sizes.iter().map(|&size| size as u128).sum();
+                if usize::try_from(total).ok().and_then(|total| len.agreed(&total.into())).is_none()
+                {
+                    return Err(Cause::SizesMismatch { axis, total, len: len.example() });
+                }
+                sizes.iter().map(|&size| size.into()).collect()
+            }
+            Pieces::Chunks(count) => {
+                let size = len.over_rounding_up(count);
+                (0..count).map(|done| len.minus(&size.times(&done.into())).at_most(&size)).collect()
+            }
+            Pieces::Balanced(count) => {
+                (0..count).rev().map(|later| len.plus(&later.into()).over(count)).collect()
+            }
+        };
+        Ok((axis, sizes))
+    }
 }
 
 impl Rule for Split {
@@ -48,32 +72,26 @@ impl Rule for Split {
     }
 }
 
-impl OneToMany for Split {
-    fn partition(&self, shape: &[usize]) -> Result<Partition, Cause> {
-        let axis = resolve_axis(widen(self.axis), shape.len())?;
-        let len = shape[axis];
-        let ends: Dims = match self.pieces {
-            Pieces::Sizes(ref sizes) => {
-                let total = sizes.iter().map(|&size| size as u128).sum();
-                if total != len as u128 {
-                    return Err(Cause::SizesMismatch { axis, total, len });
-                }
-                let running = sizes.iter().scan(0, |end, size| {
-                    *end += size;
-                    Some(*end)
-                });
-                running.collect()
-            }
-            Pieces::Chunks(count) => {
-                let size = len.div_ceil(count);
-                (1..=count).map(|done| (done * size).min(len)).collect()
-            }
-            Pieces::Balanced(count) => {
-                let (size, longer) = (len / count, len % count);
-                (1..=count).map(|done| done * size + done.min(longer)).collect()
-            }
+impl Plan for Split {
+    const ARITY: Arity = Arity::OneToMany;
+
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<Option<Vec<PerAxis<L>>>, Cause> {
+        let (axis, sizes) = self.sizes(&inputs[0])?;
+        let piece = |size| {
+            let mut shape = L::list(&inputs[0]);
+            shape[axis] = size;
+            shape
         };
-        Ok(Partition::along(shape, axis, ends))
+        Ok(Some(sizes.into_iter().map(piece).collect()))
+    }
+
+    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        let (axis, mut ends) = self.sizes(&inputs[0])?;
+        (1..ends.len()).for_each(|piece| ends[piece] += ends[piece - 1]);
+        Ok(Move::Split(Partition::along(Dims::from_slice(&inputs[0]), axis, ends)))
     }
 }
 
@@ -90,11 +108,28 @@ impl Rule for Unstack {
     }
 }
 
-impl OneToMany for Unstack {
-    fn partition(&self, shape: &[usize]) -> Result<Partition, Cause> {
-        let axis = resolve_axis(widen(self.0), shape.len())?;
-        check_rank(shape.len() - 1)?;
-        check_limit("the number of pieces", shape[axis], MAX_PIECES)?;
-        Ok(Partition::each(shape, axis))
+impl Unstack {
+    fn axis<L: Len>(&self, input: &[L]) -> Result<usize, Cause> {
+        let axis = resolve_axis(widen(self.0), input.len())?;
+        check_rank(input.len() - 1)?;
+        check_limit("the number of pieces", input[axis].known().unwrap_or(0), MAX_PIECES)?;
+        Ok(axis)
+    }
+}
+
+impl Plan for Unstack {
+    const ARITY: Arity = Arity::OneToMany;
+
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<Option<Vec<PerAxis<L>>>, Cause> {
+        let mut piece = L::list(&inputs[0]);
+        let count = piece.remove(self.axis(&inputs[0])?);
+        Ok(count.known().map(|count| vec![piece; count]))
+    }
+
+    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        Ok(Move::Split(Partition::each(Dims::from_slice(&inputs[0]), self.axis(&inputs[0])?)))
     }
 }

@@ -1,21 +1,25 @@
 use alloc::{string::ToString, vec, vec::Vec};
 
 use super::*;
+use crate::error::Cause;
 use crate::limits::{MAX_ELEMENTS, MAX_PIECES, MAX_RANK};
 
+fn planned(rule: impl Plan, shapes: &[&[usize]]) -> Result<Move, Cause> {
+    rule.checked().and_then(|rule| rule.plan(shapes)).map_err(|error| error.cause().clone())
+}
+
 fn output(rule: impl OneToOne, shape: &[usize]) -> Result<Vec<usize>, Cause> {
-    let plan = rule.checked().and_then(|rule| rule.plan(shape));
-    plan.map(|plan| plan.output.to_vec()).map_err(|error| error.cause().clone())
+    planned(rule, &[shape]).map(|plan| plan.output_shape(0).to_vec())
 }
 
-fn pieces(rule: impl OneToMany, shape: &[usize]) -> Result<Vec<Vec<usize>>, Cause> {
-    let plan = rule.checked().and_then(|rule| rule.plan(shape));
-    plan.map(|plan| plan.piece_shapes()).map_err(|error| error.cause().clone())
+fn pieces(rule: impl Plan, shape: &[usize]) -> Result<Vec<Vec<usize>>, Cause> {
+    let plan = planned(rule, &[shape])?;
+    Ok((0..plan.output_count()).map(|piece| plan.output_shape(piece).to_vec()).collect())
 }
 
-fn joined(rule: impl ManyToOne, shapes: &[&[usize]]) -> Result<Partition, Cause> {
-    let plan = rule.plan(&mut shapes.iter().map(|&shape| shape.into()));
-    plan.map_err(|error| error.cause().clone())
+fn joined(rule: impl Plan, shapes: &[&[usize]]) -> Result<Partition, Cause> {
+    let Move::Join(partition) = planned(rule, shapes)? else { panic!("not a join") };
+    Ok(partition)
 }
 
 fn reshape(target: &[isize], allow_zero: bool) -> Reshape {
@@ -31,11 +35,9 @@ fn ranges(bounds: &[(i64, Option<i64>, i64)]) -> Slice {
 }
 
 fn selected(rule: Slice, len: usize) -> Vec<i64> {
-    let Step::Cut(window) = rule.checked().unwrap().plan(&[len]).unwrap().step else {
-        panic!("a slice is a cut")
-    };
-    let span = window.span(0, 0);
-    (0..span.len as i64).map(|at| span.first as i64 + at * span.step as i64).collect()
+    let window = planned(rule, &[&[len]]).unwrap().window(0).unwrap();
+    let step = window.walks().first().map_or(1, |walk| walk.step);
+    (0..window.piece()[0] as isize).map(|at| (window.starts()[0] + at * step) as i64).collect()
 }
 
 #[test]
@@ -66,7 +68,7 @@ fn slices_select_what_walking_the_indices_selects() {
 fn slices_have_defaults_and_check_their_lists() {
     assert_eq!(output(onnx(&[1, 2], &[9, 9], &[], &[]), &[4, 4, 4]), Ok(vec![3, 2, 4]));
     assert_eq!(output(onnx(&[1], &[9], &[-1], &[]), &[4, 4]), Ok(vec![4, 3]));
-    assert_eq!(output(Slice::Ranges([Bounds::default()][..].into()), &[4, 5]), Ok(vec![4, 5]));
+    assert_eq!(output(ranges(&[(0, None, 1)]), &[4, 5]), Ok(vec![4, 5]));
     let count = |what, found| Err(Cause::Count { what, found, expected: 1 });
     assert_eq!(output(onnx(&[0], &[], &[], &[]), &[4]), count("ends", 0));
     assert_eq!(output(onnx(&[0], &[1], &[0, 1], &[]), &[4]), count("axes", 2));
@@ -142,9 +144,9 @@ fn splits_follow_their_three_rules() {
     };
     assert_eq!(lens(Pieces::Chunks(4), 5), Ok(vec![2, 2, 1, 0]));
     assert_eq!(lens(Pieces::Balanced(4), 14), Ok(vec![4, 4, 3, 3]));
-    assert_eq!(lens(Pieces::Sizes(vec![2, 0, 3]), 5), Ok(vec![2, 0, 3]));
+    assert_eq!(lens(Pieces::Sizes([2, 0, 3][..].into()), 5), Ok(vec![2, 0, 3]));
     assert_eq!(
-        lens(Pieces::Sizes(vec![usize::MAX, 6]), 5),
+        lens(Pieces::Sizes([usize::MAX, 6][..].into()), 5),
         Err(Cause::SizesMismatch { axis: 0, total: usize::MAX as u128 + 6, len: 5 })
     );
     assert_eq!(lens(Pieces::Balanced(0), 5), Err(Cause::NoPieces));
@@ -155,11 +157,11 @@ fn splits_follow_their_three_rules() {
 #[test]
 fn joins_place_each_input_and_name_the_one_that_differs() {
     let concat = joined(Concat(-1), &[&[2, 3], &[2, 0], &[2, 4]]).unwrap();
-    assert_eq!((concat.shape(), concat.axis(), concat.count()), (&[2, 7][..], Some(1), 3));
-    assert_eq!(concat.spans(2).collect::<Vec<_>>(), [Span::whole(2), Span::new(3, 4, 1)]);
+    assert_eq!((concat.shape(), concat.axis(), concat.count()), (&[2, 7][..], 1, 3));
+    assert_eq!((concat.range(2), &concat.piece_shape(2)[..]), (3..7, &[2, 4][..]));
     let stack = joined(Stack(-1), &[&[2, 3][..]; 4]).unwrap();
-    assert_eq!((stack.shape(), stack.dropped_axis()), (&[2, 3, 4][..], Some(2)));
-    assert_eq!(stack.span(3, 2), Span::new(3, 1, 1));
+    assert_eq!((stack.shape(), stack.axis()), (&[2, 3, 4][..], 2));
+    assert_eq!((stack.range(3), &stack.piece_shape(3)[..]), (3..4, &[2, 3][..]));
     assert!(matches!(
         joined(Concat(0), &[&[1, 3], &[2, 3], &[1, 4]]),
         Err(Cause::ShapeMismatch { input: 2, axis: 1, .. })
@@ -185,69 +187,41 @@ fn limits_are_exact() {
     assert_eq!(checked_size(&[1; MAX_RANK]), Ok(1));
     assert!(matches!(checked_size(&[1; MAX_RANK + 1]), Err(Cause::Limit { .. })));
     assert!(matches!(joined(Concat(0), &[&[2], &[usize::MAX]]), Err(Cause::TooLarge { .. })));
-    let join = |count| Stack(0).plan(&mut core::iter::repeat_n(Dims::from_elem(1, 1), count));
+    let join = |count| Stack(0).plan(&vec![&[1][..]; count]);
     assert!(join(MAX_PIECES).is_ok() && join(MAX_PIECES + 1).is_err());
 }
 
 #[test]
-fn a_regroup_becomes_the_cheapest_step() {
-    let regroup = |split: &[usize], order: &[usize], expanded: &[usize]| Regroup {
-        split: split.into(),
-        order: order.into(),
-        expanded: expanded.into(),
-    };
-    let step = |input: &[usize], regroup: Regroup| {
-        Transform::regroup(input, regroup.clone(), regroup.expanded).step
-    };
-    assert_eq!(step(&[6], regroup(&[2, 3], &[0, 1], &[2, 3])), Step::Reshape);
-    assert_eq!(step(&[0, 3], regroup(&[0, 3], &[1, 0], &[3, 0])), Step::Reshape);
-    assert!(matches!(step(&[2], regroup(&[2, 1], &[0, 1], &[2, 0])), Step::Discard(_)));
-    assert!(matches!(step(&[2], regroup(&[2, 1], &[0, 1], &[2, 5])), Step::Regroup(_)));
-    let cycle = regroup(&[2, 3, 1], &[1, 2, 0], &[3, 5, 2]);
-    assert_eq!(
-        (&cycle.repeated_axes()[..], &cycle.inverse_order()[..]),
-        (&[1][..], &[2, 0, 1][..])
-    );
-}
-
-#[test]
-fn stages_of_few_axes_have_the_effect_of_the_whole() {
-    let moved = |items: Vec<usize>, Regroup { split, order, expanded }: &Regroup| -> Vec<usize> {
-        assert_eq!(items.len(), split.iter().product::<usize>());
-        let source = |mut index: usize| {
-            let mut offset = 0;
-            for (&axis, len) in order.iter().zip(expanded).rev() {
-                offset += index % len % split[axis] * split[axis + 1..].iter().product::<usize>();
-                index /= len;
-            }
-            items[offset]
-        };
-        (0..expanded.iter().product()).map(source).collect()
-    };
-    for seed in 0..100 {
-        let rng = &mut fastrand::Rng::with_seed(seed);
-        let split: Dims = (0..6).map(|_| rng.usize(1..4)).collect();
-        let mut order: Dims = (0..6).collect();
-        rng.shuffle(&mut order);
-        let expanded = order.iter().map(|&axis| split[axis].max(rng.usize(1..3))).collect();
-        let items: Vec<_> = (0..split.iter().product()).collect();
-        let whole = Regroup { split, order, expanded };
-        assert_eq!(whole.stages(6)[..], *core::slice::from_ref(&whole));
-        let stages = whole.stages(5);
-        assert!(stages.iter().all(|stage| stage.split.len() == 4));
-        assert_eq!(stages.iter().fold(items.clone(), moved), moved(items, &whole), "seed {seed}");
+fn a_move_that_changes_no_order_is_a_reshape_and_an_adjoint_undoes_an_adjoint() {
+    let is_reshape = |plan: Result<Move, Cause>| matches!(plan, Ok(Move::Reshape { .. }));
+    assert!(is_reshape(planned(Permute([1, 0, 2][..].into()), &[&[1, 3, 4]])));
+    assert!(is_reshape(planned(Permute([1, 0][..].into()), &[&[0, 3]])));
+    assert!(is_reshape(planned(Roll { shifts: vec![6], axes: vec![0] }, &[&[3]])));
+    assert!(is_reshape(planned(Unfold { axis: 0, size: 2, step: 2 }, &[&[6]])));
+    let plans = [
+        planned(Permute([2, 0, 1][..].into()), &[&[2, 3, 4]]),
+        planned(Unfold { axis: 0, size: 3, step: 2 }, &[&[8]]),
+        planned(Concat(0), &[&[2], &[3]]),
+        planned(Take(0), &[&[2, 3], &[5]]),
+    ];
+    for plan in plans.map(Result::unwrap) {
+        assert!(plan.adjoint() != plan && plan.adjoint().adjoint() == plan, "{plan:?}");
     }
 }
 
 #[test]
-fn a_partition_refuses_windows_outside_its_shape() {
-    assert_eq!((Span::new(7, 3, -2).hull(), Span::new(1, 3, 2).hull()), (3..8, 1..6));
-    assert_eq!((Span::new(9, 0, 5), Span::new(2, 1, isize::MIN).hull()), (Span::whole(0), 2..3));
-    let refused = |make: fn() -> Partition| std::panic::catch_unwind(make).is_err();
-    assert!(refused(|| Partition::window(&[5], [Span::new(1, 3, 2)][..].into())));
-    assert!(refused(|| Partition::window(&[5], [Span::new(1, 3, 0)][..].into())));
-    assert!(refused(|| Partition::along(&[5], 0, [3, 2, 5][..].into())));
-    assert!(refused(|| Partition::along(&[5], 0, [3, 4][..].into())));
+fn windows_and_partitions_refuse_to_leave_their_shape() {
+    fn refused<T>(make: impl FnOnce() -> T + std::panic::UnwindSafe) -> bool {
+        std::panic::catch_unwind(make).is_err()
+    }
+    let window =
+        |first, step| move || Window::of_spans(&[5], [3][..].into(), &[Span::new(first, 3, step)]);
+    assert!(!refused(window(0, 2)) && !refused(window(4, -2)));
+    for (first, step) in [(1, 2), (3, -2), (0, isize::MAX), (4, isize::MIN), (usize::MAX, 1)] {
+        assert!(refused(window(first, step)));
+    }
+    assert!(refused(|| Partition::along([5][..].into(), 0, [3, 2, 5][..].into())));
+    assert!(refused(|| Partition::along([5][..].into(), 0, [3, 4][..].into())));
 }
 
 #[test]
@@ -257,7 +231,7 @@ fn labels_show_the_settings() {
         (&Concat(1), "ConcatLayer(axis 1)"),
         (&Stack(-1), "StackLayer(axis -1)"),
         (&Unstack(0), "UnstackLayer(axis 0)"),
-        (&split(Pieces::Sizes(vec![1, 2])), "SplitLayer(axis 1, sizes [1, 2])"),
+        (&split(Pieces::Sizes([1, 2][..].into())), "SplitLayer(axis 1, sizes [1, 2])"),
         (&split(Pieces::Balanced(3)), "SplitLayer(axis 1, 3 balanced)"),
         (&ranges(&[(0, None, 1), (1, Some(-1), 2)]), "SliceLayer(s![.., 1..-1;2])"),
         (&onnx(&[1], &[2], &[], &[]), "SliceLayer(starts [1], ends [2], axes [], steps [])"),
@@ -268,7 +242,8 @@ fn labels_show_the_settings() {
         (&Flatten { start: 1, end: -1 }, "FlattenLayer(axes 1 to -1)"),
     ];
     labels.iter().for_each(|(rule, label)| assert_eq!(rule.label(), *label));
-    let error = split(Pieces::Sizes(vec![1; 10_000])).plan(&[2, 3]).unwrap_err().to_string();
+    let error =
+        split(Pieces::Sizes([1; 10_000][..].into())).plan(&[&[2, 3][..]]).unwrap_err().to_string();
     assert!(
         error.len() < 300 && error.ends_with("axis 1 has length 3; input shape [2, 3]"),
         "{error}"

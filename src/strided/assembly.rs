@@ -1,172 +1,239 @@
-//! The regions that together write a whole output.
+//! The regions and sums that together write a move's output.
+
+use alloc::vec::Vec;
 
 use smallvec::SmallVec;
 
+use super::cells::{Cell, Term, each_cell};
 use super::region::{Side, Unsound};
-use super::{Axis, Element, Memory, Region, dense_strides};
-use crate::plan::{Partition, PerAxis, Span};
+use super::view::{first_element, walked};
+use super::{Axis, Combine, Element, Memory, Region, Source, Sum, tracks};
+use super::{dense_strides, reshaped_strides};
+use crate::plan::{Dims, Move, Partition, PerAxis, ReduceOp, Window};
 
-/// A piece's storage. Its shape is the one that the partition gives it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Source<'a, M> {
-    pub memory: M,
-    pub element: Element,
-    pub offset: usize,
-    pub strides: &'a [isize],
+/// What becomes of the values that a destination has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// It has none, so every element is written.
+    Fresh,
+    /// They stay in the gaps.
+    Overwrite,
+    /// They stay in the gaps, and are added to elsewhere.
+    Add,
 }
 
-/// Regions that write each byte of a dense output exactly once: a partition's windows are
-/// disjoint, its gaps are the rest, and the constructor checks that the sizes add up.
+/// A dense output.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Destination<'a, M> {
+    pub element: Element,
+    pub shape: &'a [usize],
+    /// Row-major, unless the move is a join.
+    pub strides: &'a [isize],
+    pub mode: Mode,
+    /// One element of the constant for the gaps.
+    pub fill: M,
+}
+
+/// Regions and sums that write no byte twice: the cells of a window are disjoint, and so are
+/// the pieces of a partition. For a fresh output, the constructor checks that the sizes add up.
 #[derive(Debug)]
 pub(crate) struct Assembly<M> {
     regions: SmallVec<[Region<M>; 2]>,
+    sums: Vec<Sum<M>>,
+    combine: Combine,
+    mode: Mode,
     element: Element,
-    strides: PerAxis<isize>,
+    fill: M,
     bytes: usize,
 }
 
 impl<M: Memory> Assembly<M> {
-    /// A row-major output. A missing source stands for zeros.
+    /// One output of any move but a take or a put. `source` gives each input that is present.
     #[inline]
     pub fn new<'a>(
-        partition: &Partition,
-        element: Element,
-        sources: impl ExactSizeIterator<Item = Option<Source<'a, M>>>,
+        plan: &Move,
+        output: usize,
+        source: impl Fn(usize) -> Option<Source<'a, M>>,
+        Destination { element, shape, strides, mode, fill }: Destination<'_, M>,
     ) -> Result<Self, Unsound> {
-        Self::with_strides(partition, element, dense_strides(partition.shape()), sources)
-    }
-
-    /// An output that is dense with these strides, whatever the order of its axes.
-    #[inline]
-    pub fn with_strides<'a>(
-        partition: &Partition,
-        element: Element,
-        strides: PerAxis<isize>,
-        sources: impl ExactSizeIterator<Item = Option<Source<'a, M>>>,
-    ) -> Result<Self, Unsound> {
-        let shape = partition.shape();
         let bytes = shape.iter().try_fold(element.width(), |bytes, &len| bytes.checked_mul(len));
-        let (Some(bytes), true) = (bytes, sources.len() == partition.count()) else {
-            return Err(Unsound);
-        };
-        let regions = SmallVec::with_capacity(sources.len());
-        let mut assembly = Self { regions, element, strides, bytes };
-        // How far along the partition's axis the output is accounted for.
-        let mut done = 0;
-        for (piece, source) in sources.enumerate() {
-            let Some(source) = source else { continue };
-            let Some(axis) = partition.axis() else {
-                assembly.add_piece(partition, piece, source)?;
-                assembly.add_surroundings(partition)?;
-                return assembly.complete();
-            };
-            let span = partition.span(piece, axis);
-            if span.len > 0 {
-                assembly.add_slab(shape, axis, done, span.first)?;
-                assembly.add_piece(partition, piece, source)?;
-                done = span.first + span.len;
+        let combine = Combine { op: ReduceOp::Sum, divisor: 1, onto: mode == Mode::Add };
+        let (regions, sums, bytes) = (SmallVec::new(), Vec::new(), bytes.ok_or(Unsound)?);
+        let mut assembly = Self { regions, sums, combine, mode, element, fill, bytes };
+        let only = || source(0).ok_or(Unsound);
+        match plan {
+            _ if bytes == 0 => {}
+            Move::Reshape { from: shape, .. } | Move::Dense(shape) => {
+                assembly.copy(shape, &only()?)?
             }
+            Move::Divide(shape, divisor) => {
+                assembly.combine.divisor = *divisor;
+                assembly.copy(shape, &only()?)?;
+            }
+            Move::Read(window) => assembly.read(window, &only()?)?,
+            Move::Split(partition) => assembly.read(&partition.window(output), &only()?)?,
+            Move::Write(window, op) => {
+                assembly.combine.op = *op;
+                assembly.combine.divisor = if *op == ReduceOp::Mean { window.repeats() } else { 1 };
+                assembly.write(window, &only()?, strides)?;
+            }
+            Move::Join(partition) => assembly.join(partition, source, strides)?,
+            Move::Take(_) | Move::Put(_) => return Err(Unsound),
         }
-        let axis = partition.axis().unwrap_or(0);
-        assembly.add_slab(shape, axis, done, shape[axis])?;
-        assembly.complete()
+        let copied: usize = assembly.regions.iter().map(Region::bytes).sum();
+        let summed: usize = assembly.sums.iter().map(Sum::len).sum();
+        let complete = copied + summed * element.width() == bytes;
+        if complete || mode != Mode::Fresh { Ok(assembly) } else { Err(Unsound) }
     }
 
     pub fn regions(&self) -> &[Region<M>] {
         &self.regions
     }
 
+    pub fn sums(&self) -> &[Sum<M>] {
+        &self.sums
+    }
+
+    pub fn combine(&self) -> Combine {
+        self.combine
+    }
+
+    /// Whether every byte of the destination is written, and none is read.
+    pub fn is_fresh(&self) -> bool {
+        self.mode == Mode::Fresh
+    }
+
+    /// The size of the destination.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
     #[inline(always)]
-    fn complete(self) -> Result<Self, Unsound> {
-        let written: usize = self.regions.iter().map(Region::bytes).sum();
-        if written == self.bytes { Ok(self) } else { Err(Unsound) }
+    fn side(&self, start: isize) -> Side {
+        Side { element: self.element, start: start as usize, bytes: self.bytes }
     }
 
+    /// One source element for each of the destination's.
     #[inline(always)]
-    fn side(&self, spans: impl Iterator<Item = Span>) -> Side {
-        let start =
-            spans.zip(&self.strides).map(|(span, &stride)| span.first * stride as usize).sum();
-        Side { element: self.element, start, bytes: self.bytes }
-    }
-
-    #[inline(always)]
-    fn add_piece(
+    fn add_copy(
         &mut self,
-        partition: &Partition,
-        piece: usize,
-        source: Source<'_, M>,
+        source: &Source<'_, M>,
+        (src, dst): (usize, isize),
+        axes: impl Iterator<Item = Axis>,
     ) -> Result<(), Unsound> {
-        let kept = (0..self.strides.len()).filter(|&axis| Some(axis) != partition.dropped_axis());
-        let axes = kept.zip(source.strides).map(|(axis, &src)| {
-            let span = partition.span(piece, axis);
-            Axis { len: span.len, src, dst: span.step * self.strides[axis] }
-        });
-        let side = self.side(partition.spans(piece));
+        if self.combine.onto || self.combine.divisor != 1 {
+            let (axes, strides): (PerAxis<_>, PerAxis<_>) =
+                axes.map(|axis| ((axis.len, axis.dst), axis.src)).unzip();
+            let term = Term::new(src.wrapping_sub(source.offset) as isize, &strides, (1, 0));
+            return self.add_sum(source, &Cell::new(dst, &axes, [term]));
+        }
         if let Some(region) =
-            Region::new(source.memory, (source.element, source.offset), side, axes)?
+            Region::new(source.memory, (source.element, src), self.side(dst), axes)?
         {
             self.regions.push(region);
         }
         Ok(())
     }
 
-    /// Zeros in a window, once for each index of `again`.
-    fn add_zeros(&mut self, spans: &[Span], again: Axis) -> Result<(), Unsound> {
-        let axis = |(span, &stride): (&Span, &isize)| Axis {
-            len: span.len,
-            src: 0,
-            dst: span.step * stride,
-        };
-        let axes = spans.iter().zip(&self.strides).map(axis).chain([again]);
-        let region =
-            Region::new(M::ZEROS, (self.element, 0), self.side(spans.iter().copied()), axes)?;
-        self.regions.extend(region);
+    fn add_sum(&mut self, source: &Source<'_, M>, cell: &Cell) -> Result<(), Unsound> {
+        if cell.axes.iter().all(|&(len, _)| len > 0) {
+            self.sums.push(Sum::new(source, self.side(cell.dst), cell)?);
+        }
         Ok(())
     }
 
-    /// Zeros from `start` to `end` on one axis.
-    #[inline]
-    fn add_slab(
+    fn add_gap(
         &mut self,
-        shape: &[usize],
-        axis: usize,
-        start: usize,
-        end: usize,
+        dst: isize,
+        axes: impl Iterator<Item = (usize, isize)>,
     ) -> Result<(), Unsound> {
-        if start == end {
-            return Ok(());
-        }
-        let mut spans: PerAxis<Span> = shape.iter().map(|&len| Span::whole(len)).collect();
-        spans[axis] = Span::new(start, end - start, 1);
-        self.add_zeros(&spans, Axis::UNIT)
-    }
-
-    /// Zeros around a single window, sorted by the first axis on which they miss it.
-    fn add_surroundings(&mut self, partition: &Partition) -> Result<(), Unsound> {
-        let shape = partition.shape();
-        let mut spans: PerAxis<Span> = shape.iter().map(|&len| Span::whole(len)).collect();
-        for (axis, span) in partition.spans(0).enumerate() {
-            let (hull, step) = (span.hull(), span.step.unsigned_abs());
-            let between = Axis {
-                len: span.len.saturating_sub(1),
-                src: 0,
-                dst: step as isize * self.strides[axis],
-            };
-            let gaps = [
-                (Span::whole(hull.start), Axis::UNIT),
-                (Span::new(hull.start + 1, step - 1, 1), between),
-                (Span::new(hull.end, shape[axis] - hull.end, 1), Axis::UNIT),
-            ];
-            for (gap, again) in gaps {
-                spans[axis] = gap;
-                self.add_zeros(&spans, again)?;
-            }
-            spans[axis] = span;
+        if self.is_fresh() {
+            let axes = axes.map(|(len, dst)| Axis { len, src: 0, dst });
+            self.regions.extend(Region::new(self.fill, (self.element, 0), self.side(dst), axes)?);
         }
         Ok(())
+    }
+
+    fn add_cell(&mut self, source: &Source<'_, M>, cell: &Cell) -> Result<(), Unsound> {
+        match &cell.terms[..] {
+            [] => self.add_gap(cell.dst, cell.axes.iter().copied()),
+            [term] if term.taps.is_empty() => {
+                let axes = cell.axes.iter().zip(&term.strides);
+                let axes = axes.map(|(&(len, dst), &src)| Axis { len, src, dst });
+                self.add_copy(source, (source.offset.wrapping_add_signed(term.src), cell.dst), axes)
+            }
+            _ => self.add_sum(source, cell),
+        }
+    }
+
+    /// All of the source, in row-major order.
+    fn copy(&mut self, shape: &[usize], source: &Source<'_, M>) -> Result<(), Unsound> {
+        let axes = shape.iter().zip(source.strides).zip(dense_strides(shape));
+        self.add_copy(
+            source,
+            (source.offset, 0),
+            axes.map(|((&len, &src), dst)| Axis { len, src, dst }),
+        )
+    }
+
+    fn read(&mut self, window: &Window, source: &Source<'_, M>) -> Result<(), Unsound> {
+        let (lens, strides): (Dims, PerAxis<isize>) = walked(window, source.strides).unzip();
+        if window.border().is_none() {
+            let offset = first_element(window, source);
+            return self.copy(&lens, &Source { offset, strides: &strides, ..*source });
+        }
+        let tracks = tracks::reading(window, source.strides, &dense_strides(&lens));
+        each_cell(&tracks, &mut |cell| self.add_cell(source, cell))
+    }
+
+    fn write(
+        &mut self,
+        window: &Window,
+        source: &Source<'_, M>,
+        strides: &[isize],
+    ) -> Result<(), Unsound> {
+        if window.piece().contains(&0) {
+            return self.add_gap(0, window.whole().iter().copied().zip(strides.iter().copied()));
+        }
+        let lens: Dims = window.walks().iter().map(|walk| walk.len).collect();
+        let piece = reshaped_strides(window.piece(), source.strides, &lens).ok_or(Unsound)?;
+        each_cell(&tracks::writing(window, strides, &piece), &mut |cell| {
+            self.add_cell(source, cell)
+        })
+    }
+
+    #[inline]
+    fn join<'a>(
+        &mut self,
+        partition: &Partition,
+        source: impl Fn(usize) -> Option<Source<'a, M>>,
+        strides: &[isize],
+    ) -> Result<(), Unsound> {
+        let (shape, axis) = (partition.shape(), partition.axis());
+        self.regions.reserve(partition.count());
+        // Neighbouring pieces that are missing make one gap.
+        let gap = |assembly: &mut Self, start: usize, end: usize| {
+            let len = |on: usize| if on == axis { end - start } else { shape[on] };
+            let axes = (0..shape.len()).map(|on| (len(on), strides[on]));
+            if start < end {
+                assembly.add_gap(start as isize * strides[axis], axes)
+            } else {
+                Ok(())
+            }
+        };
+        let mut done = 0;
+        for piece in 0..partition.count() {
+            let (Some(source), range) = (source(piece), partition.range(piece)) else { continue };
+            gap(self, done, range.start)?;
+            let (mut axes, mut own) = (PerAxis::new(), source.strides.iter());
+            partition.walk_piece(piece, |walk| {
+                let (len, dst) = (walk.len, walk.step * strides[walk.axis]);
+                axes.extend(own.next().map(|&src| Axis { len, src, dst }));
+            });
+            let offsets = (source.offset, range.start as isize * strides[axis]);
+            self.add_copy(&source, offsets, axes.iter().copied())?;
+            done = range.end;
+        }
+        gap(self, done, shape[axis])
     }
 }

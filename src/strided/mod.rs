@@ -1,17 +1,25 @@
-//! Physical layouts: which reshapes are views, and how a copy walks through memory.
+//! Physical layouts: which moves are views, and how the others walk through memory.
 
 mod assembly;
+mod cells;
 mod kernel;
+mod memory;
+mod pick;
 mod region;
 #[cfg(test)]
 pub(crate) mod samples;
+mod sum;
 #[cfg(test)]
 mod tests;
 mod tiling;
+mod tracks;
 mod view;
 
-pub(crate) use assembly::{Assembly, Source};
+pub(crate) use assembly::{Assembly, Destination, Mode};
 pub(crate) use kernel::{Kernel, MAX_STREAMS};
-pub(crate) use region::{Axis, Element, Memory, Region};
+pub(crate) use memory::{Element, Memory, Source};
+pub(crate) use pick::Pick;
+pub(crate) use region::{Axis, Region, Unsound};
+pub(crate) use sum::{Combine, Sum};
 pub(crate) use tiling::{Tile, Tiling};
-pub(crate) use view::{dense_strides, reshaped_strides};
+pub(crate) use view::{View, dense_strides, reshaped_strides};

@@ -1,46 +1,7 @@
 //! One strided copy, checked and reduced to the fewest axes.
 
+use super::{Element, Memory};
 use crate::plan::PerAxis;
-
-/// What a kernel needs to know of a dtype. Only a conversion needs more than the width.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Element {
-    Bits8,
-    Bits16,
-    Bits32,
-    Bits64,
-    F16,
-    BF16,
-    F32,
-    F64,
-}
-
-impl Element {
-    pub fn width(self) -> usize {
-        match self {
-            Self::Bits8 => 1,
-            Self::Bits16 | Self::F16 | Self::BF16 => 2,
-            Self::Bits32 | Self::F32 => 4,
-            Self::Bits64 | Self::F64 => 8,
-        }
-    }
-}
-
-/// A buffer that a copy reads: bytes on the CPU, or a binding on a GPU.
-pub(crate) trait Memory: Copy {
-    /// One element of zeros, of any width. Gaps are copies of it, with strides of 0.
-    const ZEROS: Self;
-
-    fn bytes(self) -> usize;
-}
-
-impl Memory for &[u8] {
-    const ZEROS: Self = &[0; 8];
-
-    fn bytes(self) -> usize {
-        self.len()
-    }
-}
 
 /// A length, with its stride in the source and in the destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,7 +77,7 @@ impl<M: Memory> Region<M> {
             }
         }
         axes.sort_unstable_by_key(|axis| core::cmp::Reverse(axis.dst));
-        check_disjoint(&axes, dst_width)?;
+        check_disjoint(axes.iter().map(|axis| (axis.len, axis.dst)), dst_width)?;
         merge(&mut axes);
 
         let mut run = 1;
@@ -174,8 +135,9 @@ impl<M: Memory> Region<M> {
     }
 }
 
+/// Whether a layout that is not empty stays inside its buffer.
 #[inline]
-fn check_reach(side: Side, axes: impl Iterator<Item = (usize, isize)>) -> Option<()> {
+pub(super) fn check_reach(side: Side, axes: impl Iterator<Item = (usize, isize)>) -> Option<()> {
     let start = isize::try_from(side.start).ok()?;
     let (mut low, mut high) = (start, start);
     for (len, stride) in axes {
@@ -188,19 +150,23 @@ fn check_reach(side: Side, axes: impl Iterator<Item = (usize, isize)>) -> Option
 }
 
 /// Each axis must step over everything that the faster ones write.
-fn check_disjoint(axes: &[Axis], width: isize) -> Result<(), Unsound> {
+#[inline]
+pub(super) fn check_disjoint(
+    axes: impl DoubleEndedIterator<Item = (usize, isize)>,
+    width: isize,
+) -> Result<(), Unsound> {
     let mut written = width;
-    for axis in axes.iter().rev() {
-        if axis.dst < written {
+    for (len, stride) in axes.rev() {
+        if stride < written {
             return Err(Unsound);
         }
-        written += (axis.len as isize - 1) * axis.dst;
+        written += (len as isize - 1) * stride;
     }
     Ok(())
 }
 
 /// Joins neighbours that act as one axis in both the source and the destination.
-fn merge(axes: &mut PerAxis<Axis>) {
+pub(super) fn merge(axes: &mut PerAxis<Axis>) {
     axes.dedup_by(|inner, outer| {
         let spans = |stride: isize| stride.checked_mul(inner.len as isize);
         let joins = spans(inner.src) == Some(outer.src) && spans(inner.dst) == Some(outer.dst);

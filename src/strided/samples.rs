@@ -4,8 +4,8 @@ use alloc::{vec, vec::Vec};
 
 use fastrand::Rng;
 
-use super::{Assembly, Element, Source};
-use crate::plan::{Bounds, Dims, OneToOne, Partition, Slice, Step};
+use super::{Assembly, Destination, Element, Memory, Mode, Source, Unsound, dense_strides};
+use crate::plan::{Bounds, Dims, Move, Partition, Plan, ReduceOp, Slice, Window};
 
 /// Every index of a shape, in row-major order.
 pub(super) fn indices(shape: &[usize]) -> impl Iterator<Item = Dims> {
@@ -81,9 +81,36 @@ impl Sample {
     }
 }
 
+/// The regions that write a move's output anew.
+pub(crate) fn assembled<'a, M: Memory>(
+    plan: &Move,
+    element: Element,
+    fill: M,
+    source: impl Fn(usize) -> Option<Source<'a, M>>,
+) -> Result<Assembly<M>, Unsound> {
+    let shape = plan.output_shape(0);
+    let strides = &dense_strides(&shape);
+    Assembly::new(
+        plan,
+        0,
+        source,
+        Destination { element, shape: &shape, strides, mode: Mode::Fresh, fill },
+    )
+}
+
+pub(crate) const ZEROS: &[u8] = &[0; 8];
+
+/// Where a piece of a join, a write or a dense copy goes.
+fn window(plan: &Move, piece: usize) -> Window {
+    match plan {
+        Move::Dense(shape) => Window::slab(shape, 0, 0..shape[0]),
+        _ => plan.adjoint().window(piece).unwrap(),
+    }
+}
+
 /// Pieces to join, and what the join must give.
 pub(crate) struct Case {
-    pub partition: Partition,
+    pub plan: Move,
     pub element: Element,
     pub pieces: Vec<Option<Sample>>,
 }
@@ -99,15 +126,15 @@ impl Case {
             shape[axis] = rng.usize(..longest);
         }
         let axis = rng.usize(..shape.len());
-        let partition = match rng.u8(..4) {
-            0 => Partition::whole(&shape),
-            1 => Partition::each(&shape, axis),
+        let plan = match rng.u8(..4) {
+            0 => Move::Dense(shape[..].into()),
+            1 => Move::Join(Partition::each(shape[..].into(), axis)),
             2 => {
                 let mut ends: Dims =
                     (0..rng.usize(..5)).map(|_| rng.usize(..=shape[axis])).collect();
                 ends.push(shape[axis]);
                 ends.sort_unstable();
-                Partition::along(&shape, axis, ends)
+                Move::Join(Partition::along(shape[..].into(), axis, ends))
             }
             _ => {
                 let bounds = |_| Bounds {
@@ -115,39 +142,44 @@ impl Case {
                     end: rng.bool().then_some(-1),
                     step: [1, 1, -1, 2, -3][rng.usize(..5)],
                 };
-                let plan =
-                    Slice::Ranges((0..shape.len()).map(bounds).collect()).plan(&shape).unwrap();
-                let Step::Cut(window) = plan.step else { panic!("a slice is a cut") };
-                window
+                let slice = Slice::Ranges((0..shape.len()).map(bounds).collect());
+                Move::Write(slice.plan(&[&shape[..]]).unwrap().window(0).unwrap(), ReduceOp::Sum)
             }
         };
         let piece = |piece| {
             let source = sources[rng.usize(..sources.len())];
-            (rng.u8(..8) > 0).then(|| Sample::random(rng, source, &partition.piece_shape(piece)))
+            let present = rng.u8(..8) > 0 || !matches!(plan, Move::Join(_));
+            present.then(|| Sample::random(rng, source, window(&plan, piece).piece()))
         };
-        Self { pieces: (0..partition.count()).map(piece).collect(), partition, element }
+        Self { pieces: (0..plan.adjoint().output_count()).map(piece).collect(), plan, element }
     }
 
     pub fn assembly(&self) -> Assembly<&[u8]> {
-        let sources = self.pieces.iter().map(|piece| piece.as_ref().map(Sample::source));
-        Assembly::new(&self.partition, self.element, sources).unwrap()
+        assembled(&self.plan, self.element, ZEROS, |at| {
+            self.pieces[at].as_ref().map(Sample::source)
+        })
+        .unwrap()
     }
 
     /// The output, index by index. `convert` turns a source element into an output element.
     pub fn expected(&self, convert: impl Fn(Element, &[u8], &mut [u8])) -> Vec<u8> {
-        let (shape, width) = (self.partition.shape(), self.element.width());
+        let (shape, width) = (self.plan.output_shape(0), self.element.width());
         let mut out = vec![0; shape.iter().product::<usize>() * width];
         for (number, piece) in self.pieces.iter().enumerate() {
             let Some(piece) = piece else { continue };
-            for mut index in indices(&piece.shape) {
+            let window = window(&self.plan, number);
+            let lens: Vec<_> = window.walks().iter().map(|walk| walk.len).collect();
+            for (index, steps) in indices(&piece.shape).zip(indices(&lens)) {
                 let from = piece.position(&index, &piece.strides) * piece.element.width();
-                if let Some(axis) = self.partition.dropped_axis() {
-                    index.insert(axis, 0);
-                }
-                let places = self.partition.spans(number).zip(index);
-                let places =
-                    places.map(|(span, at)| span.first.strict_add_signed(at as isize * span.step));
-                let to = places.zip(shape).fold(0, |flat, (at, len)| flat * len + at) * width;
+                let mut place = window.starts().to_vec();
+                window
+                    .walks()
+                    .iter()
+                    .zip(steps)
+                    .for_each(|(walk, at)| place[walk.axis] += at as isize * walk.step);
+                let to =
+                    place.iter().zip(&shape).fold(0, |flat, (&at, len)| flat * len + at as usize)
+                        * width;
                 convert(
                     piece.element,
                     &piece.source().memory[from..][..piece.element.width()],

@@ -3,9 +3,9 @@ use alloc::{vec, vec::Vec};
 use fastrand::Rng;
 
 use super::region::{Side, Unsound};
-use super::samples::{BITS, Case, Sample, copy, indices};
+use super::samples::{BITS, Case, Sample, ZEROS, assembled, copy, indices};
 use super::*;
-use crate::plan::{Bounds, Concat, Dims, ManyToOne, OneToOne, Partition, Slice, Span};
+use crate::plan::{Bounds, Concat, Dims, Move, Partition, Plan, ReduceOp, Slice, Window};
 
 /// Runs a tiling in safe code, and fails on a byte that is written twice.
 fn interpret(tiling: &Tiling, regions: &[Region<&[u8]>], out: &mut [Option<u8>]) {
@@ -101,11 +101,8 @@ fn f32_source(offset: usize, strides: &[isize]) -> Option<Source<'_, &[u8]>> {
 }
 
 fn dense_copy<'a>(shape: &[usize], offset: usize, strides: &'a [isize]) -> Region<&'a [u8]> {
-    let assembly = Assembly::new(
-        &Partition::whole(shape),
-        Element::F32,
-        [f32_source(offset, strides)].into_iter(),
-    );
+    let assembly =
+        assembled(&Move::Dense(shape.into()), Element::F32, ZEROS, |_| f32_source(offset, strides));
     assembly.unwrap().regions()[0].clone()
 }
 
@@ -119,10 +116,8 @@ fn a_slice_and_its_gradient_copy_the_largest_blocks() {
     let forward = dense_copy(&[n, c, h - i, w], i * w, &outer);
     assert_eq!((blocks(&forward), forward.stretches()), ((vec![n * c], (h - i) * w), 1));
 
-    let spans = [Span::whole(n), Span::whole(c), Span::new(i, h - i, 1), Span::whole(w)];
-    let window = Partition::window(&[n, c, h, w], spans[..].into());
-    let backward =
-        Assembly::new(&window, Element::F32, [f32_source(0, &inner)].into_iter()).unwrap();
+    let write = Move::Write(Window::slab(&[n, c, h, w], 2, i..h), ReduceOp::Sum);
+    let backward = assembled(&write, Element::F32, ZEROS, |_| f32_source(0, &inner)).unwrap();
     let [values, zeros] = backward.regions() else {
         panic!("one region of values and one of zeros")
     };
@@ -137,11 +132,10 @@ fn planning_and_merging_allocate_nothing_up_to_rank_8() {
             (vec![3; rank], (0..rank as u32).map(|axis| 3isize.pow(axis)).collect::<Vec<_>>());
         let slice = Slice::Ranges(vec![Bounds { start: 0, end: None, step: 2 }; rank][..].into());
         let work = || {
-            assert_eq!(slice.plan(&shape).unwrap().output.len(), rank);
+            assert_eq!(slice.plan(&[&shape[..]]).unwrap().output_shape(0).len(), rank);
             assert!(reshaped_strides(&shape, &strides, &shape).is_some());
-            let partition = Concat(1).plan(&mut (0..2).map(|_| Dims::from_slice(&shape))).unwrap();
-            let assembly =
-                Assembly::new(&partition, Element::F32, [f32_source(0, &strides); 2].into_iter());
+            let join = Concat(1).plan(&[&shape[..]; 2]).unwrap();
+            let assembly = assembled(&join, Element::F32, ZEROS, |_| f32_source(0, &strides));
             assert_eq!(assembly.unwrap().regions()[1].axes().len(), rank);
         };
         allocation_counter::measure(work).count_total
@@ -170,10 +164,10 @@ fn a_region_refuses_what_would_be_unsound() {
     assert_eq!(region(usize::MAX, 0, &[]), Err(Unsound));
     assert_eq!(region(0, 0, &[(usize::MAX, 0, 1)]), Err(Unsound));
 
-    let assembly = |sources: &[Option<Source<'static, &[u8]>>]| {
-        Assembly::new(&Partition::whole(&[2, 3]), Element::F32, sources.iter().copied()).map(drop)
+    let assembly = |source| {
+        assembled(&Move::Dense([2, 3][..].into()), Element::F32, ZEROS, |_| source).map(drop)
     };
-    assert_eq!([assembly(&[]), assembly(&[f32_source(0, &[3])])], [Err(Unsound), Err(Unsound)]);
+    assert_eq!([assembly(None), assembly(f32_source(0, &[3]))], [Err(Unsound), Err(Unsound)]);
 }
 
 #[test]
@@ -223,9 +217,10 @@ fn inputs_that_alternate_in_short_units_are_woven_and_never_divided() {
     let woven = |count: usize, run: usize| {
         let ends = (1..=count).map(|at| at * run).collect::<Dims>();
         let (partition, strides) =
-            (Partition::along(&[256, count * run], 1, ends), [run as isize, 1]);
-        let sources = (0..count).map(|_| f32_source(0, &strides));
-        let assembly = Assembly::new(&partition, Element::F32, sources).unwrap();
+            (Partition::along(Dims::from_slice(&[256, count * run]), 1, ends), [run as isize, 1]);
+        let assembly =
+            assembled(&Move::Join(partition), Element::F32, ZEROS, |_| f32_source(0, &strides))
+                .unwrap();
         Tiling::woven(assembly.regions(), 64).map(|tiling| (tiling.kernel, tile_lens(&tiling)))
     };
     assert_eq!(woven(2, 1), Some((Kernel::Interleave, [1, 1, 64, 2, 1])));

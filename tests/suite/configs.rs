@@ -150,5 +150,5 @@ fn a_wrong_or_missing_field_is_named() {
     assert_error(edited("\"axis\": 1", "\"axis\": 1.5"), &["nodes[3].layer.unstack.axis"]);
     assert_error(edited("\"name\": \"head\",", ""), &["nodes[1]", "missing field `name`"]);
     assert_error(edited("\"shape\"", "\"dims\""), &["inputs[0]", "unknown field `dims`"]);
-    assert_error(edited("\"version\": 1", "\"version\": 2"), &["not version 2"]);
+    assert_error(edited("\"version\": 1", "\"version\": 3"), &["not version 3"]);
 }

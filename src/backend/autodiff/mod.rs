@@ -1,68 +1,79 @@
-//! The moves under Burn's autodiff, for any backend that has them.
+//! Any move under Burn's autodiff, on any backend that runs moves.
 
-mod join;
-mod split;
-mod unary;
+mod cut;
+mod link;
 
 use alloc::{sync::Arc, vec::Vec};
+use core::marker::PhantomData;
 
-use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
-use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Autodiff, AutodiffBackend, TensorMetadata};
-use burn::tensor::DType;
+use burn::backend::autodiff::NodeId;
+use burn::backend::autodiff::checkpoint::{
+    retro_forward::RetroForward, state::BackwardStates, strategy::CheckpointStrategy,
+};
+use burn::backend::autodiff::ops::Backward;
+use burn::backend::{Autodiff, AutodiffBackend};
 
-use super::moves::{Moved, Moves, Primitive, to_shape};
+use super::{Mover, Outputs, Primitive, Target, apply};
 use crate::error::Cause;
-use crate::plan::{Dims, Partition};
-use unary::Unary;
+use crate::plan::Move;
+
+type Taped<B, C> = Primitive<Autodiff<B, C>>;
+
+impl<B: Mover, C: CheckpointStrategy> Mover for Autodiff<B, C> {
+    fn run(
+        plan: &Move,
+        inputs: &mut [Option<Taped<B, C>>],
+        target: Target<Taped<B, C>>,
+    ) -> Result<Outputs<Taped<B, C>>, Cause> {
+        let values = |input: &Option<Taped<B, C>>| Some(input.as_ref()?.primitive().clone());
+        let mut inner: Vec<_> = inputs.iter().map(values).collect();
+        let mut outputs = B::run(plan, &mut inner, target.map(Self::inner))?;
+        // Even a move that changes nothing gives a new node, or two leaves would share one.
+        if !inputs.iter().flatten().any(|input| input.is_tracked()) {
+            return Ok(outputs.into_iter().map(Self::from_inner).collect());
+        }
+        let plan = Arc::new(plan.clone());
+        if plan.cuts() {
+            return Ok(cut::record::<B, C>(plan, super::first_present(inputs), outputs));
+        }
+        let output = outputs.pop().expect("only a cut has other than one output");
+        Ok([link::record::<B, C>(plan, inputs, output)].into())
+    }
+}
 
 /// Burn's backward pass has no way to return an error.
 fn in_backward<T>(result: Result<T, Cause>) -> T {
     result.unwrap_or_else(|cause| panic!("backward pass of a shape layer: {cause}"))
 }
 
-impl<B: Moves, C: CheckpointStrategy> Moves for Autodiff<B, C> {
-    const MAX_RANK: usize = B::MAX_RANK;
+/// Lets gradient checkpointing make an output again instead of keeping it.
+#[derive(Debug)]
+struct Replay<B> {
+    /// A move and the number of its output, or `None` for the input itself.
+    made_by: Option<(Arc<Move>, usize)>,
+    input: NodeId,
+    backend: PhantomData<B>,
+}
 
-    fn reshape(tensor: Primitive<Self>, shape: &[usize]) -> Moved<Self> {
-        if *tensor.shape() == *shape {
-            return Ok(tensor);
+impl<B: Mover> RetroForward for Replay<B> {
+    fn forward(&self, states: &mut BackwardStates, output: NodeId) {
+        let mut value = states.get_state::<Primitive<B>>(&self.input);
+        if let Some((plan, number)) = &self.made_by {
+            let part = plan.window(*number).map(Move::Read);
+            value = in_backward(apply::<B>(part.as_ref().unwrap_or(plan), value));
         }
-        unary::record::<B, C>(tensor, Unary::Reshape(Dims::from_slice(shape)))
+        states.save(output, value);
     }
+}
 
-    fn dense(tensor: Primitive<Self>) -> Moved<Self> {
-        unary::record::<B, C>(tensor, Unary::Dense)
-    }
-
-    fn cut(tensor: Primitive<Self>, partition: &Partition, piece: usize) -> Moved<Self> {
-        unary::record::<B, C>(tensor, Unary::Cut(Arc::new(partition.clone()), piece))
-    }
-
-    fn cut_all(
-        tensor: Primitive<Self>,
-        partition: &Partition,
-    ) -> Result<Vec<Primitive<Self>>, Cause> {
-        let pieces = B::cut_all(tensor.primitive().clone(), partition)?;
-        if !tensor.is_tracked() {
-            return Ok(pieces.into_iter().map(Self::from_inner).collect());
-        }
-        Ok(split::record::<B, C>(tensor, pieces, partition))
-    }
-
-    fn join(
-        pieces: Vec<Option<Primitive<Self>>>,
-        partition: &Partition,
-        dtype: DType,
-    ) -> Moved<Self> {
-        join::record::<B, C>(pieces, partition, dtype)
-    }
-
-    fn permute(tensor: Primitive<Self>, order: &[usize]) -> Primitive<Self> {
-        Self::float_permute(tensor, order)
-    }
-
-    fn expand(tensor: Primitive<Self>, shape: &[usize]) -> Primitive<Self> {
-        Self::float_expand(tensor, to_shape(shape))
-    }
+/// Puts `output`, which a move made from `input`, on the tape with the rule `backward`.
+fn replayable<B: Mover, C: CheckpointStrategy>(
+    backward: impl Backward<B, 1, State = ()>,
+    made_by: Option<(Arc<Move>, usize)>,
+    input: &Taped<B, C>,
+    output: Primitive<B>,
+) -> Taped<B, C> {
+    let replay = Replay::<B> { made_by, input: input.id(), backend: PhantomData };
+    let entry = backward.prepare::<C>([input.node()]).memory_bound();
+    entry.retro_forward(replay).parents([input]).stateless(output)
 }

@@ -5,29 +5,32 @@
 use alloc::{vec, vec::Vec};
 
 use crate::plan::PerAxis;
-use crate::strided::{Assembly, Axis, Element, Memory, Region};
+use crate::strided::{Assembly, Axis, Element, Memory, Region, Sum};
 
 // A row of the table has these fields, then (length, source stride, destination stride) for
 // each axis, fastest first. Offsets and strides count vectors, and negative ones wrap.
-/// The position among the launch's inputs, or [`NO_INPUT`].
+/// The position among the launch's inputs, or [`NO_INPUT`]. For a sum, where its terms begin.
 pub(super) const INPUT: usize = 0;
 pub(super) const RANK: usize = 1;
 /// The steps of one thread each, or the tiles.
 pub(super) const COUNT: usize = 2;
 pub(super) const SRC: usize = 3;
 pub(super) const DST: usize = 4;
-/// The stride between the lanes of a vector, on a side that moves them one by one.
+/// The stride between the lanes of a vector, on a side that moves them one by one. For a sum,
+/// the elements of the rows before it.
 pub(super) const LANE_STRIDE: usize = 5;
-pub(super) const AXES: usize = 6;
-/// The row writes zeros.
+/// The first of the cubes that work on the row.
+pub(super) const FIRST_CUBE: usize = 6;
+pub(super) const AXES: usize = 7;
+/// The row writes the constant.
 pub(super) const NO_INPUT: u32 = u32::MAX;
 
 /// The side of a square that is transposed in shared memory.
 pub(super) const TILE: u32 = 32;
 /// A narrower transpose would leave most of a tile's threads idle.
 const SHORTEST_TILED: usize = 12;
-/// A launch's grid has one column for each row of its table.
-const MOST_ROWS: usize = 4096;
+/// Keeps a table well below the size of any device's argument buffer.
+const MOST_ROWS: usize = 256;
 
 /// The buffer of one of a join's pieces.
 #[derive(Clone, Copy, Debug)]
@@ -36,9 +39,12 @@ pub(super) struct Binding {
     pub bytes: usize,
 }
 
-impl Memory for Binding {
-    const ZEROS: Self = Self { piece: None, bytes: 8 };
+impl Binding {
+    /// The constant, which is an argument of the kernel.
+    pub const FILL: Self = Self { piece: None, bytes: 8 };
+}
 
+impl Memory for Binding {
     fn bytes(self) -> usize {
         self.bytes
     }
@@ -52,14 +58,89 @@ pub(super) struct Launch {
     /// The words in one load and in one store. They are equal, or one of them is 1.
     pub lanes: [usize; 2],
     pub pieces: Vec<usize>,
-    pub table: Vec<u32>,
+    pub table: Table,
+}
+
+#[derive(Debug)]
+pub(super) struct Table {
+    /// The rows, and after them the terms of sums.
+    pub words: Vec<u32>,
+    pub rows: usize,
     pub row_len: usize,
 }
 
-impl Launch {
-    pub fn counts(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.table.chunks(self.row_len).map(|row| row[COUNT] as usize)
+impl Table {
+    fn new(rows: usize, rank: usize) -> Self {
+        let row_len = AXES + 3 * rank;
+        Self { words: vec![0; rows * row_len], rows, row_len }
     }
+
+    /// Writes a row's axes and offsets, and its count as if it had no tiles.
+    fn set(&mut self, row: usize, offsets: [usize; 2], axes: &[Axis]) -> &mut [u32] {
+        let row = &mut self.words[row * self.row_len..][..self.row_len];
+        row[COUNT] = axes.iter().map(|axis| axis.len).product::<usize>() as u32;
+        row[RANK] = axes.len() as u32;
+        [row[SRC], row[DST]] = offsets.map(|offset| offset as u32);
+        for (axis, fields) in axes.iter().zip(row[AXES..].chunks_mut(3)) {
+            fields.copy_from_slice(&[axis.len as u32, axis.src as u32, axis.dst as u32]);
+        }
+        row
+    }
+
+    /// A table of one row, from axes that are fastest first.
+    pub fn single(offsets: [usize; 2], axes: &[Axis]) -> Self {
+        let mut table = Self::new(1, axes.len());
+        table.set(0, offsets, axes);
+        table
+    }
+
+    /// A term is its offset, its number of taps and of their axes, a stride for each of the
+    /// sum's axes, and a length and a stride for each axis of taps. A term of no taps ends them.
+    pub fn of_sums(sums: &[Sum<Binding>], before: &mut usize) -> Self {
+        let mut table =
+            Self::new(sums.len(), sums.iter().map(|sum| sum.axes().len()).max().unwrap_or(0));
+        for (at, sum) in sums.iter().enumerate() {
+            let axes: PerAxis<_> =
+                sum.axes().iter().rev().map(|&(len, dst)| Axis { len, src: 0, dst }).collect();
+            let terms = table.words.len() as u32;
+            let row = table.set(at, [0, sum.dst()], &axes);
+            (row[INPUT], row[LANE_STRIDE]) = (terms, *before as u32);
+            *before += sum.len();
+            for term in sum.terms() {
+                table.words.extend([
+                    term.src as u32,
+                    term.tap_count() as u32,
+                    term.taps.len() as u32,
+                ]);
+                table.words.extend(term.strides.iter().rev().map(|&stride| stride as u32));
+                table.words.extend(
+                    term.taps.iter().rev().flat_map(|&(len, apart)| [len as u32, apart as u32]),
+                );
+            }
+            table.words.extend([0, 0]);
+        }
+        table
+    }
+
+    pub fn steps(&self) -> usize {
+        self.words.chunks(self.row_len).take(self.rows).map(|row| row[COUNT] as usize).sum()
+    }
+
+    /// Gives each row its cubes. Returns their number, and whether all rows have as many.
+    pub fn share_out(&mut self, cubes_for: impl Fn(usize) -> usize) -> (usize, bool) {
+        let (each, mut cubes, mut alike) = (cubes_for(self.words[COUNT] as usize), 0, true);
+        for row in self.words.chunks_mut(self.row_len).take(self.rows) {
+            row[FIRST_CUBE] = cubes as u32;
+            cubes += cubes_for(row[COUNT] as usize);
+            alike &= cubes_for(row[COUNT] as usize) == each;
+        }
+        (cubes, alike)
+    }
+}
+
+/// The sums of one launch each.
+pub(super) fn batches(sums: &[Sum<Binding>]) -> impl Iterator<Item = &[Sum<Binding>]> {
+    sums.chunks(MOST_ROWS / 4)
 }
 
 /// A region, fastest axis first. Its run is an axis too, so there is at least one.
@@ -180,9 +261,10 @@ pub(super) fn plan(
     for mut rest in walks.chunk_by_mut(|a, b| kind(a) == kind(b)) {
         let widest = widest(if packed { 4 } else { element.width().max(rest[0].source.width()) });
         while !rest.is_empty() {
-            let mut inputs = 0;
+            let (mut inputs, mut last) = (0, None);
             let fits = |walk: &&Walk| {
-                inputs += usize::from(walk.piece.is_some());
+                inputs += usize::from(walk.piece.is_some() && walk.piece != last);
+                last = walk.piece.or(last);
                 inputs <= most_inputs
             };
             let count = rest.iter().take(MOST_ROWS).take_while(fits).count();
@@ -199,23 +281,21 @@ fn tabulate(walks: &mut [Walk], packed: bool, widest: usize) -> Launch {
     let choices = (1..=widest.ilog2()).rev().map(|power| (1 << power, all_wide(walks, 1 << power)));
     let (lanes, wide) =
         choices.filter(|_| !tiled).find(|(_, wide)| wide.contains(&true)).unwrap_or((1, [true; 2]));
-    let row_len = AXES + 3 * walks.iter().map(|walk| walk.axes.len()).max().unwrap_or(0);
-    let (mut pieces, mut table) = (vec![], vec![0; row_len * walks.len()]);
-    for (walk, row) in walks.iter_mut().zip(table.chunks_mut(row_len)) {
-        row[LANE_STRIDE] = walk.group(lanes, wide) as u32;
+    let rank = walks.iter().map(|walk| walk.axes.len()).max().unwrap_or(0);
+    let (mut pieces, mut table) = (vec![], Table::new(walks.len(), rank));
+    for (at, walk) in walks.iter_mut().enumerate() {
+        let apart = walk.group(lanes, wide);
         walk.drop_finished_run();
-        row[INPUT] = walk.piece.map_or(NO_INPUT, |_| pieces.len() as u32);
-        pieces.extend(walk.piece);
+        let row = table.set(at, walk.offsets, &walk.axes);
+        row[LANE_STRIDE] = apart as u32;
+        // Neighbouring regions of one input share its binding.
+        pieces.extend(walk.piece.filter(|piece| pieces.last() != Some(piece)));
+        row[INPUT] = walk.piece.map_or(NO_INPUT, |_| pieces.len() as u32 - 1);
         let steps = |(at, axis): (usize, &Axis)| {
             axis.len.div_ceil(if tiled && at < 2 { TILE as usize } else { 1 })
         };
         row[COUNT] = walk.axes.iter().enumerate().map(steps).product::<usize>() as u32;
-        row[RANK] = walk.axes.len() as u32;
-        [row[SRC], row[DST]] = walk.offsets.map(|offset| offset as u32);
-        for (axis, fields) in walk.axes.iter().zip(row[AXES..].chunks_mut(3)) {
-            fields.copy_from_slice(&[axis.len as u32, axis.src as u32, axis.dst as u32]);
-        }
     }
     let lanes = wide.map(|wide| if wide { lanes } else { 1 });
-    Launch { tiled, packed, lanes, pieces, table, row_len }
+    Launch { tiled, packed, lanes, pieces, table }
 }

@@ -1,26 +1,32 @@
-//! The moves on Burn's GPU backend: views where the device allows, and otherwise one copy.
+//! The moves on Burn's GPU backend: views where Burn can read them, and otherwise one pass.
 
 mod kernels;
 mod launch;
+mod layout;
 #[cfg(all(test, feature = "wgpu"))]
 mod tests;
 
 use alloc::vec::Vec;
 
+use burn::backend::ops::FloatTensorOps;
 use burn::tensor::DType;
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
-use burn_std::{Metadata, Strides};
 
-use super::moves::{Moved, Moves, element, first_present, to_shape};
-use super::stock::Stock;
+use super::{
+    Mover, Outputs, Target, apply, converted, fill, first_present, run_one, to_shape, widened,
+};
 use crate::error::Cause;
-use crate::plan::{Dims, Partition, PerAxis, check_limit};
-use crate::strided::{Assembly, Source, dense_strides, reshaped_strides};
+use crate::plan::{Dims, Lookup, Move, PerAxis, ReduceOp, Walk, Window, check_limit};
+use crate::strided::{Assembly, Destination, Element, Pick, Source, Sum, View, dense_strides};
 use launch::Binding;
 
 /// The kernels count in 32 bits.
 pub(super) const MOST_ELEMENTS: usize = (1 << 31) - 1;
+/// A longer sum is shared among threads, and their parts are summed again.
+const MOST_TAPS: usize = 256;
+
+const OUTSIDE: &str = "a tensor's layout reaches outside its buffer";
 
 /// Refuses an output that the kernels cannot address, or that the device cannot bind.
 pub(super) fn check_output(
@@ -37,191 +43,188 @@ pub(super) fn check_output(
     }
 }
 
-/// The inputs that one launch can bind, beside its output, its table and its scalars.
-fn inputs_per_launch(device: &CubeDevice) -> usize {
-    // CUDA passes each binding and its length in a parameter block of 4 KiB.
-    const MOST: usize = 128;
-    (device.client().properties().hardware.max_bindings as usize).saturating_sub(3).clamp(1, MOST)
-}
-
-/// A layout on a tensor's buffer. Burn's own has no offset and no negative strides.
-#[derive(Clone)]
-struct View {
+/// A tensor with its layout in the form that regions take.
+struct Input {
     tensor: CubeTensor,
-    shape: Dims,
     strides: PerAxis<isize>,
     offset: usize,
 }
 
-impl View {
-    fn of(tensor: CubeTensor) -> Self {
+impl Input {
+    fn new(tensor: CubeTensor) -> Self {
         let tensor = untile(tensor);
-        let shape = Dims::from_slice(tensor.meta.shape());
-        let strides = tensor.meta.strides().iter().map(|&stride| stride as isize).collect();
-        Self { tensor, shape, strides, offset: 0 }
+        Self {
+            strides: tensor.meta.strides().iter().map(|&stride| stride as isize).collect(),
+            tensor,
+            offset: 0,
+        }
     }
 
-    /// One past the last element that the view reads.
-    fn end(&self) -> usize {
-        let reach =
-            |(len, stride): (&usize, &isize)| len.saturating_sub(1) * *stride.max(&0) as usize;
-        self.offset + self.shape.iter().zip(&self.strides).map(reach).sum::<usize>() + 1
+    fn source(&self, number: usize) -> Source<'_, Binding> {
+        let bytes = usize::try_from(self.tensor.handle.size_in_used()).unwrap_or(usize::MAX);
+        let memory = Binding { piece: Some(number), bytes };
+        Source {
+            memory,
+            element: Element::of(self.tensor.dtype),
+            offset: self.offset,
+            strides: &self.strides,
+        }
     }
 
-    /// Whether steps along different axes reach one element, as in the result of `unfold`.
-    fn overlaps(&self) -> bool {
-        let axes = self.strides.iter().map(|stride| stride.unsigned_abs()).zip(&self.shape);
-        let mut axes: PerAxis<_> = axes.filter(|&(stride, &len)| stride > 0 && len > 1).collect();
-        axes.sort_unstable();
-        axes.windows(2).any(|pair| pair[1].0 <= pair[0].0 * (pair[0].1 - 1))
-    }
-
-    /// Whether every axis that moves skips elements, as after a stepped slice.
-    fn is_sparse(&self) -> bool {
-        let moving =
-            self.strides.iter().zip(&self.shape).filter(|&(&step, &len)| step > 0 && len > 1);
-        moving.map(|(&step, _)| step).min() > Some(1)
+    fn check_reach(&self) -> Result<(), Cause> {
+        let reach = layout::reach(self.tensor.meta.shape(), &self.strides);
+        check_limit("the reach of a GPU copy's input, in elements,", reach, MOST_ELEMENTS)
     }
 
     fn is_channels_last(&self) -> bool {
-        let inside = |axis: usize| self.shape[axis] == 1 || self.strides[axis] > 1;
-        self.shape.len() > 2 && self.strides[1] == 1 && (2..self.shape.len()).all(inside)
+        let shape = self.tensor.meta.shape();
+        let inside = |axis: usize| shape[axis] == 1 || self.strides[axis] > 1;
+        shape.len() > 2 && self.strides[1] == 1 && (2..shape.len()).all(inside)
     }
 
-    /// The view as a tensor, without a copy if Burn can hold its layout.
-    fn into_tensor(self) -> Moved<CubeBackend> {
-        let alignment = self.tensor.client.properties().memory.alignment;
-        let bytes = |elements: usize| (elements * self.tensor.elem_size()) as u64;
-        let (start, end) = (bytes(self.offset), bytes(self.end()));
-        // Burn takes some overlapping rows for padded ones, and its matmul refuses sparse ones.
-        if self.shape.contains(&0)
-            || !start.is_multiple_of(alignment)
-            || self.strides.iter().any(|stride| stride.is_negative())
-            || self.overlaps()
-            || self.is_sparse()
-        {
-            return self.copy(&self.shape);
-        }
-        let mut tensor = self.tensor;
-        let unused = tensor.handle.size_in_used().saturating_sub(end) / alignment * alignment;
-        tensor.handle = tensor.handle.offset_start(start).offset_end(unused);
-        *tensor.meta = metadata(&self.shape, &self.strides);
+    /// An uninitialised tensor on this one's device.
+    fn allocate(
+        &self,
+        shape: &[usize],
+        strides: &[isize],
+        dtype: DType,
+    ) -> Result<CubeTensor, Cause> {
+        let CubeTensor { client, device, .. } = &self.tensor;
+        check_output(shape, dtype, device)?;
+        let mut tensor =
+            empty_device_contiguous_dtype(client.clone(), device.clone(), to_shape(shape), dtype);
+        *tensor.meta = layout::metadata(shape, strides);
         Ok(tensor)
     }
 
-    /// A row-major copy, in a shape with as many elements.
-    fn copy(&self, shape: &[usize]) -> Moved<CubeBackend> {
-        let (whole, strides) = (Partition::whole(&self.shape), dense_strides(&self.shape));
-        let mut output = assemble(&[Some(self.clone())], &whole, strides, self.tensor.dtype)?;
-        *output.meta = metadata(shape, &dense_strides(shape));
-        Ok(output)
+    fn view(&self, plan: &Move, output: usize, dtype: DType) -> Option<CubeTensor> {
+        let (shape, CubeTensor { client, handle, .. }) = (plan.output_shape(output), &self.tensor);
+        let padded = handle.size_in_used().next_multiple_of(client.properties().memory.alignment);
+        let holds_more = matches!(plan, Move::Dense(_)) && handle.size() > padded;
+        if self.tensor.dtype != dtype || shape.contains(&0) || holds_more {
+            return None;
+        }
+        layout::show(&self.tensor, &View::of(plan, output, shape, &self.source(0))?)
     }
 }
 
-fn metadata(shape: &[usize], strides: &[isize]) -> Metadata {
-    let strides: Dims = strides.iter().map(|&stride| stride as usize).collect();
-    Metadata::new(to_shape(shape), Strides::new(&strides))
+impl Mover for CubeBackend {
+    fn run(
+        plan: &Move,
+        inputs: &mut [Option<CubeTensor>],
+        target: Target<CubeTensor>,
+    ) -> Result<Outputs<CubeTensor>, Cause> {
+        let inputs: Vec<_> = inputs.iter_mut().map(|input| input.take().map(Input::new)).collect();
+        let Target::New(dtype) = target else {
+            return Ok([copy(plan, 0, &inputs, target)?].into());
+        };
+        let output = |output| match (plan, &inputs[..]) {
+            (Move::Take(lookup), [Some(table), Some(indices)]) => take(lookup, table, indices),
+            (Move::Put(lookup), [Some(rows), Some(indices)]) => put(lookup, rows, indices),
+            (_, [Some(input)]) if let Some(view) = input.view(plan, output, dtype) => Ok(view),
+            _ => copy(plan, output, &inputs, Target::New(dtype)),
+        };
+        (0..plan.output_count()).map(output).collect()
+    }
 }
 
 /// Convolutions return channels-last tensors and read them best, so a join of such keeps it.
-fn output_strides(pieces: &[Option<View>], partition: &Partition) -> PerAxis<isize> {
+fn output_strides(plan: &Move, inputs: &[Option<Input>], shape: &[usize]) -> PerAxis<isize> {
+    let present = || inputs.iter().flatten();
     let mut telling =
-        pieces.iter().flatten().filter(|view| view.shape.get(1) > Some(&1)).peekable();
-    let mut shape = Dims::from_slice(partition.shape());
-    if partition.dropped_axis().is_some()
+        present().filter(|input| input.tensor.meta.shape().get(1) > Some(&1)).peekable();
+    if !matches!(plan, Move::Join(_))
+        || present().any(|input| input.strides.len() != shape.len())
         || telling.peek().is_none()
-        || !telling.all(View::is_channels_last)
+        || !telling.all(Input::is_channels_last)
     {
-        return dense_strides(&shape);
+        return dense_strides(shape);
     }
+    let mut shape = Dims::from_slice(shape);
     shape[1..].rotate_left(1);
     let mut strides = dense_strides(&shape);
     strides[1..].rotate_right(1);
     strides
 }
 
-fn assemble(
-    pieces: &[Option<View>],
-    partition: &Partition,
-    strides: PerAxis<isize>,
-    dtype: DType,
-) -> Moved<CubeBackend> {
-    let (CubeTensor { client, device, .. }, shape) =
-        (&first_present(pieces).tensor, partition.shape());
-    check_output(shape, dtype, device)?;
-    for view in pieces.iter().flatten() {
-        check_limit("the reach of a GPU copy's input, in elements,", view.end(), MOST_ELEMENTS)?;
+fn copy(
+    plan: &Move,
+    output: usize,
+    inputs: &[Option<Input>],
+    target: Target<CubeTensor>,
+) -> Result<CubeTensor, Cause> {
+    let (shape, dtype, mode) = (plan.output_shape(output), target.dtype(), target.mode());
+    let (first, strides) = (first_present(inputs), output_strides(plan, inputs, &shape));
+    check_output(&shape, dtype, &first.tensor.device)?;
+    inputs.iter().flatten().try_for_each(Input::check_reach)?;
+    let (element, source) =
+        (Element::of(dtype), |at: usize| Some(inputs.get(at)?.as_ref()?.source(at)));
+    let destination =
+        Destination { element, shape: &shape, strides: &strides, mode, fill: Binding::FILL };
+    let assembly = Assembly::new(plan, output, source, destination).expect(OUTSIDE);
+    let result = match target {
+        Target::New(_) => first.allocate(&shape, &strides, dtype)?,
+        Target::Over(tensor) | Target::Onto(tensor) if tensor.can_mut() => {
+            apply::<CubeBackend>(&Move::Dense(shape.clone()), tensor)?
+        }
+        Target::Over(tensor) | Target::Onto(tensor) => {
+            copy(&Move::Dense(shape.clone()), 0, &[Some(Input::new(tensor))], Target::New(dtype))?
+        }
+    };
+    let tensors: Vec<_> =
+        inputs.iter().map(|input| input.as_ref().map(|input| &input.tensor)).collect();
+    kernels::copy(&assembly, &tensors, &result, fill(plan, dtype));
+    let taps = assembly.sums().iter().map(Sum::tap_count).max().unwrap_or(0);
+    if taps <= MOST_TAPS {
+        kernels::sum(&assembly, &first.tensor, &result, 1);
+        return Ok(result);
     }
-    let mut output =
-        empty_device_contiguous_dtype(client.clone(), device.clone(), to_shape(shape), dtype);
-    *output.meta = metadata(shape, &strides);
-    let sources = pieces.iter().enumerate().map(|(at, piece)| {
-        piece.as_ref().map(|View { tensor, strides, offset, .. }| Source {
-            memory: Binding { piece: Some(at), bytes: tensor.handle.size_in_used() as usize },
-            element: element(tensor.dtype),
-            offset: *offset,
-            strides,
-        })
-    });
-    let assembly = Assembly::with_strides(partition, element(dtype), strides, sources)
-        .expect("a tensor's layout reaches outside its buffer");
-    let inputs: Vec<_> =
-        pieces.iter().map(|piece| piece.as_ref().map(|view| &view.tensor)).collect();
-    kernels::write(&assembly, &inputs, &output, inputs_per_launch(device));
-    Ok(output)
+    sum_in_parts(&assembly, first, result, taps.div_ceil(MOST_TAPS))
 }
 
-impl Moves for CubeBackend {
-    const MAX_RANK: usize = 8;
+/// Finishes `result`, in which only the assembly's regions are written.
+fn sum_in_parts(
+    assembly: &Assembly<Binding>,
+    input: &Input,
+    result: CubeTensor,
+    parts: usize,
+) -> Result<CubeTensor, Cause> {
+    let summed: usize = assembly.sums().iter().map(Sum::len).sum();
+    let (shape, combine) = ([parts, summed], assembly.combine());
+    let partial = input.allocate(&shape, &dense_strides(&shape), widened(result.dtype))?;
+    kernels::sum(assembly, &input.tensor, &partial, parts);
+    let walks = [Walk { len: parts, axis: 0, step: 0 }, Walk { len: summed, axis: 0, step: 1 }];
+    let window = Window::new(&[summed], shape[..].into(), [0][..].into(), walks, None);
+    let op = if combine.op == ReduceOp::Mean { ReduceOp::Sum } else { combine.op };
+    let target = Target::New(partial.dtype);
+    let totals = run_one::<CubeBackend>(&Move::Write(window, op), &mut [Some(partial)], target)?;
+    kernels::place(assembly, &totals, &result);
+    Ok(result)
+}
 
-    fn reshape(tensor: CubeTensor, shape: &[usize]) -> Moved<Self> {
-        let view = View::of(tensor);
-        let strides = match shape.contains(&0) {
-            true => None,
-            false => reshaped_strides(&view.shape, &view.strides, shape),
-        };
-        match strides {
-            Some(strides) => View { shape: shape.into(), strides, ..view }.into_tensor(),
-            None => view.copy(shape),
-        }
-    }
+fn dense(input: &Input) -> Result<CubeTensor, Cause> {
+    apply::<CubeBackend>(&Move::Dense(input.tensor.meta.shape()[..].into()), input.tensor.clone())
+}
 
-    fn dense(tensor: CubeTensor) -> Moved<Self> {
-        let view = View::of(tensor);
-        let CubeTensor { client, handle, meta, dtype, .. } = &view.tensor;
-        let bytes = (meta.num_elements() * dtype.size()) as u64;
-        if view.tensor.is_contiguous()
-            && handle.size() <= bytes.next_multiple_of(client.properties().memory.alignment)
-        {
-            // Even a unit axis gets its row-major stride: Burn's fusion misreads some others.
-            return View { strides: dense_strides(&view.shape), ..view }.into_tensor();
-        }
-        view.copy(&view.shape)
+fn take(lookup: &Lookup, table: &Input, indices: &Input) -> Result<CubeTensor, Cause> {
+    table.check_reach()?;
+    let rows = table.allocate(&lookup.rows, &dense_strides(&lookup.rows), table.tensor.dtype)?;
+    if !lookup.rows.contains(&0) {
+        let pick = Pick::new(lookup, &table.source(0)).expect(OUTSIDE);
+        kernels::take(&pick, &table.tensor, &dense(indices)?, &rows);
     }
+    Ok(rows)
+}
 
-    fn cut(tensor: CubeTensor, partition: &Partition, piece: usize) -> Moved<Self> {
-        let mut view = View::of(tensor);
-        for (span, stride) in partition.spans(piece).zip(&mut view.strides) {
-            view.offset += span.first * *stride as usize;
-            *stride *= span.step;
-        }
-        if let Some(axis) = partition.dropped_axis() {
-            view.strides.remove(axis);
-        }
-        view.shape = partition.piece_shape(piece);
-        view.into_tensor()
+fn put(lookup: &Lookup, rows: &Input, indices: &Input) -> Result<CubeTensor, Cause> {
+    let CubeTensor { device, dtype, .. } = &rows.tensor;
+    check_output(&lookup.table, widened(*dtype), device)?;
+    // Burn may pad the rows of a tensor with more axes.
+    let elements = [lookup.table.iter().product()];
+    let mut table = CubeBackend::float_zeros(to_shape(&elements), device, widened(*dtype).into());
+    *table.meta = layout::metadata(&lookup.table, &dense_strides(&lookup.table));
+    if !lookup.rows.contains(&0) {
+        kernels::put(lookup, &dense(rows)?, &dense(indices)?, &table);
     }
-
-    fn join(pieces: Vec<Option<CubeTensor>>, partition: &Partition, dtype: DType) -> Moved<Self> {
-        let pieces: Vec<_> = pieces.into_iter().map(|piece| piece.map(View::of)).collect();
-        assemble(&pieces, partition, output_strides(&pieces, partition), dtype)
-    }
-
-    fn permute(tensor: CubeTensor, order: &[usize]) -> CubeTensor {
-        Stock::<Self>::permute(tensor, order)
-    }
-
-    fn expand(tensor: CubeTensor, shape: &[usize]) -> CubeTensor {
-        Stock::<Self>::expand(tensor, shape)
-    }
+    converted::<CubeBackend>(table, *dtype)
 }

@@ -10,8 +10,8 @@ use half::f16;
 
 use super::launch::{Launch, plan};
 use super::*;
-use crate::strided::Element;
-use crate::strided::samples::{Case, Sample, copy};
+use crate::plan::Partition;
+use crate::strided::samples::{Case, Sample, assembled, copy};
 
 fn upload(bytes: &[u8], shape: &[usize], dtype: DType) -> CubeTensor {
     let data = TensorData::from_bytes_vec(bytes.to_vec(), shape.to_vec(), dtype);
@@ -27,19 +27,13 @@ fn dtype(element: Element) -> DType {
 }
 
 fn run(case: &Case) -> Vec<u8> {
-    let view = |(at, piece): (usize, &Option<Sample>)| {
+    let input = |piece: &Option<Sample>| {
         let Source { memory, element, offset, strides } = piece.as_ref()?.source();
         let tensor = upload(memory, &[memory.len() / element.width()], dtype(element));
-        Some(View {
-            tensor,
-            shape: case.partition.piece_shape(at),
-            strides: strides.into(),
-            offset,
-        })
+        Some(Input { tensor, strides: strides.into(), offset })
     };
-    let pieces: Vec<_> = case.pieces.iter().enumerate().map(view).collect();
-    let strides = dense_strides(case.partition.shape());
-    let output = assemble(&pieces, &case.partition, strides, dtype(case.element)).unwrap();
+    let inputs: Vec<_> = case.pieces.iter().map(input).collect();
+    let output = super::copy(&case.plan, 0, &inputs, Target::New(dtype(case.element))).unwrap();
     into_data_sync(output).as_bytes().to_vec()
 }
 
@@ -47,7 +41,7 @@ fn random_case(seed: u64, sources: Option<&[Element]>) -> Option<Case> {
     let rng = &mut Rng::with_seed(seed);
     let element = [Element::F16, Element::F32][rng.usize(..2)];
     let case = Case::random(rng, element, sources.unwrap_or(&[element]));
-    (case.pieces.iter().any(Option::is_some) && !case.partition.shape().contains(&0))
+    (case.pieces.iter().any(Option::is_some) && !case.plan.output_shape(0).contains(&0))
         .then_some(case)
 }
 
@@ -90,23 +84,19 @@ fn transposes_with_every_tail() {
     for element in [Element::F16, Element::F32] {
         for (rows, columns) in [(11, 40), (12, 12), (32, 64), (33, 31), (70, 13), (4, 64)] {
             let ends = Dims::from_slice(&[1, 6]);
-            let partition = Partition::along(&[6, rows, 2, columns], 0, ends);
+            let partition = Partition::along(Dims::from_slice(&[6, rows, 2, columns]), 0, ends);
             let piece = |at| {
                 Some(Sample::new(rng, element, &partition.piece_shape(at), &[2, 0, 3, 1], true))
             };
-            let case = Case { pieces: (0..2).map(piece).collect(), partition, element };
+            let case =
+                Case { pieces: (0..2).map(piece).collect(), plan: Move::Join(partition), element };
             assert!(run(&case) == case.expected(copy), "{element:?} {rows} by {columns}");
         }
     }
 }
 
 /// The launches of a join whose pieces all have these strides, on a device with 16-byte loads.
-fn launches(
-    partition: &Partition,
-    element: Element,
-    strides: &[isize],
-    most_inputs: usize,
-) -> Vec<Launch> {
+fn launches(join: &Move, element: Element, strides: &[isize], most_inputs: usize) -> Vec<Launch> {
     let source = |at| {
         Some(Source {
             memory: Binding { piece: Some(at), bytes: 1 << 30 },
@@ -115,13 +105,13 @@ fn launches(
             strides,
         })
     };
-    let assembly = Assembly::new(partition, element, (0..partition.count()).map(source));
+    let assembly = assembled(join, element, Binding::FILL, source);
     plan(&assembly.unwrap(), most_inputs, |width| 16 / width)
 }
 
 #[test]
 fn a_launch_takes_all_the_inputs_that_it_can_bind() {
-    let features = Partition::each(&[2048, 64, 16], 1);
+    let features = Move::Join(Partition::each(Dims::from_slice(&[2048, 64, 16]), 1));
     let inputs = |most| -> Vec<_> {
         launches(&features, Element::F32, &[16, 1], most)
             .iter()
@@ -133,22 +123,38 @@ fn a_launch_takes_all_the_inputs_that_it_can_bind() {
 
 #[test]
 fn loads_and_stores_are_as_wide_as_alignment_allows() {
-    let style = |partition: Partition, element, strides: &[isize]| {
-        let [launch] = &launches(&partition, element, strides, 8)[..] else { panic!("one launch") };
+    let style = |join: Move, element, strides: &[isize]| {
+        let [launch] = &launches(&join, element, strides, 8)[..] else { panic!("one launch") };
         (launch.packed, launch.lanes, launch.tiled)
     };
     assert_eq!(
-        style(Partition::each(&[9, 2, 64], 1), Element::F16, &[64, 1]),
+        style(
+            Move::Join(Partition::each(Dims::from_slice(&[9, 2, 64]), 1)),
+            Element::F16,
+            &[64, 1]
+        ),
         (true, [4, 4], false)
     );
-    assert_eq!(style(Partition::each(&[9, 2, 6], 1), Element::F32, &[6, 1]), (true, [2, 2], false));
     assert_eq!(
-        style(Partition::each(&[9, 2, 7], 1), Element::F16, &[7, 1]),
+        style(Move::Join(Partition::each(Dims::from_slice(&[9, 2, 6]), 1)), Element::F32, &[6, 1]),
+        (true, [2, 2], false)
+    );
+    assert_eq!(
+        style(Move::Join(Partition::each(Dims::from_slice(&[9, 2, 7]), 1)), Element::F16, &[7, 1]),
         (false, [1, 1], false)
     );
-    assert_eq!(style(Partition::each(&[64, 2], 1), Element::F16, &[1]), (false, [8, 1], false));
-    assert_eq!(style(Partition::whole(&[64, 4]), Element::F16, &[1, 64]), (false, [1, 4], false));
-    assert_eq!(style(Partition::whole(&[64, 64]), Element::F32, &[1, 64]), (true, [1, 1], true));
+    assert_eq!(
+        style(Move::Join(Partition::each(Dims::from_slice(&[64, 2]), 1)), Element::F16, &[1]),
+        (false, [8, 1], false)
+    );
+    assert_eq!(
+        style(Move::Dense(Dims::from_slice(&[64, 4])), Element::F16, &[1, 64]),
+        (false, [1, 4], false)
+    );
+    assert_eq!(
+        style(Move::Dense(Dims::from_slice(&[64, 64])), Element::F32, &[1, 64]),
+        (true, [1, 1], true)
+    );
 }
 
 fn shares(a: &CubeTensor, b: &CubeTensor) -> bool {
@@ -157,23 +163,32 @@ fn shares(a: &CubeTensor, b: &CubeTensor) -> bool {
 
 #[test]
 fn reshapes_and_aligned_cuts_are_views() {
-    let swapped = CubeBackend::permute(zeros(&[4, 1, 256]), &[2, 1, 0]);
-    assert!(shares(&CubeBackend::reshape(swapped.clone(), &[2, 128, 4]).unwrap(), &swapped));
-    assert!(!shares(&CubeBackend::reshape(swapped.clone(), &[1024]).unwrap(), &swapped));
-    let row = CubeBackend::cut(swapped.clone(), &Partition::each(&[256, 1, 4], 2), 3).unwrap();
-    assert!(shares(&row, &swapped) && !shares(&CubeBackend::dense(row).unwrap(), &swapped));
+    let swapped = CubeBackend::float_permute(zeros(&[4, 1, 256]), &[2, 1, 0]);
+    let moved =
+        |plan: Move, input: &CubeTensor| apply::<CubeBackend>(&plan, input.clone()).unwrap();
+    let reshaped = |to: &[usize]| {
+        moved(Move::Reshape { from: [256, 1, 4][..].into(), to: to.into() }, &swapped)
+    };
+    assert!(shares(&reshaped(&[2, 128, 4]), &swapped) && !shares(&reshaped(&[1024]), &swapped));
+    let row = moved(Move::Read(Window::slab(&[256, 1, 4], 2, 3..4)), &swapped);
+    assert!(shares(&row, &swapped) && !shares(&dense(&Input::new(row)).unwrap(), &swapped));
 }
 
 #[test]
 fn channels_last_inputs_give_a_channels_last_output() {
-    let images = |channels| Some(CubeBackend::permute(zeros(&[2, 5, 7, channels]), &[0, 3, 1, 2]));
-    let partition = Partition::along(&[2, 9, 5, 7], 1, Dims::from_slice(&[8, 9]));
+    let images =
+        |channels| Some(CubeBackend::float_permute(zeros(&[2, 5, 7, channels]), &[0, 3, 1, 2]));
+    let partition = Partition::along(Dims::from_slice(&[2, 9, 5, 7]), 1, Dims::from_slice(&[8, 9]));
     let strides = |first| {
-        CubeBackend::join(vec![first, images(1)], &partition, DType::F32)
-            .unwrap()
-            .meta
-            .strides()
-            .to_vec()
+        run_one::<CubeBackend>(
+            &Move::Join(partition.clone()),
+            &mut [first, images(1)],
+            Target::New(DType::F32),
+        )
+        .unwrap()
+        .meta
+        .strides()
+        .to_vec()
     };
     assert_eq!(strides(images(8)), [315, 1, 63, 9]);
     assert_eq!(strides(Some(zeros(&[2, 8, 5, 7]))), [315, 35, 7, 1]);
@@ -181,8 +196,8 @@ fn channels_last_inputs_give_a_channels_last_output() {
 
 #[test]
 fn an_output_past_31_bits_is_refused() {
-    let huge = CubeBackend::expand(zeros(&[1, 2]), &[1 << 30, 2]);
+    let huge = CubeBackend::float_expand(zeros(&[1, 2]), [1 << 30, 2].into());
     assert!(
-        matches!(CubeBackend::dense(huge), Err(Cause::Limit { value, .. }) if value == 1 << 31)
+        matches!(dense(&Input::new(huge)), Err(Cause::Limit { value, .. }) if value == 1 << 31)
     );
 }

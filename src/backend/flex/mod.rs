@@ -1,4 +1,4 @@
-//! The moves on Burn's CPU backend: views where possible, and otherwise one tuned copy.
+//! The moves on Burn's CPU backend: views where possible, and otherwise one tuned pass.
 
 mod kernels;
 pub(super) mod pool;
@@ -8,108 +8,148 @@ use alloc::vec::Vec;
 use burn::backend::Flex;
 use burn::backend::flex::{FlexTensor, Layout};
 use burn::tensor::DType;
+use burn_std::Bytes;
 
-use super::moves::{Moved, Moves, element, to_shape};
-use super::stock::Stock;
+use super::{Mover, Outputs, Target, apply, fill, resolve_indices, to_shape};
 use crate::error::Cause;
-use crate::plan::{Dims, Partition};
-use crate::strided::{Assembly, Source, dense_strides, reshaped_strides};
+use crate::plan::{Dims, Lookup, Move};
+use crate::strided::{Assembly, Destination, Element, Pick, Source, Unsound, View, dense_strides};
 
+impl Mover for Flex {
+    #[inline]
+    fn run(
+        plan: &Move,
+        inputs: &mut [Option<FlexTensor>],
+        target: Target<FlexTensor>,
+    ) -> Result<Outputs<FlexTensor>, Cause> {
+        let (count, mut outputs) = (plan.output_count(), Outputs::new());
+        let Target::New(dtype) = target else {
+            return Ok([copy(plan, 0, inputs, target)?].into());
+        };
+        outputs.reserve_exact(count);
+        for output in 0..count {
+            let shape = plan.output_shape(output);
+            let view = match &inputs[0] {
+                Some(input) if input.dtype() == dtype && !shape.contains(&0) => {
+                    View::of(plan, output, shape, &source(input))
+                }
+                _ => None,
+            };
+            outputs.push(match (view, plan) {
+                (Some(View { shape, strides, offset, .. }), _) => {
+                    let input =
+                        if output + 1 == count { inputs[0].take() } else { inputs[0].clone() };
+                    let layout = Layout::new(to_shape(&shape), strides.to_vec(), offset);
+                    input.expect("a view has an input").with_layout(layout)
+                }
+                (None, Move::Take(lookup) | Move::Put(lookup)) => look_up(plan, lookup, inputs)?,
+                (None, _) => copy(plan, output, inputs, Target::New(dtype))?,
+            });
+        }
+        Ok(outputs)
+    }
+}
+
+#[inline]
 fn source(tensor: &FlexTensor) -> Source<'_, &[u8]> {
     let layout = tensor.layout();
     Source {
         memory: tensor.bytes(),
-        element: element(tensor.dtype()),
+        element: Element::of(tensor.dtype()),
         offset: layout.start_offset(),
         strides: layout.strides(),
     }
 }
 
-fn dense_layout(shape: &[usize]) -> Layout {
-    Layout::new(to_shape(shape), dense_strides(shape).to_vec(), 0)
-}
-
-/// A new tensor of shape `shape`, which has as many elements as the partition.
+/// A row-major tensor on the bytes that a kernel wrote, or found no memory for.
 #[inline]
-fn assemble<'a>(
-    pieces: impl ExactSizeIterator<Item = Option<&'a FlexTensor>>,
-    partition: &Partition,
+fn written(
+    data: Result<Option<Bytes>, Unsound>,
     shape: &[usize],
+    strides: &[isize],
     dtype: DType,
-) -> Moved<Flex> {
-    let assembly = Assembly::new(partition, element(dtype), pieces.map(|piece| piece.map(source)));
+) -> Result<FlexTensor, Cause> {
     let bytes = || shape.iter().product::<usize>() as u64 * dtype.size() as u64;
-    if assembly.is_err() && bytes() <= isize::MAX as u64 {
-        panic!("a tensor's layout reaches outside its buffer");
-    }
-    match assembly.as_ref().ok().and_then(kernels::assemble) {
-        Some(data) => Ok(FlexTensor::new(data, dense_layout(shape), dtype)),
-        None => Err(Cause::Allocation { bytes: bytes() }),
+    match data {
+        Ok(Some(data)) => {
+            Ok(FlexTensor::new(data, Layout::new(to_shape(shape), strides.to_vec(), 0), dtype))
+        }
+        Err(Unsound) if bytes() <= isize::MAX as u64 => {
+            panic!("a tensor's layout reaches outside its buffer")
+        }
+        _ => Err(Cause::Allocation { bytes: bytes() }),
     }
 }
 
-fn copy(tensor: &FlexTensor, shape: &[usize]) -> Moved<Flex> {
-    let whole = Partition::whole(tensor.layout().shape());
-    assemble([Some(tensor)].into_iter(), &whole, shape, tensor.dtype())
+fn copy(
+    plan: &Move,
+    output: usize,
+    inputs: &[Option<FlexTensor>],
+    target: Target<FlexTensor>,
+) -> Result<FlexTensor, Cause> {
+    let (shape, dtype, mode) = (plan.output_shape(output), target.dtype(), target.mode());
+    let (element, strides) = (Element::of(dtype), dense_strides(&shape));
+    let constant = element.repeated(fill(plan, dtype));
+    let destination =
+        Destination { element, shape: &shape, strides: &strides, mode, fill: &constant[..] };
+    let assembly =
+        Assembly::new(plan, output, |at| inputs.get(at)?.as_ref().map(source), destination);
+    let (Target::Over(tensor) | Target::Onto(tensor)) = target else {
+        let data = assembly.as_ref().map(kernels::assemble).map_err(|_| Unsound);
+        return written(data, &shape, &strides, dtype);
+    };
+    let dense = Move::Dense(shape.clone());
+    let tensor = match tensor.is_unique() {
+        true => apply::<Flex>(&dense, tensor)?,
+        false => copy(&dense, 0, &[Some(tensor)], Target::New(dtype))?,
+    };
+    let mut data = { tensor }.data_arc();
+    let bytes = burn_std::sync::Arc::make_mut(&mut data);
+    kernels::update(&assembly.expect("a tensor's layout reaches outside its buffer"), bytes);
+    Ok(FlexTensor::from_arc(data, Layout::new(to_shape(&shape), strides.to_vec(), 0), dtype))
 }
 
-impl Moves for Flex {
-    const MAX_RANK: usize = usize::MAX;
-
-    #[inline]
-    fn reshape(tensor: FlexTensor, shape: &[usize]) -> Moved<Self> {
-        if shape.contains(&0) {
-            return Ok(FlexTensor::empty(to_shape(shape), tensor.dtype()));
+fn look_up(
+    plan: &Move,
+    lookup: &Lookup,
+    inputs: &mut [Option<FlexTensor>],
+) -> Result<FlexTensor, Cause> {
+    let [Some(values), Some(indices)] = [0, 1].map(|at| inputs[at].take()) else {
+        unreachable!("a lookup has two inputs")
+    };
+    let (positions, shape, dtype) =
+        (positions(lookup, indices)?, plan.output_shape(0), values.dtype());
+    let data = match plan {
+        _ if shape.contains(&0) => return Ok(FlexTensor::empty(to_shape(&shape), dtype)),
+        Move::Take(_) => {
+            Pick::new(lookup, &source(&values)).map(|pick| kernels::take(&pick, &positions))
         }
-        let layout = tensor.layout();
-        match reshaped_strides(layout.shape(), layout.strides(), shape) {
-            Some(strides) => {
-                let layout = Layout::new(to_shape(shape), strides.to_vec(), layout.start_offset());
-                Ok(tensor.with_layout(layout))
-            }
-            None => copy(&tensor, shape),
+        _ => {
+            let rows = apply::<Flex>(&Move::Dense(lookup.rows.clone()), values)?;
+            Ok(kernels::put(rows.bytes(), Element::of(dtype), lookup.sizes().0, &positions))
         }
-    }
+    };
+    written(data, &shape, &dense_strides(&shape), dtype)
+}
 
-    fn dense(tensor: FlexTensor) -> Moved<Self> {
-        let layout = tensor.layout();
-        if layout.is_contiguous()
-            && tensor.bytes().len() == layout.num_elements() * tensor.dtype().size()
-        {
-            return Ok(tensor);
-        }
-        copy(&tensor, layout.shape())
+fn positions(lookup: &Lookup, indices: FlexTensor) -> Result<Vec<usize>, Cause> {
+    fn resolve<T: bytemuck::Pod + Into<i128>>(
+        lookup: &Lookup,
+        bytes: &[u8],
+    ) -> Result<Vec<usize>, Cause> {
+        let indices = bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
+        resolve_indices(lookup, indices.map(T::into))
     }
-
-    #[inline]
-    fn cut(tensor: FlexTensor, partition: &Partition, piece: usize) -> Moved<Self> {
-        let layout = tensor.layout();
-        let mut offset = layout.start_offset() as isize;
-        let (mut shape, mut strides) = (Dims::new(), Vec::with_capacity(layout.num_dims()));
-        for (axis, &stride) in layout.strides().iter().enumerate() {
-            let span = partition.span(piece, axis);
-            offset += span.first as isize * stride;
-            if Some(axis) != partition.dropped_axis() {
-                shape.push(span.len);
-                // Burn calls a layout non-contiguous if even a unit axis has a stride below 1.
-                strides.push(if span.len == 1 { stride.max(1) } else { stride * span.step });
-            }
-        }
-        if shape.contains(&0) {
-            return Ok(FlexTensor::empty(to_shape(&shape), tensor.dtype()));
-        }
-        Ok(tensor.with_layout(Layout::new(to_shape(&shape), strides, offset as usize)))
-    }
-
-    fn join(pieces: Vec<Option<FlexTensor>>, partition: &Partition, dtype: DType) -> Moved<Self> {
-        assemble(pieces.iter().map(Option::as_ref), partition, partition.shape(), dtype)
-    }
-
-    fn permute(tensor: FlexTensor, order: &[usize]) -> FlexTensor {
-        Stock::<Self>::permute(tensor, order)
-    }
-
-    fn expand(tensor: FlexTensor, shape: &[usize]) -> FlexTensor {
-        Stock::<Self>::expand(tensor, shape)
-    }
+    let indices = apply::<Flex>(&Move::Dense(Dims::from_slice(indices.layout().shape())), indices)?;
+    let resolve = match Element::of(indices.dtype()) {
+        Element::I8 => resolve::<i8>,
+        Element::I16 => resolve::<i16>,
+        Element::I32 => resolve::<i32>,
+        Element::I64 => resolve::<i64>,
+        Element::Bits8 => resolve::<u8>,
+        Element::Bits16 => resolve::<u16>,
+        Element::Bits32 => resolve::<u32>,
+        _ => resolve::<u64>,
+    };
+    resolve(lookup, indices.bytes())
 }

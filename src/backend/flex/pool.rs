@@ -1,6 +1,11 @@
 //! Keeps large output buffers for reuse. Faulting in fresh pages costs more than the copy.
+//!
+//! A steady loop asks for the same sizes again and again, and should find them all. A loop
+//! whose sizes grow or drift leaves buffers behind that nothing will ask for. So before a new
+//! size is allocated, the pool shrinks to a budget that follows the memory in use; and a size
+//! that was given up and comes back is allocated without that.
 
-use alloc::vec::Vec;
+use alloc::{collections::VecDeque, vec::Vec};
 
 use spin::mutex::SpinMutex;
 
@@ -10,81 +15,134 @@ use super::kernels::Buffer;
 const SMALLEST: usize = 64 << 10;
 /// Keeps the search short.
 const MOST_BUFFERS: usize = 256;
+/// The least budget for all buffers, idle and in use.
+const LEAST_BUDGET: usize = 16 << 20;
 pub(crate) const DEFAULT_CAP: usize = 1 << 30;
 
 pub(crate) static POOL: Pool = Pool::new(DEFAULT_CAP);
 
 /// A spin lock needs no `std` and cannot be poisoned. No buffer is made or freed under it.
-pub(crate) struct Pool(SpinMutex<Idle>);
+pub(crate) struct Pool(SpinMutex<State>);
 
-struct Idle {
+struct State {
     /// The longest idle first.
-    buffers: Vec<Buffer>,
-    bytes: usize,
+    idle: Vec<Buffer>,
+    idle_bytes: usize,
     cap: usize,
+    used_bytes: usize,
+    /// The most that was in use of late. It fades with each new size.
+    peak_bytes: usize,
+    /// The sizes that the budget has lately given up.
+    given_up: VecDeque<usize>,
 }
 
-impl Idle {
-    /// Removes the oldest buffers until the rest fit in `cap`.
-    fn evict(&mut self, cap: usize) -> Vec<Buffer> {
+impl State {
+    /// Removes the oldest buffers until the rest fit in `bytes`.
+    fn evict(&mut self, bytes: usize) -> Vec<Buffer> {
         let mut count = 0;
-        while self.bytes > cap || self.buffers.len() - count > MOST_BUFFERS {
-            self.bytes -= self.buffers[count].len();
+        while self.idle_bytes > bytes || self.idle.len() - count > MOST_BUFFERS {
+            self.idle_bytes -= self.idle[count].len();
             count += 1;
         }
-        self.buffers.drain(..count).collect()
+        self.idle.drain(..count).collect()
+    }
+
+    /// The tightest idle buffer with at most `spare` bytes more than are needed.
+    fn reuse(&mut self, bytes: usize, spare: usize) -> Option<Buffer> {
+        let fits =
+            |&at: &usize| self.idle[at].len().checked_sub(bytes).is_some_and(|more| more <= spare);
+        // Among equals the newest wins, as it may still be in a cache.
+        let at = (0..self.idle.len()).rev().filter(fits).min_by_key(|&at| self.idle[at].len())?;
+        self.idle_bytes -= self.idle[at].len();
+        Some(self.idle.remove(at))
+    }
+
+    /// An idle buffer, or else those to free before a new one is made.
+    fn find(&mut self, bytes: usize) -> Result<Buffer, Vec<Buffer>> {
+        if let Some(buffer) = self.reuse(bytes, bytes / 4) {
+            return Ok(buffer);
+        }
+        let needed = self.used_bytes.saturating_add(bytes);
+        let room = self.peak_bytes.max(needed).saturating_mul(2).max(LEAST_BUDGET) - needed;
+        if self.idle_bytes > room
+            && let Some(buffer) = self.reuse(bytes, bytes)
+        {
+            return Ok(buffer);
+        }
+        if let Some(at) = self.given_up.iter().position(|&size| size == bytes) {
+            self.given_up.remove(at);
+            return Err(Vec::new());
+        }
+        self.peak_bytes -= self.peak_bytes / 32;
+        let evicted = self.evict(room);
+        self.given_up.extend(evicted.iter().map(Buffer::len));
+        self.given_up.drain(..self.given_up.len().saturating_sub(MOST_BUFFERS));
+        Err(evicted)
     }
 }
 
 impl Pool {
     const fn new(cap: usize) -> Self {
-        Self(SpinMutex::new(Idle { buffers: Vec::new(), bytes: 0, cap }))
+        let idle = Vec::new();
+        let given_up = VecDeque::new();
+        Self(SpinMutex::new(State {
+            idle,
+            idle_bytes: 0,
+            cap,
+            used_bytes: 0,
+            peak_bytes: 0,
+            given_up,
+        }))
     }
 
-    /// A buffer of at least `bytes`, and at most a quarter more.
+    /// A buffer of at least `bytes`, and at most a quarter more; past the budget, twice as much.
+    #[inline]
     pub(super) fn take(&self, bytes: usize) -> Option<Buffer> {
-        if bytes >= SMALLEST {
-            let mut idle = self.0.lock();
-            let fits = |&at: &usize| {
-                idle.buffers[at].len().checked_sub(bytes).is_some_and(|spare| spare <= bytes / 4)
-            };
-            // Among equals the newest wins, as it may still be in a cache.
-            let best =
-                (0..idle.buffers.len()).rev().filter(fits).min_by_key(|&at| idle.buffers[at].len());
-            if let Some(at) = best {
-                idle.bytes -= idle.buffers[at].len();
-                return Some(idle.buffers.remove(at));
-            }
+        let allocate = || {
+            Buffer::new(bytes).or_else(|| {
+                self.release();
+                Buffer::new(bytes)
+            })
+        };
+        if bytes < SMALLEST {
+            return allocate();
         }
-        Buffer::new(bytes).or_else(|| {
-            self.release();
-            Buffer::new(bytes)
-        })
+        let found = self.0.lock().find(bytes);
+        let buffer = found.map_err(drop).ok().or_else(allocate)?;
+        let mut state = self.0.lock();
+        state.used_bytes += buffer.len();
+        state.peak_bytes = state.peak_bytes.max(state.used_bytes);
+        Some(buffer)
     }
 
+    #[inline]
     pub(super) fn give_back(&self, buffer: Buffer) {
         if buffer.len() < SMALLEST {
             return;
         }
-        let mut idle = self.0.lock();
-        let cap = idle.cap;
+        let mut state = self.0.lock();
+        state.used_bytes = state.used_bytes.saturating_sub(buffer.len());
+        let cap = state.cap;
         if buffer.len() <= cap {
-            idle.bytes += buffer.len();
-            idle.buffers.push(buffer);
-            let _freed_after_the_lock = idle.evict(cap);
-            drop(idle);
+            state.idle_bytes += buffer.len();
+            state.idle.push(buffer);
+            let _freed_after_the_lock = state.evict(cap);
+            drop(state);
         }
     }
 
     pub fn release(&self) {
-        let _freed_after_the_lock = self.0.lock().evict(0);
+        let mut state = self.0.lock();
+        (state.peak_bytes, state.given_up) = (state.used_bytes, VecDeque::new());
+        let _freed_after_the_lock = state.evict(0);
+        drop(state);
     }
 
     pub fn set_cap(&self, cap: usize) {
-        let mut idle = self.0.lock();
-        idle.cap = cap;
-        let _freed_after_the_lock = idle.evict(cap);
-        drop(idle);
+        let mut state = self.0.lock();
+        state.cap = cap;
+        let _freed_after_the_lock = state.evict(cap);
+        drop(state);
     }
 
     pub fn cap(&self) -> usize {
@@ -92,7 +150,7 @@ impl Pool {
     }
 
     pub fn idle_bytes(&self) -> usize {
-        self.0.lock().bytes
+        self.0.lock().idle_bytes
     }
 }
 
@@ -132,6 +190,47 @@ mod tests {
         assert_eq!((pool.idle_bytes(), pool.cap()), (0, 4 * MB));
         let pool = pool_with(DEFAULT_CAP, &[SMALLEST; MOST_BUFFERS + 9]);
         assert_eq!(pool.idle_bytes(), SMALLEST * MOST_BUFFERS);
+    }
+
+    /// Holds each buffer until the next is taken. Gives the most memory held, and the misses.
+    fn run(pool: &Pool, sizes: impl Iterator<Item = usize>) -> (usize, usize) {
+        let (mut held, mut most, mut misses) = (None::<Buffer>, 0, 0);
+        for size in sizes {
+            let known: Vec<_> = pool.0.lock().idle.iter().map(Buffer::len).collect();
+            let next = pool.take(size).unwrap();
+            misses += usize::from(!known.contains(&next.len()));
+            most = most.max(pool.idle_bytes() + pool.0.lock().used_bytes);
+            held.replace(next).into_iter().for_each(|last| pool.give_back(last));
+        }
+        held.into_iter().for_each(|last| pool.give_back(last));
+        (most, misses)
+    }
+
+    #[test]
+    fn sizes_that_grow_shrink_or_drift_leave_little_behind() {
+        let (rng, up) = (&mut fastrand::Rng::with_seed(0), (1..=1200).map(|step| step * 4096));
+        let loops: [Vec<usize>; 4] = [
+            up.clone().collect(),
+            up.clone().rev().collect(),
+            up.clone().chain(up.rev()).cycle().take(9600).collect(),
+            (0..20_000).map(|_| rng.usize(1..=300) * 16384).collect(),
+        ];
+        for sizes in loops {
+            let (most, _) = run(&Pool::new(DEFAULT_CAP), sizes.into_iter());
+            assert!(most < 48 * MB, "{} MB", most / MB);
+        }
+    }
+
+    #[test]
+    fn a_steady_loop_soon_allocates_nothing() {
+        for seed in 0..50 {
+            let (pool, rng) = (Pool::new(DEFAULT_CAP), &mut fastrand::Rng::with_seed(seed));
+            let sizes: Vec<_> =
+                (0..rng.usize(1..40)).map(|_| rng.usize(SMALLEST..MB << (seed % 7))).collect();
+            let rounds = |count| sizes.iter().copied().cycle().take(count * sizes.len());
+            run(&pool, rounds(4));
+            assert_eq!(run(&pool, rounds(3)).1, 0, "seed {seed}");
+        }
     }
 
     #[test]

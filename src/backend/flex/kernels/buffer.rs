@@ -3,8 +3,8 @@
 use alloc::alloc::{Layout, alloc, dealloc};
 use core::{mem::MaybeUninit, ptr::NonNull};
 
-/// What Burn's own buffers have, and what an allocator gives without extra work.
-pub(super) const BASIC_ALIGN: usize = 16;
+/// The most that Burn's own buffers have: 16, but 8 on some 32-bit targets. No kernel relies on it.
+pub(super) const BASIC_ALIGN: usize = align_of::<u128>();
 const CACHE_LINE: usize = 64;
 
 #[derive(Debug)]

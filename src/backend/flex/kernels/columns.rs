@@ -6,6 +6,7 @@
 use core::ops::Range;
 
 use super::block::{AHEAD, prefetch};
+use super::routines::Task;
 use super::rows::{both_ends, copy_run};
 
 /// The regions that advance together.
@@ -29,13 +30,21 @@ pub(super) struct Column {
 // SAFETY: the sources are only read, and threads write different rows or columns.
 unsafe impl Sync for Column {}
 
-/// [`copy`], compiled for one instruction set.
-pub(super) type ColumnsEntry = unsafe fn(&[Column], Range<usize>);
+/// Its numbered parts are the rows.
+impl Task for Column {
+    type Work<'a> = [Self];
+
+    #[inline(always)]
+    unsafe fn run(columns: &[Self], rows: Range<usize>) {
+        // SAFETY: the caller's promise.
+        unsafe { copy(columns, rows) }
+    }
+}
 
 /// # Safety
 /// Each column has these rows, and nobody else uses their bytes of the destination.
 #[inline(always)]
-pub(super) unsafe fn copy(columns: &[Column], rows: Range<usize>) {
+unsafe fn copy(columns: &[Column], rows: Range<usize>) {
     let [first, ..] = *columns else { return };
     let form = |column: &Column| (column.bytes, column.src_stride, column.dst_stride);
     let alike = columns.iter().all(|column| form(column) == form(&first));

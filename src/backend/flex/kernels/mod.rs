@@ -1,18 +1,22 @@
 //! The CPU kernels, and all of the crate's unsafe code for the CPU.
 //!
-//! The only way in is an [`Assembly`](crate::strided::Assembly), whose regions have passed
-//! the checks of `Region::new`.
+//! The only ways in are an [`Assembly`](crate::strided::Assembly) and a
+//! [`Pick`](crate::strided::Pick), whose constructors have checked every offset, and dense slices.
 #![allow(unsafe_code)]
 
+mod arithmetic;
 mod block;
 mod buffer;
 mod columns;
 mod convert;
+mod lookup;
 mod portable;
+mod routines;
 mod rows;
 mod schedule;
 mod select;
 mod storage;
+mod sums;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "std")]
@@ -21,4 +25,4 @@ mod threads;
 mod x86;
 
 pub(super) use buffer::Buffer;
-pub(super) use storage::assemble;
+pub(super) use storage::{assemble, put, take, update};

@@ -5,7 +5,9 @@ use core::{mem::MaybeUninit, ops::Range};
 
 use super::block::Block;
 use super::columns::{Column, GROUP, MOST_WIDE_ROWS, WIDE_ROW};
-use super::select::{Entry, Isa};
+use super::routines::Entry;
+use super::select::Isa;
+use super::sums::Steps;
 use crate::strided::{Assembly, Axis, Region, Tile, Tiling};
 
 /// Sizes in bytes of output. Tests shrink them, to cross every one with small tensors.
@@ -41,9 +43,9 @@ impl Thresholds {
 }
 
 /// A tiling with its code and addresses.
-struct Job<'a> {
+pub(super) struct Job<'a> {
     tiling: Tiling,
-    tiles: usize,
+    pub tiles: usize,
     entry: Entry,
     origins: &'a [*const u8],
     dst: *mut u8,
@@ -52,56 +54,123 @@ struct Job<'a> {
 // SAFETY: the sources are only read, and threads write different tiles of the destination.
 unsafe impl Sync for Job<'_> {}
 
-impl Job<'_> {
-    /// Each tile must be run by one thread only.
+impl<'a> Job<'a> {
+    /// `tiling` is the region's, `origins` its first source byte, and `out` its destination.
     #[inline]
-    fn run(&self, tiles: Range<usize>) {
+    pub fn new(
+        region: &Region<&[u8]>,
+        tiling: Tiling,
+        origins: &'a [*const u8],
+        out: *mut u8,
+        isa: Isa,
+        bypass_cache: bool,
+    ) -> Self {
+        let entry = isa.entry(&tiling, region.elements(), bypass_cache);
+        Self {
+            entry,
+            tiles: tiling.count(),
+            tiling,
+            origins,
+            dst: out.wrapping_add(region.offsets().1),
+        }
+    }
+
+    /// # Safety
+    /// The job was made as [`Self::new`] says, its buffers are alive, and nobody else runs
+    /// these tiles.
+    #[inline]
+    unsafe fn run(&self, tiles: Range<usize>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.run_moved(tiles, (0, 0)) }
+    }
+
+    /// # Safety
+    /// As for [`Self::run`], for the region with its source and destination moved by these bytes.
+    #[inline]
+    pub unsafe fn run_moved(&self, tiles: Range<usize>, shift: (isize, usize)) {
+        assert!(tiles.end <= self.tiles);
         self.tiling.visit(tiles, |Tile { src, dst, axes }| {
-            let block = Block {
-                origins: self.origins,
-                src: *src,
-                dst: self.dst.wrapping_offset(*dst),
-                axes,
-            };
-            // SAFETY: the tile is part of a checked region, whose buffers `write` borrows.
+            let dst = self.dst.wrapping_add(shift.1).wrapping_offset(*dst);
+            let block = Block { origins: self.origins, src: src + shift.0, dst, axes };
+            // SAFETY: the tile is part of a checked region, and the caller promises the rest.
             // The entry was chosen for this tiling, from an instruction set that the CPU has.
             unsafe { (self.entry)(&block) }
         });
     }
 }
 
-/// Initialises every byte of `out`.
-pub(super) fn write(
+/// Writes all that the assembly covers, which if it is fresh is every byte of `out`.
+///
+/// # Safety
+/// `out` is initialised, unless the assembly is fresh.
+#[inline]
+pub(super) unsafe fn write(
     assembly: &Assembly<&[u8]>,
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
     limits: &Thresholds,
 ) {
     assert_eq!(out.len(), assembly.bytes());
-    let (regions, bytes, out) = (assembly.regions(), out.len(), out.as_mut_ptr().cast::<u8>());
+    copy_regions(assembly.regions(), out, isa, limits);
+    if assembly.sums().is_empty() {
+        return;
+    }
+    let (combine, out) = (assembly.combine(), out.as_mut_ptr().cast::<u8>());
+    let sums = assembly.sums().iter();
+    let work = sums.clone().fold(0usize, |work, sum| {
+        work.saturating_add(
+            sum.len().saturating_mul(sum.tap_count().saturating_mul(sum.elements().0.width())),
+        )
+    });
+    let steps = |sum| (Steps::new(sum, combine, out), isa.reduction(sum.elements(), combine.op));
+    let jobs: Vec<_> = sums.map(steps).collect();
+    // Sums lie side by side as a rule, so the same fraction of each reads the same lines.
+    let most_steps = jobs.iter().map(|(steps, _)| steps.count()).max().unwrap_or(1);
+    let bands = (work / limits.tile).clamp(1, most_steps);
+    share(bands, work, limits, &|range| {
+        for band in range {
+            for (steps, entry) in &jobs {
+                let first =
+                    |band: usize| (steps.count() as u128 * band as u128 / bands as u128) as usize;
+                if first(band) < first(band + 1) {
+                    // SAFETY: the sums are checked, `out` is borrowed, and each band has steps of
+                    // its own. The entry suits the sum's elements and the CPU.
+                    unsafe { entry(steps, first(band)..first(band + 1)) }
+                }
+            }
+        }
+    });
+}
+
+/// The regions were checked against a destination of the size of `out`.
+fn copy_regions(
+    regions: &[Region<&[u8]>],
+    out: &mut [MaybeUninit<u8>],
+    isa: Isa,
+    limits: &Thresholds,
+) {
+    let (bytes, out) = (regions.iter().map(Region::bytes).sum(), out.as_mut_ptr().cast::<u8>());
     let origin = |region: &Region<&[u8]>| region.source().as_ptr().wrapping_add(region.offsets().0);
-    let job = |region: &Region<&[u8]>, tiling: Tiling, origins| Job {
-        entry: isa.entry(&tiling, region.elements(), bytes >= limits.bypass_cache),
-        tiles: tiling.count(),
-        tiling,
-        origins,
-        dst: out.wrapping_add(region.offsets().1),
+    let job = |region: &Region<&[u8]>, tiling: Tiling, origins| {
+        Job::new(region, tiling, origins, out, isa, bytes >= limits.bypass_cache)
     };
     let origins: smallvec::SmallVec<[_; 8]> = regions.iter().map(origin).collect();
 
     if let Some(tiling) = Tiling::woven(regions, limits.tile) {
-        return run_in_turn(&[job(&regions[0], tiling, &origins[..])], bytes, limits);
+        // SAFETY: the job is that of the regions, whose buffers this function borrows.
+        return unsafe { run_in_turn(&[job(&regions[0], tiling, &origins[..])], bytes, limits) };
     }
-    if let Some(rows) = shared_rows(assembly, limits) {
+    if let Some(rows) = shared_rows(regions, bytes, limits) {
         let column = |(region, &src): (&Region<&[u8]>, _)| {
             let (Axis { src: src_stride, dst: dst_stride, .. }, bytes) =
                 (region.axes()[0], region.unit());
             Column { src, src_stride, dst: out.wrapping_add(region.offsets().1), dst_stride, bytes }
         };
         let columns: Vec<_> = regions.iter().zip(&origins).map(column).collect();
-        return run_in_columns(&columns, rows, isa, bytes, limits);
+        // SAFETY: as above, for the columns.
+        return unsafe { run_in_columns(&columns, rows, isa, bytes, limits) };
     }
-    let bands = band_count(assembly, limits);
+    let bands = band_count(regions, bytes, limits);
     let jobs = regions.iter().zip(origins.chunks(1)).map(|(region, origin)| {
         let target = match bands {
             Some(bands) => (region.bytes() / bands).max(limits.band_per_region / 4),
@@ -109,45 +178,55 @@ pub(super) fn write(
         };
         job(region, Tiling::new(region, target), origin)
     });
-    match bands {
-        Some(bands) => run_in_bands(&jobs.collect::<Vec<_>>(), bands, bytes, limits),
-        None if bytes <= limits.tile => jobs.for_each(|job| job.run(0..job.tiles)),
-        None => run_in_turn(&jobs.collect::<Vec<_>>(), bytes, limits),
+    // SAFETY: as above; and each job is run once.
+    unsafe {
+        match bands {
+            Some(bands) => run_in_bands(&jobs.collect::<Vec<_>>(), bands, bytes, limits),
+            None if bytes <= limits.tile => jobs.for_each(|job| job.run(0..job.tiles)),
+            None => run_in_turn(&jobs.collect::<Vec<_>>(), bytes, limits),
+        }
     }
 }
 
 /// The number of rows, if every region is one run in each, and the runs suit [`Column`]s.
-fn shared_rows(assembly: &Assembly<&[u8]>, limits: &Thresholds) -> Option<usize> {
-    let regions = assembly.regions();
+fn shared_rows(regions: &[Region<&[u8]>], bytes: usize, limits: &Thresholds) -> Option<usize> {
     let rows = regions.first()?.axes().first()?.len;
     let is_column = |region: &Region<&[u8]>| {
         matches!(region.axes(), [axis] if axis.len == rows)
             && region.elements().0 == region.elements().1
     };
-    let mean_run = assembly.bytes() / (rows * regions.len());
+    let mean_run = bytes / (rows * regions.len());
     let suits = regions.len() > 1 && (limits.column..limits.stretch).contains(&mean_run);
-    (suits && assembly.bytes() > limits.tile && regions.iter().all(is_column)).then_some(rows)
+    (suits && bytes > limits.tile && regions.iter().all(is_column)).then_some(rows)
 }
 
 /// Some rows of each group of columns, then the next rows.
-fn run_in_columns(columns: &[Column], rows: usize, isa: Isa, bytes: usize, limits: &Thresholds) {
-    let (entry, groups) = (isa.columns(), columns.len().div_ceil(GROUP));
+///
+/// # Safety
+/// The columns are checked regions of `rows` rows, whose buffers are alive.
+unsafe fn run_in_columns(
+    columns: &[Column],
+    rows: usize,
+    isa: Isa,
+    bytes: usize,
+    limits: &Thresholds,
+) {
+    let (entry, groups) = (isa.task::<Column>(), columns.len().div_ceil(GROUP));
     let most = if bytes / rows >= WIDE_ROW { MOST_WIDE_ROWS } else { rows };
     let height = (limits.tile * groups / (bytes / rows)).clamp(1, most);
     share(rows.div_ceil(height) * groups, bytes, limits, &|turns| {
         for turn in turns {
             let (top, left) = (turn / groups * height, turn % groups * GROUP);
             let group = &columns[left..columns.len().min(left + GROUP)];
-            // SAFETY: the columns are checked regions of `rows` rows, whose buffers `write`
-            // borrows, and each turn has a part of its own. The CPU has the instruction set.
+            // SAFETY: the caller's promise, and each turn has a part of its own. The CPU has the
+            // instruction set.
             unsafe { entry(group, top..rows.min(top + height)) }
         }
     });
 }
 
 /// Regions that take turns within a page would otherwise each drag it through the cache.
-fn band_count(assembly: &Assembly<&[u8]>, limits: &Thresholds) -> Option<usize> {
-    let (regions, bytes) = (assembly.regions(), assembly.bytes());
+fn band_count(regions: &[Region<&[u8]>], bytes: usize, limits: &Thresholds) -> Option<usize> {
     if regions.len() < 2 || bytes <= limits.tile {
         return None;
     }
@@ -157,7 +236,10 @@ fn band_count(assembly: &Assembly<&[u8]>, limits: &Thresholds) -> Option<usize> 
 }
 
 /// All the tiles of one job, then all of the next.
-fn run_in_turn(jobs: &[Job<'_>], bytes: usize, limits: &Thresholds) {
+///
+/// # Safety
+/// As for [`Job::run`], for all the tiles of each job.
+unsafe fn run_in_turn(jobs: &[Job<'_>], bytes: usize, limits: &Thresholds) {
     let mut total = 0;
     let count = |job: &Job<'_>| {
         total += job.tiles;
@@ -171,13 +253,17 @@ fn run_in_turn(jobs: &[Job<'_>], bytes: usize, limits: &Thresholds) {
             if start >= tiles.end {
                 break;
             }
-            job.run(tiles.start.max(start) - start..tiles.end.min(end) - start);
+            // SAFETY: the caller's promise, and `share` gives out each tile once.
+            unsafe { job.run(tiles.start.max(start) - start..tiles.end.min(end) - start) };
         }
     });
 }
 
 /// The same fraction of every job, then the next fraction.
-fn run_in_bands(jobs: &[Job<'_>], bands: usize, bytes: usize, limits: &Thresholds) {
+///
+/// # Safety
+/// As for [`run_in_turn`].
+unsafe fn run_in_bands(jobs: &[Job<'_>], bands: usize, bytes: usize, limits: &Thresholds) {
     let per_band = 1.0 / bands as f64;
     // Never falls as the band rises, and runs from 0 to `tiles`, so no tile is run twice.
     let first_tile = |band: usize, tiles: usize| match band {
@@ -189,14 +275,20 @@ fn run_in_bands(jobs: &[Job<'_>], bands: usize, bytes: usize, limits: &Threshold
         let (mut band, mut at) = (turns.start / jobs.len(), turns.start % jobs.len());
         for _ in turns {
             let job = &jobs[at];
-            job.run(first_tile(band, job.tiles)..first_tile(band + 1, job.tiles));
+            // SAFETY: the caller's promise, and `share` gives out each turn once.
+            unsafe { job.run(first_tile(band, job.tiles)..first_tile(band + 1, job.tiles)) };
             (band, at) = if at + 1 == jobs.len() { (band + 1, 0) } else { (band, at + 1) };
         }
     });
 }
 
 /// Calls `work` with ranges that cover `0..items` once.
-fn share(items: usize, bytes: usize, limits: &Thresholds, work: &(dyn Fn(Range<usize>) + Sync)) {
+pub(super) fn share(
+    items: usize,
+    bytes: usize,
+    limits: &Thresholds,
+    work: &(dyn Fn(Range<usize>) + Sync),
+) {
     let threads = bytes / limits.per_thread;
     let batch = items.div_ceil(bytes.div_ceil(limits.task).max(1));
     if threads < 2 || batch >= items {

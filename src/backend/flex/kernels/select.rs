@@ -2,17 +2,15 @@
 
 use half::{bf16, f16};
 
-use super::block::{Block, Routine};
-use super::columns::{self, ColumnsEntry};
+use super::arithmetic::{Add, Extreme, Reduction};
 use super::convert::Convert;
-use super::portable::{Deinterleave, General, Interleave, Transpose};
-use super::rows::Rows;
+use super::portable::General;
+use super::routines::{Entry, Portable, Routines, Task, TaskEntry};
+use super::sums::{Reduce, Steps};
 #[cfg(target_arch = "x86_64")]
 use super::x86;
+use crate::plan::ReduceOp;
 use crate::strided::{Element, Kernel, MAX_STREAMS, Tiling};
-
-/// A [`Routine`] compiled for one instruction set.
-pub(super) type Entry = unsafe fn(&Block<'_>);
 
 /// An instruction set that this CPU has; only [`Isa::available`] makes one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,43 +48,46 @@ impl Isa {
         }
     }
 
-    pub fn columns(self) -> ColumnsEntry {
+    pub fn task<'a, T: Task>(self) -> TaskEntry<T::Work<'a>> {
         match self.0 {
-            Level::Portable => columns::copy,
+            Level::Portable => portable::<T>(),
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => x86::copy_columns,
+            Level::Avx2 => x86::task::<T> as TaskEntry<T::Work<'a>>,
+        }
+    }
+
+    pub fn reduction<'a>(self, elements: (Element, Element), op: ReduceOp) -> TaskEntry<Steps<'a>> {
+        match (elements, op) {
+            ((Element::F16, Element::F32), ReduceOp::Sum) => self.task::<Reduce<f16, f32, Add>>(),
+            ((Element::BF16, Element::F32), ReduceOp::Sum) => self.task::<Reduce<bf16, f32, Add>>(),
+            ((from, to), _) if from != to => unreachable!("only sums of halves are widened"),
+            (_, ReduceOp::Max) => self.reduction_by::<Extreme<true>>(elements.0),
+            (_, ReduceOp::Min) => self.reduction_by::<Extreme<false>>(elements.0),
+            _ => self.reduction_by::<Add>(elements.0),
+        }
+    }
+
+    fn reduction_by<'a, R: Reduction>(self, element: Element) -> TaskEntry<Steps<'a>> {
+        // Each kernel costs every user time to compile, and ints are seldom reduced.
+        match element {
+            Element::F16 => self.task::<Reduce<f16, f16, R>>(),
+            Element::BF16 => self.task::<Reduce<bf16, bf16, R>>(),
+            Element::F32 => self.task::<Reduce<f32, f32, R>>(),
+            Element::F64 => self.task::<Reduce<f64, f64, R>>(),
+            Element::Bits8 => portable::<Reduce<u8, u8, R>>(),
+            Element::Bits16 => portable::<Reduce<u16, u16, R>>(),
+            Element::Bits32 => portable::<Reduce<u32, u32, R>>(),
+            Element::Bits64 => portable::<Reduce<u64, u64, R>>(),
+            Element::I8 => portable::<Reduce<i8, i8, R>>(),
+            Element::I16 => portable::<Reduce<i16, i16, R>>(),
+            Element::I32 => portable::<Reduce<i32, i32, R>>(),
+            Element::I64 => portable::<Reduce<i64, i64, R>>(),
         }
     }
 }
 
-/// The routines of one instruction set. `W` is the size of `T`.
-pub(super) trait Routines {
-    fn compile<R: Routine>() -> Entry;
-
-    fn rows(_run_bytes: usize, _bypass_cache: bool) -> Entry {
-        Self::compile::<Rows>()
-    }
-
-    fn interleave<T: Copy, const W: usize, const K: usize>() -> Entry {
-        Self::compile::<Interleave<T, K>>()
-    }
-
-    fn deinterleave<T: Copy, const W: usize, const K: usize>() -> Entry {
-        Self::compile::<Deinterleave<T, K>>()
-    }
-
-    /// `N` units fill 16 bytes, and `H` units fill 8.
-    fn transpose<T: Copy, const W: usize, const N: usize, const H: usize>() -> Entry {
-        Self::compile::<Transpose<T>>()
-    }
-}
-
-struct Portable;
-
-impl Routines for Portable {
-    fn compile<R: Routine>() -> Entry {
-        R::run
-    }
+fn portable<'a, T: Task>() -> TaskEntry<T::Work<'a>> {
+    T::run
 }
 
 fn entry<S: Routines>(tiling: &Tiling, elements: (Element, Element), bypass_cache: bool) -> Entry {

@@ -6,18 +6,58 @@ use core::mem::MaybeUninit;
 use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProperty, Bytes};
 
 use super::buffer::{BASIC_ALIGN, Buffer};
+use super::lookup;
 use super::schedule::{Thresholds, write};
 use super::select::Isa;
 use crate::backend::flex::pool::POOL;
-use crate::strided::Assembly;
+use crate::strided::{Assembly, Element, Pick};
 
-/// The assembly's output, or `None` if there is no memory for it.
-pub(in crate::backend::flex) fn assemble(assembly: &Assembly<&[u8]>) -> Option<Bytes> {
-    let len = assembly.bytes();
-    let mut buffer = POOL.take(len)?;
-    write(assembly, &mut buffer.memory_mut()[..len], Isa::best(), &Thresholds::TUNED);
+/// `None` if there is no memory.
+///
+/// # Safety
+/// `write` initialises every byte that it is given.
+#[inline]
+unsafe fn fresh(len: usize, write: impl FnOnce(&mut [MaybeUninit<u8>])) -> Option<Bytes> {
+    let mut lease = Box::new(Lease { buffer: Some(POOL.take(len)?), len });
+    write(&mut lease.buffer.as_mut()?.memory_mut()[..len]);
     // SAFETY: `write` has initialised the `len` bytes that the lease shows.
-    Some(unsafe { Bytes::from_controller(Box::new(Lease { buffer: Some(buffer), len }), len) })
+    Some(unsafe { Bytes::from_controller(lease, len) })
+}
+
+/// A fresh assembly's output, or `None` if there is no memory for it.
+pub(in crate::backend::flex) fn assemble(assembly: &Assembly<&[u8]>) -> Option<Bytes> {
+    assert!(assembly.is_fresh());
+    // SAFETY: a fresh assembly writes every byte, and reads none.
+    unsafe { fresh(assembly.bytes(), |out| write(assembly, out, Isa::best(), &Thresholds::TUNED)) }
+}
+
+/// Writes an assembly into a tensor's own bytes.
+pub(in crate::backend::flex) fn update(assembly: &Assembly<&[u8]>, bytes: &mut [u8]) {
+    // SAFETY: the bytes are initialised, and `write` stores only initialised ones.
+    unsafe {
+        let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
+        write(assembly, out, Isa::best(), &Thresholds::TUNED);
+    }
+}
+
+/// The rows at these positions, or `None` if there is no memory for them.
+pub(in crate::backend::flex) fn take(pick: &Pick<&[u8]>, positions: &[usize]) -> Option<Bytes> {
+    let len = lookup::taken_bytes(pick, positions)?;
+    // SAFETY: a take writes every byte.
+    unsafe { fresh(len, |out| lookup::take(pick, positions, out, Isa::best(), &Thresholds::TUNED)) }
+}
+
+/// A table with dense rows added at these positions, or `None` if there is no memory for it.
+pub(in crate::backend::flex) fn put(
+    rows: &[u8],
+    element: Element,
+    table: [usize; 3],
+    positions: &[usize],
+) -> Option<Bytes> {
+    let len = table.into_iter().try_fold(element.width(), usize::checked_mul)?;
+    let (isa, limits) = (Isa::best(), &Thresholds::TUNED);
+    // SAFETY: a put writes every byte.
+    unsafe { fresh(len, |out| lookup::put((rows, element), table, positions, out, isa, limits)) }
 }
 
 /// Shows `len` bytes only, because a reused buffer has an older tensor's bytes after them.

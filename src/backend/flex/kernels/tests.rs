@@ -9,7 +9,7 @@ use half::{bf16, f16};
 use super::columns::MOST_WIDE_ROWS;
 use super::schedule::{Thresholds, write};
 use super::select::Isa;
-use crate::plan::{Dims, Partition};
+use crate::plan::{Dims, Move, Partition};
 use crate::strided::Element;
 use crate::strided::samples::{BITS, Case, Sample, copy};
 
@@ -42,13 +42,14 @@ fn check_with(
         // The output ends with its allocation, so that a memory checker sees an overrun.
         let (skipped, limits) = (rng.usize(..70), thresholds(rng));
         let mut out = vec![MaybeUninit::new(OLD); skipped + expected.len()];
-        write(&assembly, &mut out[skipped..], isa, &limits);
+        // SAFETY: the assembly is fresh.
+        unsafe { write(&assembly, &mut out[skipped..], isa, &limits) };
         // SAFETY: every byte was initialised when the vector was made.
         let (before, written) = unsafe { out.assume_init_ref() }.split_at(skipped);
         assert!(
             written == expected && before.iter().all(|&byte| byte == OLD),
             "{isa:?}, {limits:?}, seed {seed}, {:?}",
-            case.partition
+            case.plan
         );
     }
 }
@@ -57,7 +58,7 @@ fn check_with(
 #[track_caller]
 fn check_permuted(rng: &mut Rng, element: Element, shape: &[usize], order: &[usize]) {
     let pieces = vec![Some(Sample::new(rng, element, shape, order, true))];
-    check(rng, &Case { partition: Partition::whole(shape), element, pieces }, copy);
+    check(rng, &Case { plan: Move::Dense(Dims::from_slice(shape)), element, pieces }, copy);
 }
 
 const LENGTHS: [usize; 14] = [2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 131];
@@ -96,7 +97,11 @@ fn transposes_into_lines_that_collide_in_the_cache() {
         (0..128).map(|_| Some(Sample::new(rng, Element::Bits64, &[70], &[0], true))).collect();
     check(
         rng,
-        &Case { partition: Partition::each(&[70, 128], 1), element: Element::Bits64, pieces },
+        &Case {
+            plan: Move::Join(Partition::each(Dims::from_slice(&[70, 128]), 1)),
+            element: Element::Bits64,
+            pieces,
+        },
         copy,
     );
 }
@@ -127,12 +132,12 @@ fn columns_of_equal_and_of_mixed_widths() {
             })
             .collect();
         let rows = if width > 200 { 2 * MOST_WIDE_ROWS + 3 } else { 11 };
-        let partition = Partition::along(&[rows, end], 1, ends);
+        let partition = Partition::along(Dims::from_slice(&[rows, end]), 1, ends);
         let piece =
             |at| Some(Sample::new(rng, Element::Bits8, &partition.piece_shape(at), &[0, 1], true));
         let case = Case {
             pieces: (0..partition.count()).map(piece).collect(),
-            partition,
+            plan: Move::Join(partition),
             element: Element::Bits8,
         };
         let tile = if width > 200 { rows * end - 1 } else { 40 };
@@ -162,7 +167,11 @@ fn stacks_on_the_last_axis() {
                 (0..count).map(|_| Some(Sample::new(rng, element, &[len], &[0], true))).collect();
             check(
                 rng,
-                &Case { partition: Partition::each(&[len, count], 1), element, pieces },
+                &Case {
+                    plan: Move::Join(Partition::each(Dims::from_slice(&[len, count]), 1)),
+                    element,
+                    pieces,
+                },
                 copy,
             );
         }
@@ -184,8 +193,11 @@ fn outputs_large_enough_for_the_tuned_threads_and_bands() {
     let pieces = (0..9)
         .map(|_| Some(Sample::new(rng, Element::Bits64, &[5000, 5], &[0, 1], true)))
         .collect();
-    let case =
-        Case { partition: Partition::each(&[5000, 9, 5], 1), element: Element::Bits64, pieces };
+    let case = Case {
+        plan: Move::Join(Partition::each(Dims::from_slice(&[5000, 9, 5]), 1)),
+        element: Element::Bits64,
+        pieces,
+    };
     (0..4).for_each(|_| check(rng, &case, copy));
 }
 
@@ -199,7 +211,7 @@ fn conversions_round_as_the_scalar_ones_do() {
         if seed % 8 == 0 {
             let (from, len) = (FLOATS[rng.usize(..4)], rng.usize(200..1200));
             case = Case {
-                partition: Partition::whole(&[len]),
+                plan: Move::Dense(Dims::from_slice(&[len])),
                 element: to,
                 pieces: vec![Some(Sample::random(rng, from, &[len]))],
             };

@@ -56,13 +56,25 @@ impl Shared {
     }
 }
 
+/// The calls whose helpers may wait in a busy pool, where they hold memory, before a thread
+/// stops asking for more.
+const MOST_WAITING_CALLS: usize = 16;
+
+std::thread_local! {
+    /// Each of this thread's helpers holds a handle until it starts.
+    static HELPERS: Arc<()> = Arc::new(());
+}
+
 /// Calls `work` once for each task, on at most `threads` threads, and on no more than the
 /// current rayon pool has.
 pub(super) fn run(tasks: usize, threads: usize, work: &(dyn Fn(usize) + Sync)) {
     let threads = threads.min(tasks).min(rayon::current_num_threads());
-    if threads == 1 {
+    let has_room = |helpers: &Arc<()>| Arc::strong_count(helpers) < MOST_WAITING_CALLS * threads;
+    let Some(helpers) =
+        HELPERS.try_with(Arc::clone).ok().filter(|helpers| threads > 1 && has_room(helpers))
+    else {
         return (0..tasks).for_each(work);
-    }
+    };
     // SAFETY: only the lifetime changes, and `drain` calls `work` only while it lives.
     let work = unsafe {
         core::mem::transmute::<&(dyn Fn(usize) + Sync), *const (dyn Fn(usize) + Sync)>(work)
@@ -73,8 +85,11 @@ pub(super) fn run(tasks: usize, threads: usize, work: &(dyn Fn(usize) + Sync)) {
     let (finished, failed) = Default::default();
     let shared = Arc::new(Shared { work, shares, finished, failed });
     for helper in 1..threads {
-        let shared = Arc::clone(&shared);
-        rayon::spawn(move || shared.drain(helper));
+        let (shared, waiting) = (Arc::clone(&shared), Arc::clone(&helpers));
+        rayon::spawn(move || {
+            drop(waiting);
+            shared.drain(helper);
+        });
     }
     shared.drain(0);
     while shared.finished.load(Ordering::Acquire) < tasks {

@@ -8,9 +8,8 @@ mod stream;
 mod transpose;
 
 use super::block::{Block, Routine};
-use super::columns::{self, Column};
+use super::routines::{Entry, Routines, Task};
 use super::rows::Rows;
-use super::select::{Entry, Routines};
 
 pub(super) fn has_avx2() -> bool {
     #[cfg(feature = "std")]
@@ -28,11 +27,11 @@ unsafe fn with_avx2<R: Routine>(block: &Block<'_>) {
 }
 
 /// # Safety
-/// As for [`columns::copy`], and it needs AVX2.
+/// As for [`Task::run`], and it needs AVX2.
 #[target_feature(enable = "avx2")]
-pub(super) unsafe fn copy_columns(columns: &[Column], rows: core::ops::Range<usize>) {
+pub(super) unsafe fn task<T: Task>(work: &T::Work<'_>, numbers: core::ops::Range<usize>) {
     // SAFETY: the caller's promise.
-    unsafe { columns::copy(columns, rows) }
+    unsafe { T::run(work, numbers) }
 }
 
 pub(super) struct Avx2;

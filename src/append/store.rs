@@ -1,0 +1,186 @@
+//! A tensor with room for more rows, and the changes that are made to it in place.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
+
+use crate::backend::{BackendPath, Target, apply, backend_path, on_tape, run_one};
+use crate::error::Cause;
+use crate::plan::{Dims, Move, Partition, PerAxis, ReduceOp, Span, Window, checked_size};
+
+/// Rows move within a store through a copy of this size, which stays in the CPU's cache.
+const SCRATCH_BYTES: usize = 256 << 10;
+
+/// The rows `start..start + len` of `tensor` are filled. Methods count from `start`.
+#[derive(Clone, Debug)]
+pub(super) struct Store {
+    pub tensor: DispatchTensor,
+    pub axis: usize,
+    start: usize,
+    pub len: usize,
+    /// The latest view, on a backend whose tensors do not tell that they share a buffer.
+    lent: Option<DispatchTensor>,
+}
+
+pub(super) fn rows_of(
+    tensor: &DispatchTensor,
+    axis: usize,
+    rows: Range<usize>,
+) -> Result<DispatchTensor, Cause> {
+    apply::<Dispatch>(&Move::Read(Window::slab(&tensor.shape(), axis, rows)), tensor.clone())
+}
+
+pub(super) fn dense(tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
+    apply::<Dispatch>(&Move::Dense(tensor.shape()[..].into()), tensor)
+}
+
+impl Store {
+    /// The parts, of which there is at least one, and then room up to `capacity`.
+    pub fn new(parts: Vec<DispatchTensor>, axis: usize, capacity: usize) -> Result<Self, Cause> {
+        let (mut shape, dtype) = (Dims::from_slice(&parts[0].shape()), parts[0].dtype());
+        shape[axis] = capacity;
+        checked_size(&shape)?;
+        let (mut ends, mut len) = (Dims::new(), 0);
+        for part in &parts {
+            len += part.shape()[axis];
+            ends.push(len);
+        }
+        ends.push(capacity);
+        let mut parts: Vec<_> = parts.into_iter().map(Some).chain([None]).collect();
+        let join = Move::Join(Partition::along(shape, axis, ends));
+        let tensor = run_one::<Dispatch>(&join, &mut parts, Target::New(dtype))?;
+        Ok(Self { tensor, axis, start: 0, len, lent: None })
+    }
+
+    /// The same rows of another tensor.
+    pub fn with_tensor(&self, tensor: DispatchTensor) -> Self {
+        Self { tensor, lent: None, ..*self }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.tensor.shape()[self.axis]
+    }
+
+    pub fn shape(&self) -> Dims {
+        let mut shape = Dims::from_slice(&self.tensor.shape());
+        shape[self.axis] = self.len;
+        shape
+    }
+
+    pub fn rows(&self, rows: Range<usize>) -> Result<DispatchTensor, Cause> {
+        rows_of(&self.tensor, self.axis, self.start + rows.start..self.start + rows.end)
+    }
+
+    pub fn lend(&mut self) -> Result<DispatchTensor, Cause> {
+        let view = self.rows(0..self.len)?;
+        self.lent = self.tensor.can_mut().then(|| view.clone());
+        Ok(view)
+    }
+
+    pub fn is_held(&self) -> bool {
+        !self.tensor.can_mut() || self.lent.as_ref().is_some_and(|view| !view.can_mut())
+    }
+
+    pub fn is_writable(&self) -> bool {
+        !on_tape(&self.tensor) && !self.is_held()
+    }
+
+    /// Whether `kept` rows and `added` new ones fit after `dropped` others. Moving them back to
+    /// the start pays only if that frees half of the store.
+    pub fn has_room(&self, dropped: usize, kept: usize, added: usize) -> bool {
+        let (capacity, len) = (self.capacity(), kept + added);
+        self.start + dropped + len <= capacity || len.max(2 * kept) <= capacity
+    }
+
+    /// Forgets these rows. The store must be writable, unless they are its first.
+    pub fn remove(mut self, rows: Range<usize>) -> Self {
+        if !rows.is_empty() {
+            let (from, prefix) = (self.start, rows.start);
+            self = self.shift(from, from + rows.len(), prefix);
+            (self.start, self.len) = (from + rows.len(), self.len - rows.len());
+        }
+        self
+    }
+
+    /// Adds dense rows, for which there must be room.
+    pub fn push(mut self, rows: DispatchTensor) -> Self {
+        let (count, start, len) = (rows.shape()[self.axis], self.start, self.len);
+        if start + len + count > self.capacity() {
+            self = Self { start: 0, ..self.shift(start, 0, len) };
+        }
+        let end = self.start + len;
+        self.len += count;
+        let window = self.window(end..end + count, None);
+        self.write(window, rows)
+    }
+
+    /// Makes each `(to, from, first)` at once: index `to` of `axis` gets the rows of index
+    /// `from`, from `first` on.
+    pub fn reorder(mut self, axis: usize, moves: &[(usize, usize, usize)]) -> Self {
+        let first = moves.iter().map(|&(.., first)| first).min().unwrap_or(self.len);
+        let step = self.rows_at_once(Some(axis));
+        let mut copies = Vec::with_capacity(moves.len());
+        for begin in (first..self.len).step_by(step) {
+            let end = self.len.min(begin.saturating_add(step));
+            for &(to, from, first) in moves.iter().filter(|&&(.., first)| first < end) {
+                let window = |beam| {
+                    self.window(self.start + first.max(begin)..self.start + end, Some((axis, beam)))
+                };
+                copies.push((window(to), self.copy(window(from))));
+            }
+            self = copies.drain(..).fold(self, |store, (window, rows)| store.write(window, rows));
+        }
+        self
+    }
+
+    /// Copies `count` rows between places in the tensor, which may overlap.
+    fn shift(mut self, from: usize, to: usize, count: usize) -> Self {
+        let step = self.rows_at_once(None);
+        for done in (0..count).step_by(step) {
+            let len = step.min(count - done);
+            let at = if to > from { count - done - len } else { done };
+            let window = |first: usize| self.window(first + at..first + at + len, None);
+            let (target, rows) = (window(to), self.copy(window(from)));
+            self = self.write(target, rows);
+        }
+        self
+    }
+
+    /// On other devices a launch costs more than a miss in the cache.
+    fn rows_at_once(&self, one_of: Option<usize>) -> usize {
+        let shape = self.tensor.shape();
+        let across = (0..shape.len()).filter(|&axis| axis != self.axis && Some(axis) != one_of);
+        let row_bytes =
+            across.map(|axis| shape[axis]).product::<usize>() * self.tensor.dtype().size();
+        match backend_path(&self.tensor.device().into()) {
+            BackendPath::Cpu => (SCRATCH_BYTES / row_bytes.max(1)).max(1),
+            _ => self.capacity().div_ceil(4).max(1),
+        }
+    }
+
+    fn window(&self, rows: Range<usize>, beam: Option<(usize, usize)>) -> Window {
+        let shape = self.tensor.shape();
+        let mut spans: PerAxis<Span> = shape.iter().map(|&len| Span::whole(len)).collect();
+        spans[self.axis] = Span::new(rows.start, rows.len(), 1);
+        if let Some((axis, index)) = beam {
+            spans[axis] = Span::new(index, 1, 1);
+        }
+        Window::of_spans(&shape, spans.iter().map(|span| span.len).collect(), &spans)
+    }
+
+    fn copy(&self, window: Window) -> DispatchTensor {
+        let rows = apply::<Dispatch>(&Move::Read(window), self.tensor.clone()).and_then(dense);
+        rows.expect("there is memory for a few rows")
+    }
+
+    fn write(mut self, window: Window, rows: DispatchTensor) -> Self {
+        self.lent = None;
+        if !window.piece().contains(&0) {
+            let (write, target) = (Move::Write(window, ReduceOp::Sum), Target::Over(self.tensor));
+            self.tensor = run_one::<Dispatch>(&write, &mut [Some(rows)], target)
+                .expect("a write of dense rows in place allocates nothing");
+        }
+        self
+    }
+}

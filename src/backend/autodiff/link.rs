@@ -1,0 +1,103 @@
+//! The tape entries of a move with one output.
+//!
+//! An entry has a fixed number of parents, so many inputs become a tree of links that all
+//! stand for the one output. A chain would overflow the stack when Burn frees it.
+
+use alloc::{sync::Arc, vec::Vec};
+
+use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::CheckpointStrategy};
+use burn::backend::autodiff::grads::Gradients;
+use burn::backend::autodiff::ops::{Backward, NodeGuard, Ops};
+use burn::backend::{Autodiff, AutodiffBackend, TensorMetadata};
+use burn::tensor::DType;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Taped, in_backward, replayable};
+use crate::backend::{Mover, Primitive, gradient};
+use crate::plan::Move;
+
+const NARROW: usize = 4;
+const WIDE: usize = 64;
+
+/// The part of the output's gradient that goes to a parent.
+#[derive(Clone, Copy, Debug)]
+enum Share {
+    Input(usize, DType),
+    /// The parent is another link.
+    Whole,
+}
+
+#[derive(Clone, Debug)]
+struct Link<B: Mover> {
+    plan: Arc<Move>,
+    kept: Option<Primitive<B>>,
+    shares: SmallVec<[Share; 1]>,
+}
+
+impl<B: Mover, const N: usize> Backward<B, N> for Link<B> {
+    type State = ();
+
+    fn backward(self, ops: Ops<(), N>, grads: &mut Gradients, _: &mut Checkpointer) {
+        let copies = core::iter::repeat_n(grads.consume::<B>(&ops.node), self.shares.len());
+        for ((parent, share), grad) in
+            ops.parents.into_iter().flatten().zip(self.shares).zip(copies)
+        {
+            let part = match share {
+                Share::Input(input, dtype) => {
+                    in_backward(gradient::<B>(&self.plan, input, dtype, grad, self.kept.clone()))
+                }
+                Share::Whole => grad,
+            };
+            grads.register::<B>(parent.id, part);
+        }
+    }
+}
+
+impl<B: Mover> Link<B> {
+    /// A link over the next `N` parents. Missing ones are padded with the untracked `output`,
+    /// which Burn ignores; a repeated parent would be miscounted by distributed training.
+    fn over<C: CheckpointStrategy, const N: usize>(
+        mut self,
+        parents: &mut impl Iterator<Item = (NodeGuard, Share)>,
+        output: &Taped<B, C>,
+    ) -> Taped<B, C> {
+        let nodes: [NodeGuard; N] = core::array::from_fn(|_| match parents.next() {
+            Some((node, share)) => {
+                self.shares.push(share);
+                node
+            }
+            None => output.node(),
+        });
+        let entry = Backward::<B, N>::prepare::<C>(self, nodes);
+        entry.compute_bound().stateless(output.primitive().clone())
+    }
+}
+
+/// Puts the output of a move with a tracked input on the tape.
+pub(super) fn record<B: Mover, C: CheckpointStrategy>(
+    plan: Arc<Move>,
+    inputs: &[Option<Taped<B, C>>],
+    output: Primitive<B>,
+) -> Taped<B, C> {
+    let kept = plan.kept_input().and_then(|at| Some(inputs[at].as_ref()?.primitive().clone()));
+    let link = Link::<B> { plan: plan.clone(), kept, shares: SmallVec::new() };
+    if let (true, Some(input)) = (plan.is_replayable(), &inputs[0]) {
+        let link = Link { shares: smallvec![Share::Input(0, input.dtype())], ..link };
+        return replayable::<B, C>(link, Some((plan, 0)), input, output);
+    }
+    let parent = |(at, input): (usize, &Option<Taped<B, C>>)| {
+        let input = input.as_ref().filter(|input| input.is_tracked())?;
+        Some((input.node(), Share::Input(at, input.dtype())))
+    };
+    let mut parents: Vec<_> = inputs.iter().enumerate().filter_map(parent).collect();
+    let output = Autodiff::<B, C>::from_inner(output);
+    while parents.len() > WIDE {
+        let (links, mut level) = (parents.len().div_ceil(WIDE), parents.into_iter());
+        let next = |_| (link.clone().over::<C, WIDE>(&mut level, &output).node(), Share::Whole);
+        parents = (0..links).map(next).collect();
+    }
+    match parents.len() {
+        ..=NARROW => link.over::<C, NARROW>(&mut parents.into_iter(), &output),
+        _ => link.over::<C, WIDE>(&mut parents.into_iter(), &output),
+    }
+}

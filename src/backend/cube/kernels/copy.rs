@@ -1,0 +1,203 @@
+//! Copies an assembly's regions.
+
+use alloc::{boxed::Box, vec::Vec};
+use std::prelude::rust_2024::*;
+
+use burn::tensor::DType;
+use burn_cubecl::tensor::CubeTensor;
+use cubecl::prelude::*;
+
+use super::super::launch::{
+    AXES, Binding, COUNT, INPUT, LANE_STRIDE, Launch, NO_INPUT, TILE, plan,
+};
+use super::*;
+use crate::strided::{Assembly, Element};
+
+/// A cube that turns tiles is `TILE` threads wide and this many high.
+const CUBE_ROWS: u32 = 8;
+
+/// Reads from one of the inputs `first..end`. A binding cannot be indexed at run time, so
+/// this is a tree of branches, which all the threads of a cube take alike.
+#[cube]
+fn read<I: Numeric, N: Size>(
+    inputs: &Sequence<Box<[Vector<I, N>]>>,
+    input: u32,
+    at: u32,
+    fill: I,
+    #[comptime] first: usize,
+    #[comptime] end: usize,
+) -> Vector<I, N> {
+    let mut value = Vector::<I, N>::new(fill);
+    if comptime![end == first + 1] {
+        if input != NO_INPUT {
+            value = inputs.index(first)[at as usize];
+        }
+    } else if comptime![end > first] {
+        let middle = comptime![(first + end) / 2];
+        if input < comptime![middle as u32] {
+            value = read::<I, N>(inputs, input, at, fill, first, middle);
+        } else {
+            value = read::<I, N>(inputs, input, at, fill, middle, end);
+        }
+    }
+    value
+}
+
+/// Each thread moves one vector, gathering or scattering it if one side is strided.
+#[cube(launch_unchecked)]
+fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
+    inputs: &Sequence<Box<[Vector<I, L>]>>,
+    output: &mut Tensor<Vector<O, S>>,
+    rows: &Rows,
+    fill: InputScalar,
+    #[comptime] lanes: (usize, usize),
+    #[define(I, O)] _types: [ElemType; 2],
+) {
+    let (bound, fill) = (inputs.len(), fill.get::<I>());
+    let (row, cube) = find_row(&*output, rows);
+    let index = cube * CUBE_DIM + UNIT_POS;
+    if index < word(&*output, row + COUNT) {
+        let (input, apart) = (word(&*output, row + INPUT), word(&*output, row + LANE_STRIDE));
+        let (src, dst) = locate(&*output, row, 0u32, index);
+        if comptime![lanes.0 == lanes.1] {
+            output[dst as usize] =
+                Vector::cast_from(read::<I, L>(inputs, input, src, fill, 0usize, bound));
+        } else if comptime![lanes.0 == 1] {
+            let mut gathered = Vector::<O, S>::empty();
+            #[unroll]
+            for lane in 0..comptime![lanes.1] {
+                let at = src + lane as u32 * apart;
+                let value = read::<I, L>(inputs, input, at, fill, 0usize, bound);
+                gathered.insert(lane, O::cast_from(value.extract(0usize)));
+            }
+            output[dst as usize] = gathered;
+        } else {
+            let loaded = read::<I, L>(inputs, input, src, fill, 0usize, bound);
+            #[unroll]
+            for lane in 0..comptime![lanes.0] {
+                output[(dst + lane as u32 * apart) as usize] =
+                    Vector::new(O::cast_from(loaded.extract(lane)));
+            }
+        }
+    }
+}
+
+/// Each cube turns one tile in shared memory, so that both sides move whole lines.
+/// The destination is dense along a row's first axis, and the source along its second.
+#[cube(launch_unchecked)]
+fn copy_tiles<I: Numeric, O: Numeric, N: Size>(
+    inputs: &Sequence<Box<[Vector<I, N>]>>,
+    output: &mut Tensor<O>,
+    rows: &Rows,
+    #[define(I, O)] _types: [ElemType; 2],
+) {
+    // The spare column keeps a column's elements in different memory banks.
+    let mut tile = Shared::<[O]>::new_slice(comptime![(TILE * (TILE + 1)) as usize]);
+    let bound = inputs.len();
+    let (row, number) = find_row(&*output, rows);
+    let (input, exists) = (word(&*output, row + INPUT), number < word(&*output, row + COUNT));
+    let (width, src_stride) = (word(&*output, row + AXES), word(&*output, row + AXES + 1));
+    let (height, dst_stride) = (word(&*output, row + AXES + 3), word(&*output, row + AXES + 5));
+    let (across, down) = (width.div_ceil(TILE), height.div_ceil(TILE));
+    let (left, top) = (number % across * TILE, number / across % down * TILE);
+    let (src, dst) = locate(&*output, row, 2u32, number / across / down);
+    #[unroll]
+    for step in 0..comptime![TILE / CUBE_ROWS] {
+        let (x, y) = (step * CUBE_ROWS + UNIT_POS_Y, UNIT_POS_X);
+        if exists && left + x < width && top + y < height {
+            let at = src + (left + x) * src_stride + top + y;
+            let value = read::<I, N>(inputs, input, at, I::from_int(0), 0usize, bound);
+            tile[(x * (TILE + 1) + y) as usize] = O::cast_from(value.extract(0usize));
+        }
+    }
+    sync_cube();
+    #[unroll]
+    for step in 0..comptime![TILE / CUBE_ROWS] {
+        let (x, y) = (UNIT_POS_X, step * CUBE_ROWS + UNIT_POS_Y);
+        if exists && left + x < width && top + y < height {
+            output[(dst + (top + y) * dst_stride + left + x) as usize] =
+                tile[(x * (TILE + 1) + y) as usize];
+        }
+    }
+}
+
+/// Writes the assembly's regions. `inputs` has the buffer of each of its pieces.
+pub(in super::super) fn copy(
+    assembly: &Assembly<Binding>,
+    inputs: &[Option<&CubeTensor>],
+    output: &CubeTensor,
+    fill: f64,
+) {
+    let bound = |Binding { piece, bytes }| {
+        piece.is_none_or(|at| inputs[at].is_some_and(|input| holds(input, bytes)))
+    };
+    assert!(
+        holds(output, assembly.bytes())
+            && assembly.regions().iter().all(|region| bound(region.source()))
+    );
+    // The output and the arguments take bindings too, and CUDA has 4 KiB for them all.
+    let most_inputs =
+        (output.client.properties().hardware.max_bindings as usize).saturating_sub(3).clamp(1, 128);
+    let all = || inputs.iter().flatten().copied().chain([output]);
+    for launch in plan(assembly, most_inputs, |width| widest(&output.client, all(), width)) {
+        let mut sources: Vec<_> = launch.pieces.iter().filter_map(|&piece| inputs[piece]).collect();
+        // Each number of bindings is a kernel of its own, so few numbers are used.
+        if let Some(&first) = sources.first() {
+            sources.resize(sources.len().next_power_of_two().min(most_inputs), first);
+        }
+        // SAFETY: the launch was planned from checked regions of these very buffers.
+        unsafe { run(launch, &sources, output, fill) };
+    }
+}
+
+/// # Safety
+/// The launch's table describes checked regions of these buffers.
+unsafe fn run(mut launch: Launch, sources: &[&CubeTensor], output: &CubeTensor, fill: f64) {
+    let client = &output.client;
+    let words = |tensor: &CubeTensor| if launch.packed { DType::U32 } else { tensor.dtype };
+    let types = [sources.first().copied().unwrap_or(output), output]
+        .map(|tensor| element_type(words(tensor)));
+    let inputs = sources.iter().map(|source| buffer(source, words(source)));
+    let fill = match Element::of(output.dtype).repeated(fill) {
+        [a, b, c, d, ..] if launch.packed => {
+            InputScalar::new(u32::from_ne_bytes([a, b, c, d]), types[0])
+        }
+        _ => InputScalar::new(fill, types[0]),
+    };
+    let cube = if launch.tiled {
+        CubeDim::new_2d(TILE, CUBE_ROWS)
+    } else {
+        CubeDim::new(client, launch.table.steps())
+    };
+    let per_cube = if launch.tiled { 1 } else { cube.num_elems() as usize };
+    let (grid, rows) = share_out(client, &mut launch.table, |count| count.div_ceil(per_cube));
+    let (output, [load, store]) = (carrying(output, &launch.table), launch.lanes);
+    // SAFETY: the caller's promise, and the kernels skip the steps past a row's count.
+    unsafe {
+        match launch.tiled {
+            true => copy_tiles::launch_unchecked(
+                client,
+                grid,
+                cube,
+                1,
+                inputs.collect(),
+                output,
+                rows,
+                types,
+            ),
+            false => copy_vectors::launch_unchecked(
+                client,
+                grid,
+                cube,
+                load,
+                store,
+                inputs.collect(),
+                output,
+                rows,
+                fill,
+                (load, store),
+                types,
+            ),
+        }
+    }
+}

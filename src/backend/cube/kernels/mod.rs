@@ -1,0 +1,152 @@
+//! The GPU kernels, and all of the crate's unsafe code for the GPU.
+//!
+//! The only ways in are an `Assembly` and a `Pick`, whose constructors have checked every
+//! offset, and dense tensors. Each kernel's table is an argument of its launch: it rides as
+//! the output's shape, which CubeCL passes, caches and captures as it does for Burn's kernels.
+#![allow(unsafe_code)]
+
+mod copy;
+mod lookup;
+mod sum;
+
+use std::prelude::rust_2024::*;
+
+use burn::backend::cubecl::dtype_to_storage_type;
+use burn::tensor::{DType, Shape};
+use burn_cubecl::tensor::CubeTensor;
+use burn_std::Strides;
+use cubecl::prelude::*;
+
+use super::launch::{AXES, DST, FIRST_CUBE, RANK, SRC, Table};
+pub(super) use copy::copy;
+pub(super) use lookup::{put, take};
+pub(super) use sum::{place, sum};
+
+/// A word of the table that `output` carries.
+#[cube]
+fn word<T: CubePrimitive>(output: &Tensor<T>, at: usize) -> u32 {
+    output.shape(at) as u32
+}
+
+/// How the cubes of a launch divide among the rows of its table.
+#[derive(CubeLaunch, CubeType)]
+struct Rows {
+    count: u32,
+    len: u32,
+    #[cube(comptime)]
+    order: Order,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Order {
+    Single,
+    /// Rows of equal size take turns, so that those which share a cache line write it together.
+    InTurns,
+    OneAfterAnother,
+}
+
+/// Where this cube's row begins in the table, and the cube's number among those of the row.
+/// The grid may have some cubes too many, whose numbers are past their row's.
+#[cube]
+fn find_row<T: CubePrimitive>(output: &Tensor<T>, rows: &Rows) -> (usize, u32) {
+    let mut row = 0u32;
+    let mut cube = CUBE_POS as u32;
+    if comptime![rows.order == Order::InTurns] {
+        row = cube % rows.count;
+        cube /= rows.count;
+    } else if comptime![rows.order == Order::OneAfterAnother] {
+        let mut end = rows.count;
+        while end - row > 1 {
+            let middle = (row + end) / 2;
+            if word(output, (middle * rows.len) as usize + FIRST_CUBE) <= cube {
+                row = middle;
+            } else {
+                end = middle;
+            }
+        }
+        cube -= word(output, (row * rows.len) as usize + FIRST_CUBE);
+    }
+    ((row * rows.len) as usize, cube)
+}
+
+/// The source and destination offsets of an index, over a row's axes from `first_axis` on.
+#[cube]
+fn locate<T: CubePrimitive>(
+    output: &Tensor<T>,
+    row: usize,
+    first_axis: u32,
+    index: u32,
+) -> (u32, u32) {
+    let mut src = word(output, row + SRC);
+    let mut dst = word(output, row + DST);
+    let mut rest = index;
+    let rank = word(output, row + RANK);
+    for axis in first_axis..rank {
+        let fields = row + AXES + 3 * axis as usize;
+        let mut at = rest;
+        // The slowest axis needs no division.
+        if axis + 1 < rank {
+            let len = word(output, fields);
+            rest /= len;
+            at -= rest * len;
+        }
+        src += at * word(output, fields + 1);
+        dst += at * word(output, fields + 2);
+    }
+    (src, dst)
+}
+
+/// A grid of at least this many cubes.
+fn grid(client: &Client, cubes: usize) -> CubeCount {
+    let high = cubes.div_ceil(client.properties().hardware.max_cube_count.0 as usize).max(1);
+    CubeCount::Static(cubes.div_ceil(high) as u32, high as u32, 1)
+}
+
+/// Gives each of the table's rows its cubes.
+fn share_out(
+    client: &Client,
+    table: &mut Table,
+    cubes_for: impl Fn(usize) -> usize,
+) -> (CubeCount, RowsLaunch) {
+    let (cubes, alike) = table.share_out(cubes_for);
+    let order = match (table.rows, alike) {
+        (1, _) => Order::Single,
+        (_, true) => Order::InTurns,
+        (_, false) => Order::OneAfterAnother,
+    };
+    (grid(client, cubes), RowsLaunch::new(table.rows as u32, table.row_len as u32, order))
+}
+
+fn element_type(dtype: DType) -> ElemType {
+    dtype_to_storage_type(if dtype == DType::Flex32 { DType::F32 } else { dtype })
+}
+
+fn holds(tensor: &CubeTensor, bytes: usize) -> bool {
+    tensor.handle.size_in_used() >= bytes as u64
+}
+
+/// The most lanes of this width that the device moves at once, and that the place where each
+/// of these buffers starts is aligned for.
+fn widest<'a>(
+    client: &Client,
+    tensors: impl Iterator<Item = &'a CubeTensor>,
+    width: usize,
+) -> usize {
+    let starts = tensors.fold(0, |all, tensor| all | tensor.handle.offset_start.unwrap_or(0));
+    let aligned = |lanes: &usize| starts.is_multiple_of((lanes * width) as u64);
+    client.io_optimized_vector_sizes(width).filter(aligned).max().unwrap_or(1)
+}
+
+/// A tensor's buffer, in words of this dtype.
+fn buffer(tensor: &CubeTensor, dtype: DType) -> BufferArg {
+    let words = tensor.handle.size_in_used() / dtype.size() as u64;
+    // SAFETY: the handle holds this many words.
+    unsafe { BufferArg::from_raw_parts(tensor.handle.clone(), words as usize) }
+}
+
+/// The output's buffer, with the table in place of its shape.
+fn carrying(output: &CubeTensor, table: &Table) -> TensorArg {
+    let words: Shape = table.words.iter().map(|&word| word as usize).collect::<Vec<_>>().into();
+    // SAFETY: these kernels index the buffer directly, and read the shape only as the table.
+    unsafe { TensorArg::from_raw_parts(output.handle.clone(), Strides::new(&[1]), words) }
+}

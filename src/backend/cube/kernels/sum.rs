@@ -1,0 +1,199 @@
+//! Writes an assembly's sums. Each thread collects one element, so no order is left to chance.
+
+use std::prelude::rust_2024::*;
+
+use burn_cubecl::tensor::CubeTensor;
+use cubecl::prelude::*;
+
+use super::super::launch::{AXES, Binding, COUNT, INPUT, LANE_STRIDE, RANK, Table, batches};
+use super::*;
+use crate::backend::widened;
+use crate::plan::ReduceOp;
+use crate::strided::{Assembly, Combine, Element, Sum};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Stage {
+    Whole,
+    /// Several threads share each element's taps, and write their parts to a matrix.
+    Parts,
+    /// The input has each element's total already.
+    Totals,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Form {
+    stage: Stage,
+    op: ReduceOp,
+    is_f32: bool,
+    divides: bool,
+    onto: bool,
+}
+
+#[cube]
+#[allow(clippy::eq_op, reason = "only a NaN differs from itself")]
+fn combined<A: Numeric>(total: A, value: A, #[comptime] form: Form) -> A {
+    let mut result = total + value;
+    if comptime![matches!(form.op, ReduceOp::Max | ReduceOp::Min)] {
+        let mut wins = value > total;
+        if comptime![form.op == ReduceOp::Min] {
+            wins = value < total;
+        }
+        // A shader's compiler may assume that no comparison meets a NaN, so the bits decide.
+        if comptime![form.is_f32] {
+            let is_nan = u32::reinterpret(f32::cast_from(value)) << 1 > 0xff00_0000u32;
+            let was_nan = u32::reinterpret(f32::cast_from(total)) << 1 > 0xff00_0000u32;
+            wins = is_nan || (wins && !was_nan);
+        } else {
+            wins = wins || value != value;
+        }
+        result = select(wins, value, total);
+    }
+    result
+}
+
+/// Combines the taps `part`, `part + parts` and so on of each term of a row's element.
+#[cube]
+fn collect<I: Numeric, A: Numeric, O: Numeric>(
+    input: &[I],
+    output: &Tensor<O>,
+    row: usize,
+    index: u32,
+    part: u32,
+    parts: u32,
+    #[comptime] form: Form,
+) -> A {
+    let rank = word(output, row + RANK) as usize;
+    let mut total = A::from_int(0);
+    let mut term = word(output, row + INPUT) as usize;
+    let mut taps = word(output, term + 1);
+    while taps > 0 {
+        let mut origin = word(output, term);
+        let mut rest = index;
+        for axis in 0..rank {
+            let len = word(output, row + AXES + 3 * axis);
+            origin += rest % len * word(output, term + 3 + axis);
+            rest /= len;
+        }
+        // An extreme has one term, and any of its taps can begin it.
+        if comptime![matches!(form.op, ReduceOp::Max | ReduceOp::Min)] {
+            total = A::cast_from(input[origin as usize]);
+        }
+        let tap_rank = word(output, term + 2) as usize;
+        let tap_axes = term + 3 + rank;
+        let mut tap = part;
+        while tap < taps {
+            let mut src = origin;
+            let mut left = tap;
+            for axis in 0..tap_rank {
+                let len = word(output, tap_axes + 2 * axis);
+                src += left % len * word(output, tap_axes + 2 * axis + 1);
+                left /= len;
+            }
+            total = combined::<A>(total, A::cast_from(input[src as usize]), form);
+            tap += parts;
+        }
+        term = tap_axes + 2 * tap_rank;
+        taps = word(output, term + 1);
+    }
+    total
+}
+
+#[cube(launch_unchecked)]
+fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
+    input: &[I],
+    output: &mut Tensor<O>,
+    rows: &Rows,
+    parts: u32,
+    elements: u32,
+    divisor: u32,
+    #[comptime] form: Form,
+    #[define(I, A, O)] _types: [ElemType; 3],
+) {
+    let (row, cube) = find_row(&*output, rows);
+    let (thread, count) = (cube * CUBE_DIM + UNIT_POS, word(&*output, row + COUNT));
+    let (part, index) = (thread / count, thread % count);
+    if part < parts {
+        let number = word(&*output, row + LANE_STRIDE) + index;
+        let mut total = if comptime![form.stage == Stage::Totals] {
+            A::cast_from(input[number as usize])
+        } else {
+            collect::<I, A, O>(input, &*output, row, index, part, parts, form)
+        };
+        if comptime![form.stage == Stage::Parts] {
+            output[(part * elements + number) as usize] = O::cast_from(total);
+        } else {
+            let (_src, dst) = locate(&*output, row, 0u32, index);
+            if comptime![form.divides] {
+                total /= A::cast_from(divisor);
+            }
+            if comptime![form.onto] {
+                total += A::cast_from(output[dst as usize]);
+            }
+            output[dst as usize] = O::cast_from(total);
+        }
+    }
+}
+
+/// Writes the assembly's sums of `input`. With more than one part, `output` is a matrix with
+/// a row for each part and a column for each summed element.
+pub(in super::super) fn sum(
+    assembly: &Assembly<Binding>,
+    input: &CubeTensor,
+    output: &CubeTensor,
+    parts: usize,
+) {
+    run(assembly, input, output, if parts == 1 { Stage::Whole } else { Stage::Parts }, parts);
+}
+
+/// Writes the assembly's sums from their totals, in the order of the columns above.
+pub(in super::super) fn place(
+    assembly: &Assembly<Binding>,
+    totals: &CubeTensor,
+    output: &CubeTensor,
+) {
+    run(assembly, totals, output, Stage::Totals, 1);
+}
+
+fn run(
+    assembly: &Assembly<Binding>,
+    input: &CubeTensor,
+    output: &CubeTensor,
+    stage: Stage,
+    parts: usize,
+) {
+    let (client, sums, Combine { op, divisor, onto }) =
+        (&output.client, assembly.sums(), assembly.combine());
+    let elements: usize = sums.iter().map(Sum::len).sum();
+    let reads = |sum: &Sum<Binding>| match stage {
+        Stage::Totals => holds(input, elements * input.elem_size()),
+        _ => holds(input, sum.source().bytes) && sum.elements().0 == Element::of(input.dtype),
+    };
+    let written = if stage == Stage::Parts {
+        parts * elements * output.elem_size()
+    } else {
+        assembly.bytes()
+    };
+    assert!(sums.iter().all(reads) && holds(output, written));
+
+    let carried = widened(input.dtype);
+    let types = [input.dtype, carried, output.dtype].map(element_type);
+    let is_f32 = Element::of(carried) == Element::F32;
+    let form = Form { stage, op, is_f32, divides: divisor != 1, onto };
+    let mut before = 0;
+    for batch in batches(sums) {
+        let mut table = Table::of_sums(batch, &mut before);
+        let cube = CubeDim::new(client, table.steps() * parts);
+        let (grid, rows) = share_out(client, &mut table, |count| {
+            (count * parts).div_ceil(cube.num_elems() as usize)
+        });
+        let (input, output) = (buffer(input, input.dtype), carrying(output, &table));
+        let [parts, elements, divisor] = [parts, elements, divisor].map(|number| number as u32);
+        // SAFETY: the table describes checked sums, the buffers were checked against them above,
+        // and the kernel skips the threads past a row's.
+        unsafe {
+            sum_elements::launch_unchecked(
+                client, grid, cube, input, output, rows, parts, elements, divisor, form, types,
+            );
+        }
+    }
+}

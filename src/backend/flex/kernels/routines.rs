@@ -1,0 +1,52 @@
+//! What an instruction set provides, with the portable kernels as its defaults.
+
+use core::ops::Range;
+
+use super::block::{Block, Routine};
+use super::portable::{Deinterleave, Interleave, Transpose};
+use super::rows::Rows;
+
+/// A [`Routine`] compiled for one instruction set.
+pub(super) type Entry = unsafe fn(&Block<'_>);
+
+/// A kernel that is the same for every instruction set, and is only compiled again for each.
+pub(super) trait Task {
+    type Work<'a>: ?Sized;
+
+    /// # Safety
+    /// The work's buffers are alive, it has these numbered parts, and nobody else runs them.
+    unsafe fn run(work: &Self::Work<'_>, numbers: Range<usize>);
+}
+
+/// A [`Task`] compiled for one instruction set.
+pub(super) type TaskEntry<W> = unsafe fn(&W, Range<usize>);
+
+/// The routines of one instruction set. `W` is the size of `T`.
+pub(super) trait Routines {
+    fn compile<R: Routine>() -> Entry;
+
+    fn rows(_run_bytes: usize, _bypass_cache: bool) -> Entry {
+        Self::compile::<Rows>()
+    }
+
+    fn interleave<T: Copy, const W: usize, const K: usize>() -> Entry {
+        Self::compile::<Interleave<T, K>>()
+    }
+
+    fn deinterleave<T: Copy, const W: usize, const K: usize>() -> Entry {
+        Self::compile::<Deinterleave<T, K>>()
+    }
+
+    /// `N` units fill 16 bytes, and `H` units fill 8.
+    fn transpose<T: Copy, const W: usize, const N: usize, const H: usize>() -> Entry {
+        Self::compile::<Transpose<T>>()
+    }
+}
+
+pub(super) struct Portable;
+
+impl Routines for Portable {
+    fn compile<R: Routine>() -> Entry {
+        R::run
+    }
+}

@@ -1,0 +1,56 @@
+//! A move's gradient, for Burn's tape and for the by-hand `backward` alike.
+
+use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
+use burn::tensor::DType;
+
+use super::{Mover, Primitive, Target, apply, converted, run_one, widened};
+use crate::error::Cause;
+use crate::plan::{Move, ReduceOp, Window};
+
+/// The gradient of one input of a move that has one output, in that input's `dtype`.
+/// `kept` is the input that [`Move::kept_input`] names.
+pub(crate) fn gradient<B: Mover>(
+    plan: &Move,
+    input: usize,
+    dtype: DType,
+    mut grad: Primitive<B>,
+    kept: Option<Primitive<B>>,
+) -> Result<Primitive<B>, Cause> {
+    let adjoint = plan.adjoint_for(input);
+    match (plan.reduction(), kept) {
+        (Some((window, _)), Some(input)) => {
+            let extreme = apply::<B>(plan, input.clone())?;
+            let (misses, ties) = ties::<B>(window, input, extreme)?;
+            let share = B::float_div(converted::<B>(grad, ties.dtype())?, ties);
+            let spread = apply::<B>(&adjoint, converted::<B>(share, dtype)?)?;
+            Ok(B::float_mask_fill(dense::<B>(spread)?, misses, 0.0.into()))
+        }
+        (mean, kept) => {
+            if let Some((window, _)) = mean {
+                grad = apply::<B>(&Move::Divide(window.whole().into(), window.repeats()), grad)?;
+            }
+            let target = Target::New(grad.dtype());
+            converted::<B>(run_one::<B>(&adjoint, &mut [Some(grad), kept], target)?, dtype)
+        }
+    }
+}
+
+/// Burn's element-wise operations are slow on views.
+fn dense<B: Mover>(tensor: Primitive<B>) -> Result<Primitive<B>, Cause> {
+    apply::<B>(&Move::Dense(tensor.shape()[..].into()), tensor)
+}
+
+/// Which of the input's elements are not their extreme, and for each extreme how many are.
+/// A NaN is no element's, so its gradient goes nowhere.
+pub(super) fn ties<B: Mover>(
+    window: &Window,
+    input: Primitive<B>,
+    extreme: Primitive<B>,
+) -> Result<(BoolTensor<B>, Primitive<B>), Cause> {
+    let (bools, wide) =
+        (get_device_settings::<B>(&input.device()).bool_dtype, widened(input.dtype()));
+    let spread = dense::<B>(apply::<B>(&Move::Read(window.clone()), extreme)?)?;
+    let hits = B::float_equal(spread, dense::<B>(input)?, bools);
+    let ones = B::bool_into_float(hits.clone(), wide.into());
+    Ok((B::bool_not(hits), apply::<B>(&Move::Write(window.clone(), ReduceOp::Sum), ones)?))
+}

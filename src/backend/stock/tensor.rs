@@ -1,0 +1,155 @@
+//! Burn's own operations on a tensor of any kind and rank.
+
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+
+use burn::backend::tensor::IndexingUpdateOp;
+use burn::backend::{Backend, Scalar, TensorMetadata, get_device_settings};
+use burn::tensor::{DType, Slice, TensorData};
+
+use crate::backend::to_shape;
+use crate::plan::{Dims, ReduceOp};
+
+/// A backend with one primitive for floats, ints and bools.
+pub(in crate::backend) trait Uniform<T>:
+    Backend<FloatTensorPrimitive = T, IntTensorPrimitive = T, BoolTensorPrimitive = T>
+{
+}
+
+impl<B, T> Uniform<T> for B where
+    B: Backend<FloatTensorPrimitive = T, IntTensorPrimitive = T, BoolTensorPrimitive = T>
+{
+}
+
+/// Calls the float, int or bool form of an operation.
+macro_rules! by_kind {
+    ($dtype:expr, $float:ident | $int:ident $(| $bool:ident)?, $arguments:tt) => {
+        Self::new(match $dtype {
+            dtype if dtype.is_float() => B::$float $arguments,
+            $(dtype if dtype.is_bool() => B::$bool $arguments,)?
+            _ => B::$int $arguments,
+        })
+    };
+}
+
+#[derive(Clone)]
+pub(super) struct Stock<B, T>(pub T, PhantomData<B>);
+
+impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
+    pub fn new(tensor: T) -> Self {
+        Self(tensor, PhantomData)
+    }
+
+    pub fn shape(&self) -> Dims {
+        self.0.shape()[..].into()
+    }
+
+    pub fn full(shape: &[usize], value: f64, device: &B::Device, dtype: DType) -> Self {
+        let shape = to_shape(shape);
+        Self::new(match dtype {
+            _ if dtype.is_float() => B::float_full(shape, value.into(), device, dtype.into()),
+            _ if !dtype.is_bool() => {
+                B::int_full(shape, Scalar::new(value, &dtype), device, dtype.into())
+            }
+            _ if value == 0.0 => B::bool_zeros(shape, device, dtype.into()),
+            _ => B::bool_ones(shape, device, dtype.into()),
+        })
+    }
+
+    /// A constant like this tensor, with another length on one axis.
+    pub fn slab(&self, axis: usize, len: usize, value: f64) -> Self {
+        let mut shape = self.shape();
+        shape[axis] = len;
+        Self::full(&shape, value, &self.0.device(), self.0.dtype())
+    }
+
+    pub fn cat(parts: Vec<Self>, axis: usize) -> Self {
+        let parts: Vec<_> = parts.into_iter().map(|part| part.0).collect();
+        by_kind!(parts[0].dtype(), float_cat | int_cat | bool_cat, (parts, axis))
+    }
+
+    /// On a tape it makes a new node, even if nothing changes.
+    pub fn reshape(self, shape: &[usize]) -> Self {
+        by_kind!(
+            self.0.dtype(),
+            float_reshape | int_reshape | bool_reshape,
+            (self.0, to_shape(shape))
+        )
+    }
+
+    /// A reshape, if one is needed.
+    pub fn fit(self, shape: &[usize]) -> Self {
+        if *self.0.shape() == *shape { self } else { self.reshape(shape) }
+    }
+
+    pub fn permute(self, order: &[usize]) -> Self {
+        by_kind!(self.0.dtype(), float_permute | int_permute | bool_permute, (self.0, order))
+    }
+
+    pub fn expand(self, shape: &[usize]) -> Self {
+        by_kind!(self.0.dtype(), float_expand | int_expand | bool_expand, (self.0, to_shape(shape)))
+    }
+
+    pub fn slice(self, ranges: &[Slice]) -> Self {
+        by_kind!(self.0.dtype(), float_slice | int_slice | bool_slice, (self.0, ranges))
+    }
+
+    pub fn assign(self, ranges: &[Slice], values: Self) -> Self {
+        by_kind!(
+            self.0.dtype(),
+            float_slice_assign | int_slice_assign | bool_slice_assign,
+            (self.0, ranges, values.0)
+        )
+    }
+
+    /// Between floats.
+    pub fn cast(self, dtype: DType) -> Self {
+        if self.0.dtype() == dtype { self } else { Self::new(B::float_cast(self.0, dtype.into())) }
+    }
+
+    pub fn add(self, other: Self) -> Self {
+        by_kind!(self.0.dtype(), float_add | int_add, (self.0, other.0))
+    }
+
+    pub fn divide(self, divisor: usize) -> Self {
+        Self::new(B::float_div_scalar(self.0, (divisor as f64).into()))
+    }
+
+    /// A mean is left to the caller to divide.
+    pub fn reduce(self, axis: usize, op: ReduceOp) -> Self {
+        let (dtype, settings) = (self.0.dtype(), get_device_settings::<B>(&self.0.device()));
+        match op {
+            _ if dtype.is_bool() => {
+                let ints = Self::new(B::bool_into_int(self.0, settings.int_dtype));
+                Self::new(B::int_not_equal_elem(ints.reduce(axis, op).0, 0.into(), dtype.into()))
+            }
+            ReduceOp::Max => by_kind!(dtype, float_max_dim | int_max_dim, (self.0, axis)),
+            ReduceOp::Min => by_kind!(dtype, float_min_dim | int_min_dim, (self.0, axis)),
+            _ => by_kind!(dtype, float_sum_dim | int_sum_dim, (self.0, axis)),
+        }
+    }
+
+    fn indices(&self, positions: &[usize]) -> T {
+        let (device, positions) = (self.0.device(), positions.iter().map(|&at| at as i64));
+        let data = TensorData::new(positions.clone().collect::<Vec<_>>(), [positions.len()]);
+        B::int_from_data(
+            data.convert_dtype(get_device_settings::<B>(&device).int_dtype.into()),
+            &device,
+        )
+    }
+
+    pub fn select(self, axis: usize, positions: &[usize]) -> Self {
+        let indices = self.indices(positions);
+        by_kind!(self.0.dtype(), float_select | int_select | bool_select, (self.0, axis, indices))
+    }
+
+    /// The adjoint of [`Self::select`] from an axis of length `len`.
+    pub fn add_at(self, axis: usize, positions: &[usize], len: usize) -> Self {
+        let (zeros, indices) = (self.slab(axis, len, 0.0).0, self.indices(positions));
+        by_kind!(
+            self.0.dtype(),
+            float_select_assign | int_select_assign,
+            (zeros, axis, indices, self.0, IndexingUpdateOp::Add)
+        )
+    }
+}

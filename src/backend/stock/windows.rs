@@ -1,0 +1,193 @@
+//! A window as stock operations: a slice, a selection on each axis that needs one, and a
+//! regrouping of the axes. A write takes the same steps backwards.
+
+use alloc::{vec, vec::Vec};
+use core::cmp::Reverse;
+
+use burn::backend::TensorMetadata;
+use burn::tensor::Slice;
+
+use super::tensor::{Stock, Uniform};
+use crate::backend::widened;
+use crate::plan::{Border, Dims, Padding, PerAxis, ReduceOp, Window};
+
+/// The most axes on the narrowest of Burn's backends, which is ndarray.
+const MAX_RANK: usize = 6;
+
+struct Steps {
+    ranges: PerAxis<Slice>,
+    /// For an axis that no range describes, the index of each step of its walks. The axis'
+    /// own length stands for the constant.
+    selections: Vec<(usize, Vec<usize>)>,
+    /// The shape after both.
+    picked: Dims,
+    /// The numbers of the walks in the order that they then have, those that repeat last.
+    order: Dims,
+}
+
+impl Steps {
+    fn new(window: &Window) -> Self {
+        let mut steps = Self {
+            ranges: PerAxis::new(),
+            selections: vec![],
+            picked: Dims::new(),
+            order: Dims::new(),
+        };
+        for (axis, &len) in window.whole().iter().enumerate() {
+            let mut walks: PerAxis<_> = window.walks_on(axis).collect();
+            walks.sort_by_key(|(_, walk)| Reverse(walk.step.abs()));
+            steps.order.extend(walks.iter().map(|&(at, _)| at));
+            steps.picked.push(walks.iter().map(|(_, walk)| walk.len).product());
+            let (hull, step) = (window.hull(axis), walks.last().map_or(1, |(_, walk)| walk.step));
+            let is_range =
+                window.is_inside(axis) && (walks.len() < 2 || window.nested_range(axis).is_some());
+            steps.ranges.push(match steps.picked[axis] {
+                0 => Slice::new(0, Some(0), 1),
+                _ if is_range => Slice::new(hull.start, Some(hull.end), step),
+                _ => {
+                    let mut indices = vec![window.starts()[axis]];
+                    for (_, walk) in walks {
+                        let along =
+                            |first| (0..walk.len as isize).map(move |at| first + at * walk.step);
+                        indices = indices.into_iter().flat_map(along).collect();
+                    }
+                    let shown = |index| source_index(window, axis, index).unwrap_or(len);
+                    steps.selections.push((axis, indices.into_iter().map(shown).collect()));
+                    Slice::new(0, Some(len as isize), 1)
+                }
+            });
+        }
+        steps.order.extend((0..window.walks().len()).filter(|&at| window.walks()[at].step == 0));
+        steps
+    }
+
+    fn cuts(&self, whole: &[usize]) -> bool {
+        self.ranges
+            .iter()
+            .zip(whole)
+            .any(|(range, &len)| *range != Slice::new(0, Some(len as isize), 1))
+    }
+}
+
+/// The index that a window shows in place of one that may lie outside the whole.
+fn source_index(window: &Window, axis: usize, index: isize) -> Option<usize> {
+    let (len, hull) = (window.whole()[axis] as isize, window.hull(axis));
+    let (padding, first, end) = match window.border() {
+        Some(Border::Pad(padding)) => (padding, hull.start.max(0), hull.end.min(len)),
+        _ => (Padding::Circular, 0, len),
+    };
+    let (at, len) = (index - first, end - first);
+    let mirrored =
+        |period: isize, sum: isize| at.rem_euclid(period).min(sum - at.rem_euclid(period));
+    let at = match padding {
+        Padding::Constant(_) => Some(at).filter(|at| (0..len).contains(at))?,
+        Padding::Reflect if len > 1 => mirrored(2 * len - 2, 2 * len - 2),
+        Padding::Symmetric => mirrored(2 * len, 2 * len - 1),
+        Padding::Circular => at.rem_euclid(len),
+        _ => at.clamp(0, len - 1),
+    };
+    Some((first + at) as usize)
+}
+
+/// Takes the tensor in the shape `lens`, and puts its axis `order[i]` at `i`. Past the highest
+/// rank, each step puts one axis in its place and takes the others as three.
+fn regroup<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    mut tensor: Stock<B, T>,
+    lens: &[usize],
+    order: &[usize],
+) -> Stock<B, T> {
+    if order.is_sorted() {
+        return tensor;
+    }
+    if lens.len() <= MAX_RANK {
+        return tensor.fit(lens).permute(order);
+    }
+    let product = |axes: &mut dyn Iterator<Item = &usize>| axes.map(|&axis| lens[axis]).product();
+    for (at, &axis) in order.iter().enumerate() {
+        let placed = product(&mut order[..at].iter());
+        let passed = product(&mut order[at..].iter().filter(|&&other| other < axis));
+        let rest = product(&mut order[at..].iter().filter(|&&other| other > axis));
+        if passed > 1 {
+            tensor = tensor.fit(&[placed, passed, lens[axis], rest]).permute(&[0, 2, 1, 3]);
+        }
+    }
+    tensor
+}
+
+pub(super) fn read<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    mut tensor: Stock<B, T>,
+    window: &Window,
+    fill: f64,
+) -> Stock<B, T> {
+    let (steps, dtype, repeats) = (Steps::new(window), tensor.0.dtype(), window.repeats());
+    if steps.cuts(window.whole()) {
+        tensor = tensor.slice(&steps.ranges);
+    }
+    // The gradient of the steps below adds, so they run in the dtype of sums.
+    if repeats > 1 || !steps.selections.is_empty() {
+        tensor = tensor.cast(widened(dtype));
+    }
+    for (axis, indices) in &steps.selections {
+        if indices.contains(&window.whole()[*axis]) {
+            let constant = tensor.slab(*axis, 1, fill);
+            tensor = Stock::cat(vec![tensor, constant], *axis);
+        }
+        tensor = tensor.select(*axis, indices);
+    }
+    if repeats != 1 {
+        let count = steps.picked.iter().product();
+        tensor = tensor.fit(&[count, 1]).expand(&[count, repeats]);
+    }
+    let lens: Dims = steps.order.iter().map(|&at| window.walks()[at].len).collect();
+    let mut places = steps.order.clone();
+    steps.order.iter().enumerate().for_each(|(place, &at)| places[at] = place);
+    let output = regroup(tensor, &lens, &places).cast(dtype);
+    // Where nothing was done, the reshape gives the output a node of its own.
+    if steps.cuts(window.whole()) || !places.is_sorted() {
+        output.fit(window.piece())
+    } else {
+        output.reshape(window.piece())
+    }
+}
+
+/// The result may be in the dtype of sums.
+pub(super) fn write<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    mut tensor: Stock<B, T>,
+    window: &Window,
+    op: ReduceOp,
+) -> Stock<B, T> {
+    let (steps, repeats) = (Steps::new(window), window.repeats());
+    if repeats > 1 || !steps.selections.is_empty() {
+        let wide = widened(tensor.0.dtype());
+        tensor = tensor.cast(wide);
+    }
+    let lens: Dims = window.walks().iter().map(|walk| walk.len).collect();
+    tensor = regroup(tensor, &lens, &steps.order);
+    if repeats != 1 {
+        tensor = tensor.fit(&[steps.picked.iter().product(), repeats]).reduce(1, op);
+    }
+    tensor = tensor.reshape(&steps.picked);
+    for (axis, indices) in &steps.selections {
+        let len = window.whole()[*axis];
+        let mut ranges: PerAxis<_> = (0..*axis).map(|_| Slice::full()).collect();
+        ranges.push(Slice::new(0, Some(len as isize), 1));
+        tensor = tensor.add_at(*axis, indices, len + 1).slice(&ranges);
+    }
+    if steps.cuts(window.whole()) {
+        let zeros = Stock::full(window.whole(), 0.0, &tensor.0.device(), tensor.0.dtype());
+        tensor = zeros.assign(&steps.ranges, tensor);
+    }
+    if op == ReduceOp::Mean { tensor.divide(repeats) } else { tensor }
+}
+
+/// Replaces a window of ranges, in place if nothing else holds the whole.
+pub(super) fn assign<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    whole: Stock<B, T>,
+    piece: Stock<B, T>,
+    window: &Window,
+) -> Stock<B, T> {
+    let steps = Steps::new(window);
+    // Burn's unfused GPU kernel misreads overlapping windows, which a reshape makes dense.
+    let flat = piece.reshape(&[steps.picked.iter().product()]);
+    whole.assign(&steps.ranges, flat.reshape(&steps.picked))
+}

@@ -1,0 +1,139 @@
+//! The nodes that compute without parameters.
+
+use std::{format, string::String, vec, vec::Vec};
+
+use burn::backend::ops::{ActivationOps, FloatTensorOps, IntTensorOps};
+use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
+use serde::{Deserialize, Serialize};
+
+use super::Value;
+use super::error::Fault;
+use super::layer::Layer;
+use super::symbol::{Expr, Lens};
+use crate::backend::check_together;
+use crate::layer::saved::Number;
+use crate::ops::run::common_dtype;
+use crate::plan::{Arity, Dims, Len, checked_size, resolve_axis};
+
+#[derive(Clone, Copy)]
+pub(super) enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+}
+
+/// As in NumPy, the shapes are lined up at their ends.
+fn broadcast(left: &[Expr], right: &[Expr]) -> Result<Lens, String> {
+    let rank = left.len().max(right.len());
+    let at = |shape: &[Expr], axis: usize| {
+        (axis + shape.len()).checked_sub(rank).map_or(1.into(), |at| shape[at].clone())
+    };
+    let lens: Option<Lens> =
+        (0..rank).map(|axis| at(left, axis).broadcast(&at(right, axis))).collect();
+    lens.ok_or_else(|| {
+        format!(
+            "the shapes {:?} and {:?} do not broadcast",
+            Len::examples(left),
+            Len::examples(right)
+        )
+    })
+}
+
+impl Layer for Binary {
+    fn arity(&self) -> Arity {
+        Arity::TwoToOne
+    }
+
+    fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
+        Ok(Some(vec![broadcast(&inputs[0], &inputs[1])?]))
+    }
+
+    fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
+        let [left, right]: [Value; 2] = super::value::take_all(values)?;
+        let shape: Dims =
+            broadcast(&left.lens(), &right.lens())?.iter().map(Len::example).collect();
+        let both = || [&left.0, &right.0].into_iter().enumerate();
+        let dtype = checked_size(&shape)
+            .and_then(|_| check_together(both()))
+            .and_then(|()| common_dtype(both()))?;
+        let compute: fn(DispatchTensor, DispatchTensor) -> DispatchTensor =
+            match (self, dtype.is_float()) {
+                _ if dtype.is_bool() => return Err(String::from("bools have no arithmetic").into()),
+                (Self::Add, true) => Dispatch::float_add,
+                (Self::Subtract, true) => Dispatch::float_sub,
+                (Self::Multiply, true) => Dispatch::float_mul,
+                (Self::Add, false) => Dispatch::int_add,
+                (Self::Subtract, false) => Dispatch::int_sub,
+                (Self::Multiply, false) => Dispatch::int_mul,
+            };
+        let lined_up = |value: Value| match shape.len() - value.0.rank() {
+            0 => Ok(value),
+            missing => {
+                let padded = [vec![1; missing], value.shape()].concat();
+                value.reshaped(&padded)
+            }
+        };
+        values.push(match shape.contains(&0) {
+            true => if left.is_empty() { left } else { right }.reshaped(&shape)?,
+            false => Value(compute(lined_up(left)?.0, lined_up(right)?.0)),
+        });
+        Ok(())
+    }
+}
+
+/// Replaces the one input, a float tensor, unless it is empty.
+fn map_floats(
+    values: &mut Vec<Value>,
+    map: impl FnOnce(DispatchTensor) -> DispatchTensor,
+) -> Result<(), Fault> {
+    let input: Value = super::value::take_all(values)?;
+    if !input.0.dtype().is_float() {
+        return Err(
+            format!("the input has dtype {}, but must be a float", input.0.dtype().name()).into()
+        );
+    }
+    values.push(if input.is_empty() { input } else { Value(map(input.0)) });
+    Ok(())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Scale {
+    pub factor: Number,
+}
+
+impl Layer for Scale {
+    fn arity(&self) -> Arity {
+        Arity::OneToOne
+    }
+
+    fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
+        Ok(Some(inputs.into()))
+    }
+
+    fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
+        map_floats(values, |input| Dispatch::float_mul_scalar(input, self.factor.0.into()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Softmax {
+    pub axis: isize,
+}
+
+impl Layer for Softmax {
+    fn arity(&self) -> Arity {
+        Arity::OneToOne
+    }
+
+    fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
+        resolve_axis(self.axis as i64, inputs[0].len())?;
+        Ok(Some(inputs.into()))
+    }
+
+    fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
+        let axis = resolve_axis(self.axis as i64, values[0].0.rank())?;
+        map_floats(values, |input| Dispatch::softmax(input, axis))
+    }
+}

@@ -1,0 +1,38 @@
+//! A graph as a node of another.
+
+use std::{boxed::Box, format, string::ToString, vec::Vec};
+
+use super::layer::LayerConfig;
+use super::shapes::{ShapeRule, infer};
+use super::symbol::Lens;
+use super::{Graph, Operator, Value};
+
+impl From<Graph> for Operator {
+    fn from(graph: Graph) -> Self {
+        let (program, outline) = (graph.program.clone(), graph.outline.clone());
+        let config = LayerConfig::Graph(Box::new(outline.whole.clone()));
+        let rule = ShapeRule::symbolic(move |inputs: &[Lens]| {
+            let declared = &program.config.inputs;
+            if declared.len() != inputs.len() {
+                return Err(format!(
+                    "the graph takes {} inputs, but {} are named",
+                    declared.len(),
+                    inputs.len()
+                ));
+            }
+            let fit =
+                declared.iter().zip(inputs).try_for_each(|(input, shape)| input.check_shape(shape));
+            let shapes = fit.and_then(|()| {
+                infer(&program, &outline.rules, inputs.iter().cloned().map(Some).collect())
+            });
+            let shapes = shapes.map_err(|error| error.to_string())?;
+            Ok(program.outputs.iter().map(|&value| shapes[value].clone()).collect())
+        });
+        let call = |graph: &Graph, values: &mut Vec<Value>| {
+            *values =
+                graph.try_forward(core::mem::take(values)).map_err(|error| error.to_string())?;
+            Ok(())
+        };
+        Self::fallible(graph, call).with_rule(config, rule)
+    }
+}

@@ -1,0 +1,128 @@
+//! Burn's common modules as nodes: their saved settings, their shape rules and their checks.
+
+mod modules;
+mod window;
+
+use std::{format, string::String, vec, vec::Vec};
+
+use burn::backend::TensorMetadata;
+use burn::module::Module;
+use burn::tensor::{DType, Device};
+
+use super::error::caught;
+use super::layer::LayerConfig;
+use super::shapes::ShapeRule;
+use super::symbol::Lens;
+use super::value::take_all;
+use super::{Operator, Value};
+use crate::plan::{Len, checked_size};
+pub(super) use modules::*;
+
+/// Burn's modules, under the names that their settings have here.
+pub(super) mod burns {
+    pub use burn::nn::{conv::*, pool::*, *};
+}
+
+type Checked<T = ()> = Result<T, String>;
+
+/// The saved settings of a module with one input and one output.
+pub(super) trait Builtin: Clone + Send + Sync + 'static {
+    type Module: Module + Sync + 'static;
+
+    fn of(module: &Self::Module) -> Self;
+
+    /// Lengths whose product is the size of the largest parameter.
+    fn size(&self) -> Vec<usize>;
+
+    fn init(&self, device: &Device) -> Self::Module;
+
+    /// Turns the input's shape into the output's.
+    fn reshape(&self, shape: &mut Lens) -> Checked;
+
+    /// The dtype that the input must have, if the parameters fix it.
+    fn dtype(module: &Self::Module) -> Option<DType>;
+
+    fn forward(module: &Self::Module, input: Value) -> Checked<Value>;
+
+    fn make(&self, device: &Device) -> Checked<Self::Module> {
+        checked_size(&self.size()).map_err(|cause| format!("its parameters' {cause}"))?;
+        caught(|| self.init(device))
+    }
+
+    fn operator(self, module: Self::Module, config: LayerConfig) -> Operator {
+        checked(module, config, move |shape| self.reshape(shape), Self::dtype, Self::forward)
+    }
+}
+
+/// A node that checks its input at each call, where Burn itself would panic or crash.
+pub(super) fn checked<M: Module + Sync + 'static>(
+    module: M,
+    config: LayerConfig,
+    reshape: impl Fn(&mut Lens) -> Checked + Clone + Send + Sync + 'static,
+    dtype: fn(&M) -> Option<DType>,
+    forward: fn(&M, Value) -> Checked<Value>,
+) -> Operator {
+    let rule = move |input: &Lens| {
+        let mut shape = input.clone();
+        reshape(&mut shape)
+            .map_err(|problem| format!("{problem}; input shape {:?}", Len::examples(input)))?;
+        Checked::Ok(shape)
+    };
+    let check = rule.clone();
+    let call = move |module: &M, values: &mut Vec<Value>| {
+        let input: Value = take_all(values)?;
+        let (output, found, own) = (check(&input.lens())?, input.0.dtype(), dtype(module));
+        // Only an embedding takes another dtype than its parameters', and it adds an axis.
+        let embeds = output.len() > input.0.rank();
+        if let Some(own) = own.filter(|&own| own.is_float() && own != found && !embeds) {
+            return Err(format!(
+                "the input has dtype {}, but the parameters have {}",
+                found.name(),
+                own.name()
+            ));
+        }
+        let is_empty = output.iter().any(|len| len.known() == Some(0));
+        values.push(match (input.is_empty(), is_empty) {
+            (false, false) => forward(module, input)?,
+            (true, false) => {
+                return Err(format!(
+                    "the input {:?} is empty, but the output would not be",
+                    input.shape()
+                ));
+            }
+            (true, true) if !embeds => {
+                input.reshaped(&Len::examples(&output)).map_err(|cause| format!("{cause}"))?
+            }
+            _ => {
+                let nothing = burn::Tensor::<1>::zeros(
+                    [0],
+                    (&Device::from(input.0.device()), own.unwrap_or(found)),
+                );
+                Value::from(nothing)
+                    .reshaped(&Len::examples(&output))
+                    .map_err(|cause| format!("{cause}"))?
+            }
+        });
+        Ok(())
+    };
+    let shapes = ShapeRule::symbolic(move |inputs| match inputs {
+        [input] => Ok(vec![Some(rule(input)?)]),
+        _ => Err(format!("the module takes 1 input, but {} are named", inputs.len())),
+    });
+    Operator::fallible(module, call).with_rule(config, shapes)
+}
+
+/// Calls a `forward` that is generic over the rank.
+macro_rules! at_any_rank {
+    ($module:ident, $input:ident) => {
+        $crate::graph::nn::at_any_rank!($module, $input, 1 2 3 4 5 6)
+    };
+    ($module:ident, $input:ident, $($rank:literal)*) => {{
+        let input: $crate::graph::Value = $input;
+        match burn::backend::TensorMetadata::rank(&input.0) {
+            $($rank => Ok(burn::Tensor::<$rank>::into($module.forward(input.typed()?))),)*
+            rank => Err(std::format!("rank {rank} needs `Operator::new`")),
+        }
+    }};
+}
+pub(super) use at_any_rank;

@@ -1,0 +1,92 @@
+//! The functions as methods, for chained calls.
+
+use alloc::vec::Vec;
+
+use burn::tensor::{Int, Tensor, kind::Basic};
+
+use super::SliceRanges;
+use crate::{Padding, ReduceOp, ops};
+
+macro_rules! methods {
+    ($($name:ident = $function:ident [$($generics:tt)*] ($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
+        /// The functions of [`ops`] as methods of a tensor. A method of `Tensor` would silently
+        /// win over a trait's, so none has such a name.
+        ///
+        /// ```
+        /// use burn::prelude::*;
+        /// use burn_shape_layers::prelude::*;
+        ///
+        /// let x = Tensor::<3>::zeros([2, 10, 96], &Device::default());
+        /// let [batch, steps, _] = x.dims();
+        /// let [q, _k, _v] = x.chunked(-1).map(|x| x.reshaped([batch, steps, 4, 8]));
+        /// assert_eq!(q.permuted(&[0, 2, 1, 3]).sliced(s![.., .., 1..]).dims(), [2, 4, 9, 8]);
+        /// ```
+        pub trait ShapeOps<const D: usize, K: Basic>: sealed::Sealed {$(
+            #[doc = concat!("[`ops::", stringify!($function), "()`] as a method.")]
+            fn $name<$($generics)*>(self $(, $argument: $type)*) -> $output;
+        )*}
+
+        impl<const D: usize, K: Basic> ShapeOps<D, K> for Tensor<D, K> {$(
+            #[track_caller]
+            #[inline]
+            fn $name<$($generics)*>(self $(, $argument: $type)*) -> $output {
+                ops::$function(self $(, $argument)*)
+            }
+        )*}
+
+        /// Stops compiling if `Tensor` gains one of the names.
+        #[test]
+        fn tensor_has_none_of_the_names() {
+            mod apart {
+                pub trait Probe: Sized {
+                    $(fn $name(self) -> &'static str { stringify!($name) })*
+                }
+                impl<K: burn::tensor::kind::Basic> Probe for burn::Tensor<1, K> {}
+
+                pub fn check() {
+                    use burn::tensor::{Bool, Device, Int, Tensor};
+                    let x = Tensor::<1>::zeros([1], &Device::flex());
+                    let (int, bool): (Tensor<1, Int>, Tensor<1, Bool>) = (x.clone().int(), x.clone().bool());
+                    $(assert_eq!([x.clone().$name(), int.clone().$name(), bool.clone().$name()], [stringify!($name); 3]);)*
+                }
+            }
+            apart::check();
+        }
+    };
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<const D: usize, K: burn::tensor::kind::Basic> Sealed for burn::tensor::Tensor<D, K> {}
+}
+
+methods! {
+    reshaped = reshape_to [const D2: usize] (shape: [usize; D2]) -> Tensor<D2, K>;
+    flattened = flatten [const D2: usize] (start: isize, end: isize) -> Tensor<D2, K>;
+    squeezed = squeeze [const D2: usize] (axes: &[isize]) -> Tensor<D2, K>;
+    unsqueezed = expand_dims [const D2: usize] (axes: &[isize]) -> Tensor<D2, K>;
+    permuted = permute [] (axes: &[isize]) -> Tensor<D, K>;
+    rearranged = rearrange [const D2: usize]
+        (pattern: &str, sizes: &[(&str, usize)]) -> Tensor<D2, K>;
+    repeated = repeat [const D2: usize] (pattern: &str, sizes: &[(&str, usize)]) -> Tensor<D2, K>;
+    reduced = reduce [const D2: usize]
+        (pattern: &str, op: ReduceOp, sizes: &[(&str, usize)]) -> Tensor<D2, K>;
+    sliced = slice [] (ranges: impl SliceRanges) -> Tensor<D, K>;
+    narrowed = narrow [] (axis: isize, start: isize, len: usize) -> Tensor<D, K>;
+    indexed = index [const D2: usize] (axis: isize, index: isize) -> Tensor<D2, K>;
+    padded = pad [] (widths: &[(isize, isize)], padding: Padding) -> Tensor<D, K>;
+    padded_to_multiple = pad_to_multiple []
+        (multiples: &[usize], padding: Padding) -> Tensor<D, K>;
+    rolled = roll [] (shifts: &[isize], axes: &[isize]) -> Tensor<D, K>;
+    flipped = flip [] (axes: &[isize]) -> Tensor<D, K>;
+    unfolded = unfold [const D2: usize] (axis: isize, size: usize, step: usize) -> Tensor<D2, K>;
+    folded = fold [const D2: usize] (axis: isize, step: usize) -> Tensor<D2, K>;
+    taken = take [const DI: usize, const D2: usize]
+        (axis: isize, indices: Tensor<DI, Int>) -> Tensor<D2, K>;
+    chunked = chunk_array [const N: usize] (axis: isize) -> [Tensor<D, K>; N];
+    split_into = split_array [const N: usize]
+        (axis: isize, sizes: [usize; N]) -> [Tensor<D, K>; N];
+    unstacked = unstack [const D2: usize] (axis: isize) -> Vec<Tensor<D2, K>>;
+    dense = contiguous [] () -> Tensor<D, K>;
+}

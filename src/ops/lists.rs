@@ -1,0 +1,127 @@
+//! Lists of tensors whose ranks may differ, for `pack` and `unpack`.
+
+use alloc::{vec, vec::Vec};
+
+use burn::backend::{DispatchTensor, TensorMetadata};
+use burn::tensor::{Float, Tensor, kind::Basic};
+
+use super::run::{self, Known, Wanted, check_count, check_rank};
+use crate::backend::Outputs;
+use crate::error::{Cause, LayerError};
+use crate::plan::{Pack, Rule, Unpack};
+
+/// Tensors of the kind `K`: an array or a `Vec`, or a tuple of up to eight of any ranks.
+pub trait TensorList<K: Basic = Float>: sealed::Sealed<K> {}
+
+impl<K: Basic, T: sealed::Sealed<K>> TensorList<K> for T {}
+
+mod sealed {
+    use super::*;
+
+    pub trait Sealed<K>: Sized {
+        fn erased(self) -> Vec<Option<DispatchTensor>>;
+        fn typed(tensors: Vec<DispatchTensor>) -> Result<Self, Cause>;
+    }
+}
+use sealed::Sealed;
+
+fn ranked<const D: usize, K: Basic>(tensor: DispatchTensor) -> Result<Tensor<D, K>, Cause> {
+    check_rank(&tensor.shape(), Some(D)).map(|()| Tensor::from_dispatch(tensor))
+}
+
+fn counted<T, const N: usize>(items: Vec<T>) -> Result<[T; N], Cause> {
+    check_count("pieces", items.len(), Some(N))?;
+    Ok(items.try_into().ok().expect("the count was checked"))
+}
+
+impl<const D: usize, K: Basic> Sealed<K> for Vec<Tensor<D, K>> {
+    fn erased(self) -> Vec<Option<DispatchTensor>> {
+        self.into_iter().map(|tensor| Some(tensor.into_dispatch())).collect()
+    }
+
+    fn typed(tensors: Vec<DispatchTensor>) -> Result<Self, Cause> {
+        tensors.into_iter().map(ranked).collect()
+    }
+}
+
+impl<const D: usize, const N: usize, K: Basic> Sealed<K> for [Tensor<D, K>; N] {
+    fn erased(self) -> Vec<Option<DispatchTensor>> {
+        Vec::from(self).erased()
+    }
+
+    fn typed(tensors: Vec<DispatchTensor>) -> Result<Self, Cause> {
+        counted(Vec::typed(tensors)?)
+    }
+}
+
+macro_rules! tuples {
+    () => {};
+    ($($rank:ident $item:ident),+) => {
+        impl<$(const $rank: usize,)+ K: Basic> Sealed<K> for ($(Tensor<$rank, K>,)+) {
+            fn erased(self) -> Vec<Option<DispatchTensor>> {
+                let ($($item,)+) = self;
+                vec![$(Some($item.into_dispatch())),+]
+            }
+
+            fn typed(tensors: Vec<DispatchTensor>) -> Result<Self, Cause> {
+                let [$($item),+] = counted(tensors)?;
+                Ok(($(ranked($item)?,)+))
+            }
+        }
+        tuples!(@shorter $($rank $item),+);
+    };
+    (@shorter $first:ident $dropped:ident $(, $rank:ident $item:ident)*) => {
+        tuples!($($rank $item),*);
+    };
+}
+
+tuples!(A a, B b, C c, D d, E e, F f, G g, H h);
+
+fn first<const D: usize, K: Basic>(mut tensors: Outputs<DispatchTensor>) -> Tensor<D, K> {
+    Tensor::from_dispatch(tensors.swap_remove(0))
+}
+
+fn restored<K: Basic, L: TensorList<K>>(
+    rule: &dyn Rule,
+    tensors: Outputs<DispatchTensor>,
+) -> Result<L, LayerError> {
+    L::typed(tensors.into_vec()).map_err(|cause| rule.error(cause, None))
+}
+
+pub(crate) fn pack<const D: usize, K: Basic>(
+    rule: &Pack,
+    inputs: impl TensorList<K>,
+) -> Result<(Tensor<D, K>, Vec<Vec<usize>>), LayerError> {
+    let mut inputs = inputs.erased();
+    let shapes: Vec<_> = inputs.iter().flatten().map(|input| input.shape()).collect();
+    let packed = run::forward(rule, &mut inputs, Wanted { rank: Some(D), ..Wanted::default() })?;
+    Ok((
+        first(packed),
+        shapes.iter().map(|shape| shape[rule.starred(shape.len())].to_vec()).collect(),
+    ))
+}
+
+pub(crate) fn pack_gradient<const D: usize, L: TensorList>(
+    rule: &Pack,
+    grad: Tensor<D>,
+    shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+) -> Result<L, LayerError> {
+    let shapes = super::typed::listed(shapes);
+    restored(rule, run::backward(rule, [grad].erased(), &shapes, Known::default())?)
+}
+
+pub(crate) fn unpack<const D: usize, K: Basic, L: TensorList<K>>(
+    rule: &Unpack,
+    input: Tensor<D, K>,
+) -> Result<L, LayerError> {
+    restored(rule, run::forward(rule, &mut [Some(input.into_dispatch())], Wanted::default())?)
+}
+
+pub(crate) fn unpack_gradient<const D: usize>(
+    rule: &Unpack,
+    grads: impl TensorList,
+    input: &[usize],
+) -> Result<Tensor<D>, LayerError> {
+    run::backward(rule, grads.erased(), &[input], Known { rank: Some(D), ..Known::default() })
+        .map(first)
+}

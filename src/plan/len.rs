@@ -1,0 +1,104 @@
+//! The arithmetic of shape rules, which serves both numbers and a graph's symbols.
+
+use alloc::vec::Vec;
+
+use super::PerAxis;
+
+/// An axis' length. A method returns `None` only if it fails whatever the symbols stand for;
+/// otherwise its result is true wherever it succeeds. Numbers saturate instead of overflowing.
+pub(crate) trait Len: Clone + From<usize> {
+    /// The number, if it depends on no symbol.
+    fn known(&self) -> Option<usize>;
+
+    /// The number that a message shows.
+    fn example(&self) -> usize;
+
+    fn plus(&self, other: &Self) -> Self;
+
+    fn times(&self, other: &Self) -> Self;
+
+    /// The difference, or 0 in place of a negative one.
+    fn minus(&self, other: &Self) -> Self;
+
+    fn checked_minus(&self, other: &Self) -> Option<Self>;
+
+    /// The quotient, rounded down.
+    fn over(&self, divisor: usize) -> Self;
+
+    /// The quotient, if there is no remainder and the divisor is not 0.
+    fn exactly_over(&self, divisor: &Self) -> Option<Self>;
+
+    fn at_most(&self, other: &Self) -> Self;
+
+    /// The value of two lengths that must be equal.
+    fn agreed(&self, other: &Self) -> Option<Self>;
+
+    fn over_rounding_up(&self, divisor: usize) -> Self {
+        self.plus(&(divisor - 1).into()).over(divisor)
+    }
+
+    fn list(lens: &[Self]) -> PerAxis<Self> {
+        lens.into()
+    }
+
+    fn examples(lens: &[Self]) -> Vec<usize> {
+        lens.iter().map(Self::example).collect()
+    }
+}
+
+#[inline]
+pub(crate) fn product<'a, L: Len + 'a>(lens: impl IntoIterator<Item = &'a L>) -> L {
+    lens.into_iter().fold(1.into(), |product, len| len.times(&product))
+}
+
+impl Len for usize {
+    fn known(&self) -> Option<usize> {
+        Some(*self)
+    }
+
+    fn example(&self) -> usize {
+        *self
+    }
+
+    fn plus(&self, other: &Self) -> Self {
+        self.saturating_add(*other)
+    }
+
+    fn times(&self, other: &Self) -> Self {
+        self.saturating_mul(*other)
+    }
+
+    fn minus(&self, other: &Self) -> Self {
+        self.saturating_sub(*other)
+    }
+
+    fn checked_minus(&self, other: &Self) -> Option<Self> {
+        self.checked_sub(*other)
+    }
+
+    fn over(&self, divisor: usize) -> Self {
+        self / divisor
+    }
+
+    fn exactly_over(&self, divisor: &Self) -> Option<Self> {
+        self.checked_div(*divisor).filter(|quotient| quotient * divisor == *self)
+    }
+
+    fn at_most(&self, other: &Self) -> Self {
+        *self.min(other)
+    }
+
+    fn agreed(&self, other: &Self) -> Option<Self> {
+        (self == other).then_some(*self)
+    }
+
+    #[inline]
+    fn over_rounding_up(&self, divisor: usize) -> Self {
+        if divisor == 1 { *self } else { self.div_ceil(divisor) }
+    }
+
+    #[inline]
+    fn list(lens: &[Self]) -> PerAxis<Self> {
+        PerAxis::from_slice(lens)
+    }
+}

@@ -1,0 +1,176 @@
+//! A move: all that a layer does to its data, as one value that is closed under its gradient.
+
+use core::ops::Range;
+
+use super::{Dims, Partition, Window};
+
+/// How a reduction combines its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ReduceOp {
+    /// The sum, carried in f32 or wider. Integers wrap around.
+    Sum,
+    /// The mean of floats. That of nothing is NaN.
+    Mean,
+    /// The largest, or NaN if there is one. For bools it is `any`.
+    Max,
+    /// The smallest, or NaN if there is one. For bools it is `all`.
+    Min,
+}
+
+/// Rows of a table, named by a tensor of indices whose axes replace `axis`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Lookup {
+    pub table: Dims,
+    pub axis: usize,
+    pub rows: Dims,
+}
+
+impl Lookup {
+    /// The axes of `rows` that are the indices'.
+    pub fn index_axes(&self) -> Range<usize> {
+        self.axis..self.axis + self.rows.len() + 1 - self.table.len()
+    }
+
+    /// The table as `[outer, len, inner]`, and the number of indices.
+    pub fn sizes(&self) -> ([usize; 3], usize) {
+        let (outer, inner) = (&self.table[..self.axis], &self.table[self.axis + 1..]);
+        let table = [outer.iter().product(), self.table[self.axis], inner.iter().product()];
+        (table, self.rows[self.index_axes()].iter().product())
+    }
+}
+
+/// The first three are their own kind of adjoint, and the others come in pairs.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Move {
+    /// The same elements in the same order: a view if the strides allow one.
+    Reshape {
+        from: Dims,
+        to: Dims,
+    },
+    /// The same tensor, row-major, in a buffer of its own size.
+    Dense(Dims),
+    /// Each element divided by a count, in f32 or wider.
+    Divide(Dims, usize),
+    /// A window out of the whole: a view if it stays inside and the strides allow one.
+    Read(Window),
+    /// A window into a whole of zeros, combining the elements that meet.
+    Write(Window, ReduceOp),
+    Split(Partition),
+    /// A missing input stands for zeros.
+    Join(Partition),
+    /// The inputs are the table and the indices.
+    Take(Lookup),
+    /// Adds rows into a table of zeros. The inputs are the rows and the indices.
+    Put(Lookup),
+}
+
+impl Move {
+    /// The cheapest move that reads this window.
+    pub fn read(window: Window) -> Self {
+        match window.keeps_order() {
+            true => Self::Reshape { from: window.whole().into(), to: window.piece().into() },
+            false => Self::Read(window),
+        }
+    }
+
+    /// The cheapest move that writes this window.
+    pub fn write(window: Window, op: ReduceOp) -> Self {
+        match window.inverse() {
+            Some(inverse) => Self::read(inverse),
+            None => Self::Write(window, op),
+        }
+    }
+
+    /// The move from the outputs' gradients to the inputs'. For every reduction it is that of
+    /// the sum, and the gradient is weighed as [`Self::reduction`] says.
+    pub fn adjoint(&self) -> Self {
+        match self.clone() {
+            Self::Reshape { from, to } => Self::Reshape { from: to, to: from },
+            Self::Dense(shape) => Self::Reshape { from: shape.clone(), to: shape },
+            divide @ Self::Divide(..) => divide,
+            Self::Read(window) => Self::write(window.with_zeros_outside(), ReduceOp::Sum),
+            Self::Write(window, _) => Self::Read(window),
+            Self::Split(partition) => Self::Join(partition),
+            Self::Join(partition) => Self::Split(partition),
+            Self::Take(lookup) => Self::Put(lookup),
+            Self::Put(lookup) => Self::Take(lookup),
+        }
+    }
+
+    /// The part of the adjoint that gives one input's gradient.
+    pub fn adjoint_for(&self, input: usize) -> Self {
+        match self {
+            Self::Join(partition) => Self::Read(partition.window(input)),
+            _ => self.adjoint(),
+        }
+    }
+
+    /// The input whose values the gradient needs.
+    pub fn kept_input(&self) -> Option<usize> {
+        match self {
+            Self::Take(_) | Self::Put(_) => Some(1),
+            Self::Write(_, ReduceOp::Max | ReduceOp::Min) => Some(0),
+            _ => None,
+        }
+    }
+
+    /// The window and the operation of a mean, a maximum or a minimum.
+    pub fn reduction(&self) -> Option<(&Window, ReduceOp)> {
+        match self {
+            Self::Write(window, op) if *op != ReduceOp::Sum => Some((window, *op)),
+            _ => None,
+        }
+    }
+
+    /// Whether each output is a part of the input, as after a slice or a split.
+    pub fn cuts(&self) -> bool {
+        match self {
+            Self::Read(window) => window.is_part(),
+            other => matches!(other, Self::Split(_)),
+        }
+    }
+
+    /// The window of the input that an output of a read or a split shows.
+    pub fn window(&self, output: usize) -> Option<Window> {
+        match self {
+            Self::Read(window) => Some(window.clone()),
+            Self::Split(partition) => Some(partition.window(output)),
+            _ => None,
+        }
+    }
+
+    /// The constant that an output has where it shows no input.
+    pub fn fill(&self) -> f64 {
+        match self {
+            Self::Read(window) => window.fill(),
+            Self::Write(window, ReduceOp::Mean) if window.repeats() == 0 => f64::NAN,
+            _ => 0.0,
+        }
+    }
+
+    /// Whether the outputs are cheaper to make again than to keep.
+    pub fn is_replayable(&self) -> bool {
+        matches!(self, Self::Reshape { .. } | Self::Read(_) | Self::Split(_))
+    }
+
+    #[inline]
+    pub fn output_count(&self) -> usize {
+        match self {
+            Self::Split(partition) => partition.count(),
+            _ => 1,
+        }
+    }
+
+    #[inline]
+    pub fn output_shape(&self, output: usize) -> Dims {
+        Dims::from_slice(match self {
+            Self::Reshape { to: shape, .. } | Self::Dense(shape) | Self::Divide(shape, _) => shape,
+            Self::Read(window) => window.piece(),
+            Self::Write(window, _) => window.whole(),
+            Self::Split(partition) => return partition.piece_shape(output),
+            Self::Join(partition) => partition.shape(),
+            Self::Take(lookup) => &lookup.rows,
+            Self::Put(lookup) => &lookup.table,
+        })
+    }
+}

@@ -1,0 +1,238 @@
+//! A window: for each element of a piece, the element of a whole that it stands for.
+
+use core::ops::Range;
+
+use super::{Dims, Padding, PerAxis};
+
+/// The indices `first`, `first + step`, ... on one axis, `len` of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub first: usize,
+    pub len: usize,
+    pub step: isize,
+}
+
+impl Span {
+    /// Forgets a step or a start that selects nothing, so that a huge one cannot overflow.
+    pub fn new(first: usize, len: usize, step: isize) -> Self {
+        match len {
+            0 => Self { first: 0, len, step: 1 },
+            1 => Self { first, len, step: 1 },
+            _ => Self { first, len, step },
+        }
+    }
+
+    pub fn whole(len: usize) -> Self {
+        Self { first: 0, len, step: 1 }
+    }
+}
+
+/// `len` steps along an axis of the whole. A step of 0 repeats, on no axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Walk {
+    pub len: usize,
+    pub axis: usize,
+    pub step: isize,
+}
+
+/// What a window finds outside the whole.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Border {
+    /// The part of the whole that the window covers, padded.
+    Pad(Padding),
+    /// All of the whole, again and again.
+    Wrap,
+}
+
+/// The piece's elements, in row-major order, are those that the walks reach from `starts`,
+/// the first walk being the slowest. The walks split the piece's axes, and none has length 1.
+///
+/// The walks on one axis either nest into a range inside it, or are at most two. They pass its
+/// ends only if there is a border, and under one that is not constant there is one, of step 1.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Window {
+    whole: Dims,
+    piece: Dims,
+    starts: PerAxis<isize>,
+    walks: PerAxis<Walk>,
+    border: Option<Border>,
+}
+
+impl Window {
+    /// # Panics
+    /// If the window leaves the whole without a border, or does not fill the piece.
+    #[inline]
+    pub fn new(
+        whole: &[usize],
+        piece: Dims,
+        starts: PerAxis<isize>,
+        walks: impl IntoIterator<Item = Walk>,
+        border: Option<Border>,
+    ) -> Self {
+        let mut window =
+            Self { whole: Dims::from_slice(whole), piece, starts, walks: PerAxis::new(), border };
+        let mut steps = 1usize;
+        for walk in walks.into_iter().filter(|walk| walk.len != 1) {
+            steps = steps.saturating_mul(walk.len);
+            window.walks.push(walk);
+        }
+        assert!(steps == super::product(&window.piece) && window.starts.len() == whole.len());
+        if steps == 0 || (0..whole.len()).all(|axis| window.is_inside(axis)) {
+            window.border = None;
+        } else {
+            assert!(border.is_some(), "a window leaves its tensor");
+        }
+        window
+    }
+
+    /// One span on each axis. `piece` has the spans' lengths, give or take axes of length 1.
+    #[inline]
+    pub fn of_spans(whole: &[usize], piece: Dims, spans: &[Span]) -> Self {
+        let starts = spans.iter().map(|span| span.first as isize).collect();
+        let walk = |(axis, span): (usize, &Span)| Walk { len: span.len, axis, step: span.step };
+        Self::new(whole, piece, starts, spans.iter().enumerate().map(walk), None)
+    }
+
+    /// A range of one axis.
+    pub fn slab(whole: &[usize], axis: usize, range: Range<usize>) -> Self {
+        let mut spans: PerAxis<Span> = whole.iter().map(|&len| Span::whole(len)).collect();
+        spans[axis] = Span::new(range.start, range.len(), 1);
+        Self::of_spans(whole, spans.iter().map(|span| span.len).collect(), &spans)
+    }
+
+    pub fn whole(&self) -> &[usize] {
+        &self.whole
+    }
+
+    pub fn piece(&self) -> &[usize] {
+        &self.piece
+    }
+
+    pub fn starts(&self) -> &[isize] {
+        &self.starts
+    }
+
+    pub fn walks(&self) -> &[Walk] {
+        &self.walks
+    }
+
+    /// `None` if the window stays inside.
+    pub fn border(&self) -> Option<Border> {
+        self.border
+    }
+
+    /// The constant outside the whole, where there is one.
+    pub fn fill(&self) -> f64 {
+        match self.border {
+            Some(Border::Pad(Padding::Constant(value))) => value,
+            _ => 0.0,
+        }
+    }
+
+    pub(super) fn with_zeros_outside(mut self) -> Self {
+        if let Some(Border::Pad(Padding::Constant(value))) = &mut self.border {
+            *value = 0.0;
+        }
+        self
+    }
+
+    /// The walks on an axis, with their positions among all.
+    pub fn walks_on(&self, axis: usize) -> impl Iterator<Item = (usize, Walk)> + Clone {
+        let on_axis = move |(_, walk): &(usize, Walk)| walk.axis == axis && walk.step != 0;
+        self.walks.iter().copied().enumerate().filter(on_axis)
+    }
+
+    /// How often the window shows each element that it shows by its walks on the axes.
+    pub fn repeats(&self) -> usize {
+        self.walks.iter().filter(|walk| walk.step == 0).map(|walk| walk.len).product()
+    }
+
+    /// The lowest index that the walks on an axis reach, and one past the highest.
+    #[inline]
+    pub fn hull(&self, axis: usize) -> Range<isize> {
+        let mut hull = self.starts[axis]..self.starts[axis].saturating_add(1);
+        for walk in self.walks.iter().filter(|walk| walk.axis == axis) {
+            let len = isize::try_from(walk.len.saturating_sub(1)).unwrap_or(isize::MAX);
+            let end = if walk.step < 0 { &mut hull.start } else { &mut hull.end };
+            *end = end.saturating_add(len.saturating_mul(walk.step));
+        }
+        hull
+    }
+
+    #[inline]
+    pub fn is_inside(&self, axis: usize) -> bool {
+        let hull = self.hull(axis);
+        hull.start >= 0 && hull.end as usize <= self.whole[axis]
+    }
+
+    /// The range inside an axis whose indices its walks reach once each, if they nest so.
+    pub fn nested_range(&self, axis: usize) -> Option<Range<usize>> {
+        let (mut reached, mut left) = (1, self.walks_on(axis).count());
+        while left > 0 {
+            reached *=
+                self.walks_on(axis).find(|(_, walk)| walk.step.unsigned_abs() == reached)?.1.len;
+            left -= 1;
+        }
+        let hull = self.hull(axis);
+        self.is_inside(axis).then_some(hull.start as usize..hull.end as usize)
+    }
+
+    fn covers(&self, axis: usize) -> bool {
+        self.nested_range(axis) == Some(0..self.whole[axis])
+    }
+
+    fn walks_in_order(&self) -> bool {
+        let place = |walk: &Walk| (walk.axis, -walk.step);
+        self.walks.iter().all(|walk| walk.step > 0) && self.walks.is_sorted_by_key(place)
+    }
+
+    /// Whether the piece is only a reshape of the whole.
+    pub(super) fn keeps_order(&self) -> bool {
+        (self.whole.contains(&0) && self.piece.contains(&0))
+            || (self.walks_in_order() && self.is_one_to_one())
+    }
+
+    fn is_one_to_one(&self) -> bool {
+        !self.piece.contains(&0)
+            && self.repeats() == 1
+            && (0..self.whole.len()).all(|axis| self.covers(axis))
+    }
+
+    /// Whether the piece has fewer elements than the whole, and none twice or from outside.
+    pub(super) fn is_part(&self) -> bool {
+        self.border.is_none()
+            && self.repeats() == 1
+            && (0..self.whole.len()).all(|axis| self.walks_on(axis).count() <= 1)
+            && self.piece.iter().product::<usize>() < self.whole.iter().product()
+    }
+
+    /// The axis and the range, if the piece is in order and differs from the whole only there.
+    pub(super) fn as_slab(&self) -> Option<(usize, Range<usize>)> {
+        let mut cut = (0..self.whole.len()).filter(|&axis| !self.covers(axis));
+        let axis = cut.next().filter(|_| cut.next().is_none() && self.walks_in_order())?;
+        Some((axis, self.nested_range(axis)?))
+    }
+
+    /// The window of the piece that shows the whole, if each has every element of the other once.
+    pub(super) fn inverse(&self) -> Option<Self> {
+        if !self.is_one_to_one() {
+            return None;
+        }
+        let mut starts = PerAxis::from_elem(0, self.piece.len());
+        let mut walks = PerAxis::new();
+        let (mut axis, mut step) = (self.piece.len() - 1, 1);
+        for walk in self.walks.iter().rev() {
+            while step == self.piece[axis] {
+                (axis, step) = (axis - 1, 1);
+            }
+            let sign = walk.step.signum();
+            starts[axis] += ((walk.len - 1) * step) as isize * isize::from(sign < 0);
+            let place = (walk.axis, -walk.step.abs());
+            walks.push((place, Walk { len: walk.len, axis, step: sign * step as isize }));
+            step *= walk.len;
+        }
+        walks.sort_unstable_by_key(|(place, _)| *place);
+        let walks = walks.into_iter().map(|(_, walk)| walk);
+        Some(Self::new(&self.piece, self.whole.clone(), starts, walks, None))
+    }
+}

@@ -1,0 +1,302 @@
+//! Cuts each axis of a window into cells, for reading the window and for writing it.
+//!
+//! A write is turned around: each element of the whole collects what falls on it. So no
+//! element is written twice, a sum is rounded once, and its order is the same in every run.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use super::cells::{Cell, Stretch, Term, Track};
+use crate::plan::{Border, Padding, PerAxis, Window};
+
+/// A walk, with its stride in the piece.
+#[derive(Clone, Copy)]
+struct Leg {
+    len: isize,
+    step: isize,
+    stride: isize,
+}
+
+impl Leg {
+    const STILL: Self = Self { len: 1, step: 1, stride: 0 };
+}
+
+/// One axis of the whole, and the walks on it.
+struct Line {
+    len: isize,
+    stride: isize,
+    start: isize,
+    legs: PerAxis<Leg>,
+}
+
+impl Line {
+    fn new(window: &Window, axis: usize, whole: &[isize], piece: &[isize]) -> Self {
+        let legs = window.walks_on(axis).map(|(at, walk)| Leg {
+            len: walk.len as isize,
+            step: walk.step,
+            stride: piece[at],
+        });
+        let (len, start) = (window.whole()[axis] as isize, window.starts()[axis]);
+        Self { len, stride: whole[axis], start, legs: legs.collect() }
+    }
+
+    /// Its two walks at most, the longer first.
+    fn pair(&self) -> (Leg, Leg) {
+        assert!(self.legs.len() <= 2, "more than two walks on an axis must nest");
+        let [a, b] = [0, 1].map(|at| self.legs.get(at).copied().unwrap_or(Leg::STILL));
+        if a.len < b.len { (b, a) } else { (a, b) }
+    }
+
+    fn in_piece(&self) -> PerAxis<Stretch> {
+        self.legs.iter().map(|leg| (leg.len as usize, leg.stride)).collect()
+    }
+
+    fn in_whole(&self) -> PerAxis<Stretch> {
+        self.legs.iter().map(|leg| (leg.len as usize, leg.step * self.stride)).collect()
+    }
+
+    /// Indices of the whole, as a cell.
+    fn cell(&self, range: Range<isize>, terms: impl IntoIterator<Item = Term>) -> Cell {
+        Cell::new(range.start * self.stride, &[(range.len(), self.stride)], terms)
+    }
+}
+
+fn strides(axes: &[Stretch]) -> PerAxis<isize> {
+    axes.iter().map(|&(_, stride)| stride).collect()
+}
+
+/// The walks that repeat, with their strides in the piece.
+fn repeats(window: &Window, piece: &[isize]) -> impl Iterator<Item = Stretch> {
+    let walks = window.walks().iter().zip(piece);
+    walks.filter(|(walk, _)| walk.step == 0).map(|(walk, &stride)| (walk.len, stride))
+}
+
+const ONCE: Stretch = (1, 0);
+
+/// The tracks of a piece that is not empty. `piece` has a stride for each walk.
+pub(super) fn reading(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<Track> {
+    let along = |axis| {
+        let line = Line::new(window, axis, whole, piece);
+        let mut track = Track::over(&line.in_piece());
+        if window.is_inside(axis) {
+            let term = Term::new(line.start * line.stride, &strides(&line.in_whole()), ONCE);
+            track.push(Cell::new(0, &line.in_piece(), [term]));
+        } else if let Some(segments) = segments(window, &line) {
+            let apart = line.legs[0].stride;
+            for Segment { at, first, direction, len, repeats, period } in segments {
+                let term = Term::new(first * line.stride, &[0, direction * line.stride], ONCE);
+                let axes = [(repeats as usize, period * apart), (len as usize, apart)];
+                track.push(Cell::new(at * apart, &axes, [term]));
+            }
+        } else {
+            read_clipped(&line, &mut track);
+        }
+        track
+    };
+    let repeated = repeats(window, piece).map(|axis| {
+        let mut track = Track::over(&[axis]);
+        track.push(Cell::new(0, &[axis], [Term::new(0, &[0], ONCE)]));
+        track
+    });
+    (0..whole.len()).map(along).chain(repeated).collect()
+}
+
+/// Neighbouring steps of the shorter walk share cells while the longer is clipped alike.
+fn read_clipped(line: &Line, track: &mut Track) {
+    let (long, short) = line.pair();
+    let inside = |step: isize| {
+        let reaching =
+            |index: isize| -(line.start + step * short.step - index).div_euclid(long.step);
+        [0, line.len].map(|index| reaching(index).clamp(0, long.len))
+    };
+    let mut first = 0;
+    while first < short.len {
+        let [low, high] = inside(first);
+        let count = (first..short.len).take_while(|&step| inside(step) == [low, high]).count();
+        let cell = |range: Range<isize>, term: Option<Term>| {
+            let dst = first * short.stride + range.start * long.stride;
+            Cell::new(dst, &[(count, short.stride), (range.len(), long.stride)], term)
+        };
+        track.push(cell(0..low, None));
+        if low < high {
+            let src = (line.start + first * short.step + low * long.step) * line.stride;
+            let strides = [short.step, long.step].map(|step| step.wrapping_mul(line.stride));
+            track.push(cell(low..high, Some(Term::new(src, &strides, ONCE))));
+        }
+        track.push(cell(high..long.len, None));
+        first += count as isize;
+    }
+}
+
+/// `len` elements of the piece from `at` on, which show the whole from `first` on in some
+/// direction; and the same again every `period` elements.
+#[derive(Clone, Copy)]
+struct Segment {
+    at: isize,
+    first: isize,
+    direction: isize,
+    len: isize,
+    repeats: isize,
+    period: isize,
+}
+
+/// The segments of an axis whose walk passes its ends, unless the border is a constant.
+fn segments(window: &Window, line: &Line) -> Option<Vec<Segment>> {
+    let total = line.legs.first()?.len;
+    let (padding, kept) = match window.border()? {
+        Border::Pad(Padding::Constant(_)) => return None,
+        Border::Pad(padding) => (padding, line.start.max(0)..line.len.min(line.start + total)),
+        Border::Wrap => (Padding::Circular, 0..line.len),
+    };
+    let (len, last) = (kept.len() as isize, kept.end - 1);
+    // Where the piece shows the first kept element.
+    let origin = kept.start - line.start;
+    let forward =
+        Segment { at: origin, first: kept.start, direction: 1, len, repeats: 1, period: 0 };
+    let (back_from, back_len) = match padding {
+        Padding::Circular if len > 1 => (0, 0),
+        Padding::Symmetric if len > 1 => (last, len),
+        Padding::Reflect if len > 1 => (last - 1, len - 2),
+        _ => {
+            let edge =
+                |at, first, repeats| Segment { at, first, len: 1, repeats, period: 1, ..forward };
+            let after = origin + len;
+            let all = [edge(0, kept.start, origin), forward, edge(after, last, total - after)];
+            return Some(all.into_iter().filter(|segment| segment.repeats > 0).collect());
+        }
+    };
+    let backward =
+        Segment { at: origin + len, first: back_from, direction: -1, len: back_len, ..forward };
+    let (period, mut segments) = (len + back_len, Vec::new());
+    for Segment { at, first, direction, len, .. } in [forward, backward] {
+        let mut at = (at + len - 1).rem_euclid(period) - (len - 1);
+        while at < total && len > 0 {
+            let (low, high) = (at.max(0), total.min(at + len));
+            let repeats = if high - low == len { (total - high) / period + 1 } else { 1 };
+            let first = first + (low - at) * direction;
+            segments.push(Segment { at: low, first, direction, len: high - low, repeats, period });
+            at += repeats * period;
+        }
+    }
+    Some(segments)
+}
+
+/// The tracks of the whole, for a piece that is not empty. `piece` has a stride for each walk.
+pub(super) fn writing(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<Track> {
+    let along = |axis| {
+        let line = Line::new(window, axis, whole, piece);
+        let mut track = Track::over(&[(line.len as usize, line.stride)]);
+        if let Some(range) = window.nested_range(axis) {
+            let term = Term::new(0, &strides(&line.in_piece()), ONCE);
+            track.push(Cell::new(line.start * line.stride, &line.in_whole(), [term]));
+            track.push(line.cell(0..range.start as isize, []));
+            track.push(line.cell(range.end as isize..line.len, []));
+        } else if let Some(segments) = segments(window, &line) {
+            write_segments(&line, &segments, &mut track);
+        } else {
+            write_sliding(&line, &mut track);
+        }
+        track
+    };
+    let repeated = repeats(window, piece).map(|taps| {
+        let mut track = Track::over(&[]);
+        track.push(Cell::new(0, &[], [Term::new(0, &[], taps)]));
+        track
+    });
+    (0..whole.len()).map(along).chain(repeated).collect()
+}
+
+/// The ranges between neighbouring cuts of `0..end`.
+fn between(
+    cuts: impl IntoIterator<Item = isize>,
+    end: isize,
+) -> impl Iterator<Item = Range<isize>> {
+    let mut cuts: Vec<_> = cuts.into_iter().map(|cut| cut.clamp(0, end)).chain([0, end]).collect();
+    cuts.sort_unstable();
+    cuts.dedup();
+    (1..cuts.len()).map(move |at| cuts[at - 1]..cuts[at])
+}
+
+fn write_segments(line: &Line, segments: &[Segment], track: &mut Track) {
+    let shown = |&Segment { first, direction, len, .. }: &Segment| match direction {
+        1 => [first, first + len],
+        _ => [first + 1 - len, first + 1],
+    };
+    let apart = line.legs[0].stride;
+    for range in between(segments.iter().flat_map(shown), line.len) {
+        let covers =
+            |segment: &&Segment| (shown(segment)[0]..shown(segment)[1]).contains(&range.start);
+        let term = |&Segment { at, first, direction, repeats, period, .. }: &Segment| {
+            let src = (at + (range.start - first) * direction) * apart;
+            Term::new(src, &[direction * apart], (repeats as usize, period * apart))
+        };
+        track.push(line.cell(range.clone(), segments.iter().filter(covers).map(term)));
+    }
+}
+
+/// A kernel that slides along the axis. The index `remainder + turn * slide.step` collects
+/// every `hop`th tap of the kernel, each from a position `lag` before the one before it.
+fn write_sliding(line: &Line, track: &mut Track) {
+    let (mut slide, mut kernel) = line.pair();
+    let cells =
+        |slide: Leg, kernel: Leg| kernel.len / if kernel.step == 1 { slide.step.abs() } else { 1 };
+    if kernel.len > 1 && cells(kernel, slide) < cells(slide, kernel) {
+        (slide, kernel) = (kernel, slide);
+    }
+    let (mut start, mut origin) = (line.start, 0);
+    if slide.step < 0 {
+        (start, origin) = (start + (slide.len - 1) * slide.step, (slide.len - 1) * slide.stride);
+        (slide.step, slide.stride) = (-slide.step, -slide.stride);
+    }
+    let common = greatest_common_divisor(slide.step, kernel.step);
+    let (hop, lag) = (slide.step / common, kernel.step / common);
+    let remainder = |tap: isize| (start + tap * kernel.step).rem_euclid(slide.step);
+    // Between these, neighbouring remainders collect neighbouring taps.
+    let cuts: Vec<_> = match kernel.step {
+        1 => [remainder(0), remainder(kernel.len)].into(),
+        _ => {
+            (0..kernel.len.min(hop)).flat_map(|tap| [remainder(tap), remainder(tap) + 1]).collect()
+        }
+    };
+    for remainders in between(cuts.into_iter().chain([line.len % slide.step]), slide.step) {
+        let turns = -(remainders.start - line.len).div_euclid(slide.step);
+        let cell = |turns: Range<isize>, term: Option<Term>| {
+            let dst = (remainders.start + turns.start * slide.step) * line.stride;
+            let apart = slide.step.wrapping_mul(line.stride);
+            Cell::new(dst, &[(turns.len(), apart), (remainders.len(), line.stride)], term)
+        };
+        let first_tap = match kernel.step {
+            1 => Some((remainders.start - start).rem_euclid(slide.step))
+                .filter(|&tap| tap < kernel.len),
+            _ => (0..kernel.len.min(hop)).find(|&tap| remainder(tap) == remainders.start),
+        };
+        let Some(first_tap) = first_tap else {
+            track.push(cell(0..turns, None));
+            continue;
+        };
+        let taps = (kernel.len - first_tap + hop - 1) / hop;
+        let first_turn = (start + first_tap * kernel.step - remainders.start) / slide.step;
+        let entries = (0..taps).map(|tap| first_turn + tap * lag);
+        for turns in between(entries.flat_map(|entry| [entry, entry + slide.len]), turns.max(0)) {
+            let position = turns.start - first_turn;
+            let low = ((position - slide.len).div_euclid(lag) + 1).max(0);
+            let high = (position.div_euclid(lag) + 1).min(taps);
+            let term = (low < high).then(|| {
+                let src =
+                    (position - low * lag) * slide.stride + (first_tap + low * hop) * kernel.stride;
+                let apart =
+                    hop.wrapping_mul(kernel.stride).wrapping_sub(lag.wrapping_mul(slide.stride));
+                Term::new(
+                    origin + src,
+                    &[slide.stride, kernel.stride],
+                    ((high - low) as usize, apart),
+                )
+            });
+            track.push(cell(turns, term));
+        }
+    }
+}
+
+fn greatest_common_divisor(a: isize, b: isize) -> isize {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
