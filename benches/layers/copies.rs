@@ -12,7 +12,7 @@ use crate::workloads::{self, Workload};
 
 /// The faster of one `memcpy` and one for each thread, between buffers that are already
 /// mapped. On a GPU it is Burn's simplest kernel from one buffer to another.
-fn floor(bytes: usize) -> Contender {
+pub fn floor(bytes: usize) -> Contender {
     if backend_path(&Device::default()) == BackendPath::Gpu {
         let source: Tensor<1> = input(&[bytes / 4], 0, DType::F32);
         return contender(move || source.clone().neg());

@@ -1,9 +1,14 @@
 //! The layers beside stock Burn and a plain copy, on the device that `BURN_DEVICE` names.
 
+mod awkward;
+mod blocks;
+mod caches;
 mod calls;
 mod copies;
+mod family;
 mod gradients;
 mod models;
+mod movers;
 mod pipelines;
 mod spellings;
 mod timing;
@@ -11,10 +16,17 @@ mod workloads;
 
 fn main() {
     let mut bench = timing::Bench::from_args();
+    if std::env::var_os("SHAPE_LAYERS_NO_REUSE").is_some() {
+        burn_shape_layers::reuse::set_cap(0);
+    }
     copies::run(&mut bench);
     calls::run(&mut bench);
     gradients::run(&mut bench);
     pipelines::run(&mut bench);
     models::run(&mut bench);
+    family::run(&mut bench);
+    awkward::run(&mut bench);
+    caches::run(&mut bench);
+    blocks::run(&mut bench);
     bench.report();
 }

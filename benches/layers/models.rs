@@ -1,5 +1,6 @@
 //! The graph's own costs, and the append buffer.
 
+use burn::nn::{LinearConfig, Relu};
 use burn::prelude::*;
 use burn::tensor::DType::{F16, F32};
 use burn_shape_layers::prelude::*;
@@ -38,6 +39,32 @@ pub fn run(bench: &mut Bench) {
             on(&tiny(), move |x| (0..1000).fold(x, |x, _| layer.forward(x))),
             run(chain(10_000)),
         ]
+    });
+    bench.in_turns("graph/run_mixer", ["graph", "by_hand"], || {
+        let linear = |size| LinearConfig::new(size, size).init(&Device::default());
+        let blocks = [(); 4].map(|()| [linear(16), linear(64)]);
+        let swap = || PermuteLayerConfig::new(vec![0, 2, 1]);
+        let mut builder = Graph::builder().input("sum0", "batch 16 64");
+        for (at, [tokens, channels]) in blocks.iter().cloned().enumerate() {
+            let [before, mixed, after] =
+                [format!("sum{at}"), format!("mixed{at}"), format!("sum{}", at + 1)];
+            builder =
+                builder.node(&format!("swapped{at}"), swap(), [&before]).then(tokens).then(swap());
+            builder = builder.then(channels).node(&mixed, Relu, [format!("node{}", 6 * at + 3)]);
+            builder = builder.node(&after, Operator::add(), [before, mixed]);
+        }
+        let (graph, swap) = (builder.build().unwrap(), swap().init());
+        let by_hand = move |x| {
+            blocks.iter().fold(x, |x: Tensor<3>, [tokens, channels]| {
+                x.clone()
+                    + Relu.forward(channels.forward(swap.forward(tokens.forward(swap.forward(x)))))
+            })
+        };
+        let x = input::<3, Float>(&[32, 16, 64], 0, F32);
+        assert!(
+            graph.forward::<Tensor<3>>(x.clone()).into_data() == by_hand(x.clone()).into_data()
+        );
+        [on(&x, move |x| graph.forward::<Tensor<3>>(x)), on(&x, by_hand)]
     });
     bench.case("graph/build_1000_nodes", ["graph", "graph_10x"], || {
         [1000, 10_000].map(|nodes| contender(move || chain(nodes)))

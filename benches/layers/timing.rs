@@ -45,6 +45,12 @@ pub fn fastest(mut ways: Vec<Contender>) -> Contender {
     ways.swap_remove(0)
 }
 
+/// In microseconds.
+pub fn median(mut samples: Vec<Duration>) -> f64 {
+    samples.sort();
+    1e6 * samples[samples.len() / 2].as_secs_f64()
+}
+
 /// Where `compare.py` wants each copy's description, result and times.
 pub fn export_folder() -> Option<PathBuf> {
     std::env::var_os("SHAPE_LAYERS_EXPORT").map(PathBuf::from)
@@ -103,6 +109,45 @@ impl Bench {
         if !medians.is_empty() {
             self.medians.push((name.into(), medians));
         }
+    }
+
+    /// Like [`Self::case`], but the contenders take turns, so that a machine whose speed drifts
+    /// slows all alike. Criterion sees only the first one's time.
+    pub fn in_turns<const N: usize>(
+        &mut self,
+        name: &str,
+        labels: [&'static str; N],
+        prepare: impl FnOnce() -> [Contender; N],
+    ) {
+        let mut contenders = LazyCell::new(prepare);
+        let mut samples = [(); N].map(|()| Vec::new());
+        let mut group = self.criterion.benchmark_group(name);
+        group.sampling_mode(SamplingMode::Flat).bench_function(labels[0], |bencher| {
+            let contenders = &mut *contenders;
+            bencher.iter_custom(|iterations| {
+                let mut first = Duration::ZERO;
+                for _ in 0..iterations {
+                    // Each leaves the caches and the allocator to another one every time.
+                    let mut order: [usize; N] = std::array::from_fn(|at| at);
+                    fastrand::shuffle(&mut order);
+                    order.into_iter().for_each(|at| samples[at].push(contenders[at](1)));
+                    first += samples[0][samples[0].len() - 1];
+                }
+                first
+            });
+        });
+        if !samples[0].is_empty() {
+            self.medians.push((name.into(), labels.into_iter().zip(samples.map(median)).collect()));
+        }
+    }
+
+    /// Runs `work` once, if the filter selects it. It prints its own report.
+    pub fn once(&mut self, name: &str, work: impl FnOnce()) {
+        let mut work = Some(work);
+        self.criterion.bench_function(name, |bencher| {
+            work.take().into_iter().for_each(|work| work());
+            bencher.iter(|| black_box(0));
+        });
     }
 
     pub fn report(self) {

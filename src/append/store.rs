@@ -119,7 +119,7 @@ impl Store {
     /// `from`, from `first` on.
     pub fn reorder(mut self, axis: usize, moves: &[(usize, usize, usize)]) -> Self {
         let first = moves.iter().map(|&(.., first)| first).min().unwrap_or(self.len);
-        let step = self.rows_at_once(Some(axis));
+        let step = self.rows_at_once(Some(axis)).div_ceil(moves.len().max(1));
         let mut copies = Vec::with_capacity(moves.len());
         for begin in (first..self.len).step_by(step) {
             let end = self.len.min(begin.saturating_add(step));

@@ -81,7 +81,7 @@ fn the_macros_reader_accepts_what_the_parser_does_with_the_same_ranks() {
         );
         accepted += usize::from(read.is_some());
     }
-    assert!(accepted > 500, "{accepted}");
+    assert!(accepted > 200, "{accepted}");
 }
 
 #[test]

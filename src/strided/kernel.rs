@@ -6,7 +6,7 @@ use super::Axis;
 pub(crate) const MAX_STREAMS: usize = 8;
 
 /// Below, the inner axis is the destination's fastest, and the cross axis is the source's.
-/// All but `Rows` and `Convert` move units of 1, 2, 4 or 8 bytes.
+/// All but `Rows`, `Convert` and `Shuffle` move units of 1, 2, 4 or 8 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kernel {
     /// Runs of any length.
@@ -21,6 +21,10 @@ pub(crate) enum Kernel {
     Transpose,
     /// Any strides, among them 0: a fill.
     General,
+    /// Short runs and axes, put together by the byte shuffles of a [`Table`](super::Table).
+    Shuffle,
+    /// A transpose with several axes on each side, whose lines a table lists.
+    Listed,
 }
 
 impl Kernel {

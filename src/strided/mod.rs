@@ -9,6 +9,8 @@ mod region;
 #[cfg(test)]
 pub(crate) mod samples;
 mod sum;
+mod table;
+mod tabulate;
 #[cfg(test)]
 mod tests;
 mod tiling;
@@ -21,5 +23,6 @@ pub(crate) use memory::{Element, Memory, Source};
 pub(crate) use pick::Pick;
 pub(crate) use region::{Axis, Region, Unsound};
 pub(crate) use sum::{Combine, Sum};
+pub(crate) use table::Table;
 pub(crate) use tiling::{Tile, Tiling};
 pub(crate) use view::{View, dense_strides, reshaped_strides};

@@ -1,9 +1,11 @@
 //! Divides a copy into tiles that fit a cache and can go to different threads.
 
+use alloc::boxed::Box;
 use core::ops::Range;
 use smallvec::SmallVec;
 
-use super::{Axis, Kernel, Region};
+use super::tabulate::{Tabled, tabulate};
+use super::{Axis, Kernel, Region, Table};
 use crate::plan::PerAxis;
 
 const CROSS: usize = 2;
@@ -32,6 +34,7 @@ struct GridAxis {
 #[derive(Clone, Debug)]
 pub(crate) struct Tiling {
     pub kernel: Kernel,
+    pub table: Option<Box<Table>>,
     full: [Axis; 5],
     /// Fastest first.
     grid: SmallVec<[GridAxis; 2]>,
@@ -48,6 +51,19 @@ impl Tiling {
             false => (Kernel::Convert, None),
         };
         Self::divide(region.axes(), run, choice, target, false)
+    }
+
+    /// The same, if a table makes the copy faster than strides would.
+    pub fn tabled(region: &Region<&[u8]>, target: usize) -> Option<Self> {
+        let (from, to) = region.elements();
+        let Tabled { kernel, table, axes, cross, .. } =
+            (from == to).then(|| tabulate(region.axes(), region.unit()))??;
+        // Each index of the cross axis also stands for the axes that lie inside it.
+        let cell = Axis { len: table.sources.len() * table.unit, src: 1, dst: 1 };
+        let inside =
+            region.bytes() / (axes.iter().map(|axis| axis.len).product::<usize>() * cell.len);
+        let tiling = Self::divide(&axes, cell, (kernel, cross), target.div_ceil(inside), false);
+        Some(Self { table: Some(Box::new(table)), ..tiling })
     }
 
     /// One tiling for regions that differ only in their source and write alternate units,
@@ -84,14 +100,14 @@ impl Tiling {
         let mut rest = PerAxis::from_slice(axes);
         let mut whole = [Axis::UNIT, Axis::UNIT, Axis::UNIT, rest.pop().unwrap_or(Axis::UNIT), run];
         whole[CROSS] = cross.map(|at| rest.remove(at)).or_else(|| rest.pop()).unwrap_or(Axis::UNIT);
-        if kernel == Kernel::Deinterleave {
+        if kernel == Kernel::Deinterleave || (kernel == Kernel::Shuffle && cross.is_some()) {
             // Its writes are scattered anyway, so its reads had better be in order.
             rest.sort_unstable_by_key(|axis| core::cmp::Reverse(axis.src.unsigned_abs()));
         }
         whole[1] = rest.pop().unwrap_or(Axis::UNIT);
         whole[0] = rest.pop().unwrap_or(Axis::UNIT);
 
-        let mut tiling = Self { kernel, full: whole, grid: SmallVec::new() };
+        let mut tiling = Self { kernel, table: None, full: whole, grid: SmallVec::new() };
         if whole.iter().map(|axis| axis.len).product::<usize>() * run.dst as usize > target {
             tiling.shrink(target / run.dst as usize, cross.is_some(), woven);
         }
@@ -112,7 +128,13 @@ impl Tiling {
                 (INNER, _) if crossed => budget.isqrt().max(budget / self.full[CROSS].len),
                 _ => budget,
             };
-            let mut len = axis.len.div_ceil(axis.len.div_ceil(wanted.max(1)));
+            // A table's kernel is slow on less than a few vectors.
+            let least = match (slot, self.kernel) {
+                (INNER, Kernel::Shuffle | Kernel::Listed) => 512usize.div_ceil(self.full[RUN].len),
+                (CROSS, Kernel::Listed) => 256usize.div_ceil(axis.src.unsigned_abs()),
+                _ => 1,
+            };
+            let mut len = axis.len.div_ceil(axis.len.div_ceil(wanted.max(least)));
             // Whole vectors, where the tile is long enough to hold some.
             let grain = [64, 16].into_iter().find(|&grain| len > grain).unwrap_or(1);
             len = len.next_multiple_of(grain).min(axis.len);
@@ -131,7 +153,8 @@ impl Tiling {
     /// The number of streams that an interleaving kernel takes, and the bytes in a run.
     pub fn streams_and_unit(&self) -> (usize, usize) {
         let streams = if self.kernel == Kernel::Deinterleave { CROSS } else { INNER };
-        (self.full[streams].len, self.full[RUN].len * self.full[RUN].dst as usize)
+        let run = self.full[RUN].len * self.full[RUN].dst as usize;
+        (self.full[streams].len, self.table.as_ref().map_or(run, |table| table.unit))
     }
 
     pub fn count(&self) -> usize {

@@ -51,18 +51,19 @@ fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
 
 #[test]
 fn appends_write_in_place_also_while_the_last_view_is_held() {
-    for hold in [false, true] {
-        let (mut rows, mut buffers, mut held) = (AppendBuffer::new(1), Vec::new(), None);
-        for _ in 0..1024 {
-            let view = rows.append(r_on([2, 1, 4], &Device::flex()));
-            buffers.push(buffer(&view));
-            held = hold.then_some(view);
+    in_own_process(None, || {
+        // A reused buffer would hide a copy of everything.
+        burn_shape_layers::reuse::set_cap(0);
+        for hold in [false, true] {
+            let (mut rows, mut held, row) =
+                (AppendBuffer::new(1), None, r_on([2, 1, 512], &Device::flex()));
+            let append =
+                || (0..1024).for_each(|_| held = Some(rows.append(row.clone())).filter(|_| hold));
+            let allocated = allocation_counter::measure(append).bytes_total;
+            assert!(allocated < 12 * 1024 * 4096, "{allocated} bytes");
+            assert_same(held.or(rows.view()).unwrap(), row.expand([2, 1024, 512]));
         }
-        assert_eq!(held.is_some(), hold);
-        let fresh =
-            buffers.windows(3).filter(|last| last[2] != last[1] && last[2] != last[0]).count();
-        assert!(fresh <= 22, "{fresh} new buffers");
-    }
+    });
 }
 
 #[test]

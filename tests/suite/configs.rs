@@ -1,12 +1,12 @@
 //! Configs and records as users save and type them. The files in `tests/saved` were written
-//! by version 0.1.0, and every later version must open them; never write them again.
+//! in a released format, and every later version must open them; never write them again.
 
 use std::path::{Path, PathBuf};
 
 use burn::nn::{Linear, LinearConfig, Relu};
 use burn::prelude::*;
-use burn::tensor::FloatDType;
-use burn_shape_layers::prelude::*;
+use burn::tensor::{FloatDType, ops::UnfoldOptions};
+use burn_shape_layers::{graph::Value, prelude::*};
 
 use crate::support::*;
 
@@ -94,6 +94,81 @@ fn every_saved_layer_gives_its_result() {
     assert_values(repeat.forward(r([2])), [4], &[0, 0, 1, 1]);
 }
 
+#[test]
+fn every_saved_layer_of_the_second_family_gives_its_result_alone_and_as_a_node() {
+    #[track_caller]
+    fn check<C>(name: &str, config: C, inputs: Vec<Value>, expected: &[i32])
+    where
+        C: Config + PartialEq + std::fmt::Display + Into<Operator>,
+    {
+        let builder = ["a", "b"][..inputs.len()]
+            .iter()
+            .fold(Graph::builder(), |builder, name| builder.input(name, InputSpec::any()));
+        let flat = ReshapeLayerConfig::new(vec![-1]);
+        let text =
+            builder.then(open(name, config)).then(flat).build().unwrap().config().to_string();
+        let graph =
+            GraphConfig::load_binary(text.as_bytes()).unwrap().init(&Device::default()).unwrap();
+        assert_values::<1, Float>(graph.forward(inputs), [expected.len()], expected);
+    }
+    let (x, options) = (|| vec![r([2, 2]).into()], || UnfoldOptions::new([1, 2], [0, 1], [1, 1]));
+    check("pad", PadLayerConfig::new(vec![(1, -1)], Padding::Constant(-3.0)), x(), &[-3, 0, -3, 2]);
+    check(
+        "pad_to_multiple",
+        PadLayerConfig::to_multiple(vec![3], Padding::Edge),
+        x(),
+        &[0, 1, 1, 2, 3, 3],
+    );
+    check("roll", RollLayerConfig::new(vec![1], vec![0]), x(), &[2, 3, 0, 1]);
+    check("flip", FlipLayerConfig::new(vec![-1]), x(), &[1, 0, 3, 2]);
+    check("unfold", UnfoldLayerConfig::new(0, 2, 1), x(), &[0, 2, 1, 3]);
+    check("fold", FoldLayerConfig::new(0, 1), x(), &[0, 3, 3]);
+    let image = vec![(r([1, 1, 1, 2]) + 1).into()];
+    check(
+        "unfold4d",
+        Unfold4dLayerConfig::new([1, 2]).with_options(options()),
+        image,
+        &[0, 2, 1, 0],
+    );
+    check(
+        "fold4d",
+        Fold4dLayerConfig::new([1, 2], [1, 2]).with_options(options()),
+        vec![r([1, 2, 2]).into()],
+        &[2, 1],
+    );
+    check(
+        "take",
+        TakeLayerConfig::new(1),
+        vec![r([2, 2]).into(), (r([1]).int() - 1).into()],
+        &[1, 3],
+    );
+    check(
+        "reduce",
+        ReduceLayerConfig::new("a b -> b", ReduceOp::Max).with_size("a", 2),
+        x(),
+        &[2, 3],
+    );
+    check(
+        "pack",
+        PackLayerConfig::new("a *"),
+        vec![r([2, 2]).into(), r([2]).into()],
+        &[0, 1, 0, 2, 3, 1],
+    );
+    check("unpack", UnpackLayerConfig::new("a *", vec![vec![1, -1]]), x(), &[0, 1, 2, 3]);
+    for constant in [f64::NAN, f64::NEG_INFINITY, 0.1 + 0.2, -0.0] {
+        let config = PadLayerConfig::new(vec![], Padding::Constant(constant));
+        assert_eq!(PadLayerConfig::load_binary(config.to_string().as_bytes()).unwrap(), config);
+    }
+}
+
+#[test]
+fn the_saved_whole_graph_opens_without_attach() {
+    let graph = Graph::load(saved("whole_graph"), &Device::flex()).unwrap();
+    assert_eq!(graph.config(), crate::graph_weights::every_module(&Device::flex()).config());
+    let output = values(graph.forward::<Tensor<2>>(r_on([1, 6], &Device::flex()).int()));
+    approx::assert_relative_eq!(output[..], [0.124289, 0.415904, 0.459807][..], epsilon = 1e-4);
+}
+
 #[derive(Module, Debug)]
 struct Model {
     flatten: FlattenLayer,
@@ -142,6 +217,9 @@ fn a_wrong_or_missing_field_is_named() {
     assert_error(concat("// channels\n{\"axis\": 1}"), &["line 1", "without comments"]);
     assert_error(concat(r#"{"axis": 1} {"axis": 2}"#), &["trailing characters"]);
     assert_error(ConcatLayerConfig::load_binary(b"\xff\xfe{\0}\0"), &["UTF-8"]);
+    let twice = br#"{"pattern": "(h d) -> h d", "sizes": {"h": 2, "h": 4}}"#;
+    assert_error(RearrangeLayerConfig::load_binary(twice), &["`h` is given twice"]);
+    assert_error(RepeatLayerConfig::load_binary(twice), &["`h` is given twice"]);
     assert_error(ConcatLayerConfig::load(saved("absent.json")), &["absent.json"]);
 
     let text = std::fs::read_to_string(saved("graph.json")).unwrap();

@@ -132,3 +132,14 @@ fn the_device_takes_the_path_that_its_features_promise() {
     // With no adapter, this is where a GPU run fails.
     assert_values(ops::concat([r([1]), r([2])], 0), [3], &[0, 0, 1]);
 }
+
+#[test]
+fn a_gradient_cannot_be_converted_to_what_is_no_float() {
+    let layer = ConcatLayerConfig::new(0).init();
+    let convert = |dtypes: &[DType]| layer.try_backward_as(r([2]), [[1], [1]], dtypes);
+    let bool_dtype = r([1]).bool().dtype();
+    for dtype in [DType::I32, DType::U8, bool_dtype, DType::QFloat(Default::default())] {
+        assert_error(convert(&[DType::F32, dtype]), &["ConcatLayer", "only between float types"]);
+    }
+    assert_error(convert(&[DType::F32]), &["dtypes is 1, but must be 2"]);
+}

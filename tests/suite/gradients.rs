@@ -100,6 +100,17 @@ fn views_are_made_again_under_checkpointing() {
         |x| square(ops::reshape(ops::slice(x, s![1..]), &[9, 2])),
         |x| square(x.slice(s![1..]).reshape([9, 2])),
     );
+    // A reshape that had to copy is let go, though the product's gradient needs it.
+    in_own_process(None, || {
+        burn_shape_layers::reuse::set_cap(0);
+        let kept = |device: Device| {
+            let (x, mut loss) = (r_on([100, 100], &device).require_grad(), None);
+            let flat = || rearrange!(x.clone().sliced(s![1..]), "a b -> (b a)");
+            allocation_counter::measure(|| loss = Some((flat() * flat()).sum())).bytes_current
+        };
+        let device = Device::flex().autodiff();
+        assert!(kept(device.clone()) > 70_000 && kept(device.gradient_checkpointing()) < 20_000);
+    });
 }
 
 #[test]
@@ -138,6 +149,58 @@ fn finite_differences_agree() {
             (moved(1e-6) - moved(-1e-6)) / 2e-6,
             epsilon = 1e-5,
             max_relative = 1e-6
+        );
+    }
+}
+
+#[test]
+fn a_layer_that_changes_nothing_gives_a_node_of_its_own() {
+    let layers: [fn(Tensor<2>) -> Tensor<2>; 7] = [
+        |x| x.reshaped([1, 1]),
+        |x| x.flattened(1, 1),
+        |x| ops::concat([x], 0),
+        |x| repeat!(x, "a b -> (a n) b", n = 1),
+        |x| x.sliced(s![..]),
+        |x| ops::chunk(x, 0, 1).remove(0),
+        |x| x.dense(),
+    ];
+    for layer in layers {
+        let x = r([1, 1]).autodiff();
+        let (a, b) = (x.clone().require_grad(), layer(x).require_grad());
+        let grads = (a.clone() * 2 + b.clone() * 3).sum().backward();
+        assert_eq!([a, b].map(|leaf| values(leaf.grad(&grads).unwrap())), [[2.0], [3.0]]);
+    }
+}
+
+#[test]
+fn each_piece_of_a_leaf_can_have_a_backward_pass_of_its_own() {
+    let x = tracked([2, 1]);
+    for (row, expected) in x.clone().unstacked::<1>(0).into_iter().zip([[1, 0], [0, 1]]) {
+        assert_values(x.grad(&row.sum().backward()).unwrap(), [2, 1], &expected);
+    }
+}
+
+#[test]
+fn many_slices_of_one_tensor_add_up_however_they_overlap() {
+    for seed in 0..random::cases().min(40) {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let range = |rng: &mut fastrand::Rng| {
+            let start = rng.isize(0..5);
+            let end = if seed % 2 == 0 { start + 1 } else { rng.isize(start + 1..6) };
+            burn::tensor::Slice::new(start, Some(end), [1, 1, 2, -1][rng.usize(..4)])
+        };
+        let cuts: Vec<_> = (0..rng.usize(1..6))
+            .map(|_| [if seed % 4 == 3 { range(rng) } else { (..).into() }, range(rng)])
+            .collect();
+        let loss = |x: Tensor<2>, cut: fn(Tensor<2>, [burn::tensor::Slice; 2]) -> Tensor<2>| {
+            cuts.iter().fold(ramp_loss(x.clone()), |total, &ranges| {
+                total + ramp_loss(cut(x.clone(), ranges))
+            })
+        };
+        assert_same_gradient(
+            [5, 5],
+            |x| loss(x, |x, ranges| x.sliced(ranges)),
+            |x| loss(x, |x, ranges| x.slice(ranges)),
         );
     }
 }

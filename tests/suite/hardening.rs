@@ -1,38 +1,78 @@
 //! Many threads, long runs and absurd configs, on the CPU.
 
+use std::panic::AssertUnwindSafe;
+
 use allocation_counter::measure;
+use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
+use burn::backend::autodiff::grads::Gradients;
+use burn::backend::autodiff::ops::{Backward, Ops};
+use burn::backend::{Autodiff, Flex};
 use burn::prelude::*;
 use burn_shape_layers::{Cause, prelude::*, reuse};
 use fastrand::Rng;
 
 use crate::support::*;
 
-/// One training step whose gradient is known: 3 on the first half, and 1 on the second.
+/// One training step whose values and gradient are known, and are no other step's.
 fn step(rows: usize, half: usize) {
-    let x = Tensor::<2>::ones([rows, 2 * half], &Device::flex().autodiff()).require_grad();
+    let device = Device::flex().autodiff();
+    let x = (r_on([rows, 2 * half], &device) + rows as f32).require_grad();
     let [left, right] = SplitLayerConfig::chunks(1, 2).init().forward_array(x.clone());
     let flat: Tensor<1> = ops::rearrange(ops::concat([right, left * 3], 1), "a b -> (b a)", &[]);
-    let grad = x.grad(&flat.sum().backward()).unwrap().into_data();
-    let row = [vec![3.0f32; half], vec![1.0; half]].concat();
-    assert!(grad.as_bytes() == bytemuck::cast_slice::<f32, u8>(&row.repeat(rows)));
+    let grad = x.grad(&ramp_loss(flat.clone()).backward()).unwrap();
+    let [flat, grad] =
+        [flat.into_data(), grad.into_data()].map(|data| data.try_into_vec::<f32>().unwrap());
+    for (at, &grad) in grad.iter().enumerate() {
+        let (row, column) = (at / (2 * half), at % (2 * half));
+        let (place, factor) =
+            ((column + half) % (2 * half) * rows + row, if column < half { 3 } else { 1 });
+        assert!(
+            flat[place] == (factor * (at + rows)) as f32 && grad == (factor * (place + 1)) as f32
+        );
+    }
+}
+
+/// Fails a backward pass, as any operation on a tape may.
+#[derive(Debug)]
+struct Fails;
+
+impl Backward<Flex, 1> for Fails {
+    type State = ();
+
+    fn backward(self, _: Ops<(), 1>, _: &mut Gradients, _: &mut Checkpointer) {
+        panic!("planted");
+    }
+}
+
+/// Panics while one piece's gradient waits for the other's, and pooled buffers are in use.
+fn fail_in_backward(x: Tensor<2>) {
+    let [near, far] = x.chunked(0);
+    let far = far.try_into_primitive::<Autodiff<Flex>>().unwrap();
+    let far = Fails
+        .prepare::<NoCheckpointing>([far.node()])
+        .compute_bound()
+        .stateless(far.primitive().clone());
+    ops::concat([near.exp().exp(), Tensor::from_primitive::<Autodiff<Flex>>(far)], 0)
+        .sum()
+        .backward();
 }
 
 #[test]
 fn eight_threads_train_at_once_while_one_panics() {
+    let round = std::sync::Barrier::new(9);
+    let survives = |work: &dyn Fn(usize)| {
+        let attempt =
+            |at| (round.wait(), std::panic::catch_unwind(AssertUnwindSafe(|| work(at))).is_ok()).1;
+        (0..6).map(attempt).filter(|&survived| survived).count()
+    };
     std::thread::scope(|scope| {
         let worker = |thread: usize| {
-            scope.spawn(move || (0..6).for_each(|round| step(30 + 60 * round + thread, 500)))
+            scope.spawn(move || survives(&|round| step(30 + 60 * round + thread, 500)))
         };
         let workers: Vec<_> = (0..8).map(worker).collect();
-        let failing = scope.spawn(|| {
-            let held = ops::concat(
-                vec![r_on([100, 500], &Device::flex().autodiff()).require_grad(); 2],
-                0,
-            );
-            ops::chunk(held, 5, 2)
-        });
-        assert!(failing.join().is_err());
-        assert!(workers.into_iter().all(|worker| worker.join().is_ok()));
+        let leaf = || r_on([100, 500], &Device::flex().autodiff()).require_grad();
+        assert_eq!(survives(&|_| fail_in_backward(leaf())), 0);
+        assert!(workers.into_iter().all(|worker| worker.join().unwrap() == 6));
     });
     step(100, 500);
 }

@@ -2,16 +2,23 @@
 //! It is one binary, so that Burn is linked once.
 
 mod append;
+mod caches;
 mod configs;
 mod consumers;
 mod errors;
+mod family;
+mod family_cases;
 mod field_cases;
 mod gradients;
 mod graph;
+mod graph_shapes;
+mod graph_weights;
 mod hardening;
 mod memory;
 mod patterns;
 mod precision;
 mod properties;
 mod session;
+mod spelling;
 mod support;
+mod views;

@@ -155,3 +155,47 @@ fn a_tensor_on_a_reused_buffer_behaves_like_any_other() {
     Param::from_tensor(doubled(LEN)).save_file(&file).unwrap();
     assert_same(Param::from_tensor(stock().zeros_like()).load_file(&file).val(), stock());
 }
+
+#[test]
+fn a_loop_of_slices_allocates_in_proportion_to_its_length() {
+    in_own_process(None, || {
+        reuse::set_cap(0);
+        for width in [1, 3] {
+            let allocated = |steps: usize| {
+                let x =
+                    r_on([4, steps + width, 256], &Device::flex().autodiff()).require_grad().exp();
+                let slices = (0..steps).map(|at| x.clone().sliced(s![.., at..at + width]).sum());
+                measure(|| drop(slices.reduce(Tensor::add).unwrap().backward())).bytes_total
+            };
+            assert!(allocated(500) < 12 * allocated(50));
+        }
+    });
+}
+
+#[test]
+fn a_concat_that_grows_does_not_hoard() {
+    in_own_process(None, || {
+        let (step, mut all) = (cpu([8, 1, 128]), Some(cpu([8, 0, 128])));
+        let grow = || {
+            (0..1200).for_each(|_| all = Some(ops::concat([all.take().unwrap(), step.clone()], 1)))
+        };
+        let peak = measure(grow).bytes_max;
+        assert!(peak < 48 << 20, "{} MB", peak >> 20);
+    });
+}
+
+#[test]
+fn memory_stays_flat_while_rayons_pool_is_busy() {
+    in_own_process(None, || {
+        let threads = rayon::current_num_threads();
+        let gate = std::sync::Arc::new(std::sync::Barrier::new(threads + 1));
+        let (halves, theirs) = ([cpu([LEN]), cpu([LEN])], gate.clone());
+        rayon::spawn_broadcast(move |_| (0..2).for_each(|_| _ = theirs.wait()));
+        gate.wait();
+        let copy = |count| (0..count).for_each(|_| drop(ops::concat(halves.clone(), 0)));
+        copy(100);
+        let grown = measure(|| copy(500)).bytes_current;
+        gate.wait();
+        assert!(grown < 4096, "{grown} bytes stay");
+    });
+}

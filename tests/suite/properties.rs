@@ -7,54 +7,8 @@ use fastrand::Rng;
 
 use crate::support::differential::check;
 use crate::support::oracle::{Array, grouped_shape};
+use crate::support::random::*;
 use crate::support::{assert_same, r};
-
-/// Makes a test that runs a property at each of these ranks.
-macro_rules! property {
-    ($name:ident: $(<$($rank:literal),*>)*) => {
-        mod $name {
-            #[test]
-            fn matches_the_oracle() {
-                for seed in 0..super::cases() {
-                    $(super::$name::<$($rank),*>(&mut fastrand::Rng::with_seed(seed));)*
-                }
-            }
-        }
-    };
-}
-
-/// A GPU compiles a kernel for most new cases.
-fn cases() -> u64 {
-    if backend_path(&Device::default()) == BackendPath::Gpu { 25 } else { 150 }
-}
-
-fn len(rng: &mut Rng) -> usize {
-    if rng.u8(..24) == 0 { 0 } else { rng.usize(1..5) }
-}
-
-fn shape(rng: &mut Rng, rank: usize) -> Vec<usize> {
-    let mut shape: Vec<_> =
-        (0..rank).map(|_| if rank > 5 { rng.usize(1..3) } else { len(rng) }).collect();
-    if rng.bool() {
-        shape[rng.usize(..rank)] = rng.usize(4..if rank > 3 { 9 } else { 40 });
-    }
-    shape
-}
-
-/// The axis counted from the start or from the end.
-fn spelled(rng: &mut Rng, axis: usize, rank: usize) -> isize {
-    axis as isize - if rng.bool() { rank as isize } else { 0 }
-}
-
-fn shuffled(rng: &mut Rng, count: usize) -> Vec<usize> {
-    let mut order: Vec<_> = (0..count).collect();
-    rng.shuffle(&mut order);
-    order
-}
-
-fn all_spelled(rng: &mut Rng, axes: &[usize], rank: usize) -> Vec<isize> {
-    axes.iter().map(|&axis| spelled(rng, axis, rank)).collect()
-}
 
 property!(concat: <1> <2> <4> <6>);
 fn concat<const D: usize>(rng: &mut Rng) {

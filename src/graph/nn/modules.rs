@@ -7,7 +7,7 @@ use burn::module::Param;
 use burn::tensor::{DType, Device, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::window::{Margin1d, Margin2d, Window, slide};
+use super::window::{Margin1d, Margin2d, Rounding, Window, slide};
 use super::{Builtin, Checked, at_any_rank, burns};
 use crate::graph::Value;
 use crate::graph::symbol::{Expr, Lens};
@@ -152,7 +152,7 @@ modules! {
         .with_stride(stride).with_dilation(dilation).with_padding(padding.config())
         .with_groups(groups).with_bias(bias).init(device),
     shape: {
-        let window = Window { size: kernel, stride, dilation, margin: padding, ceil: false };
+        let window = Window { size: kernel, stride, dilation, margin: padding, rounding: Rounding::Down };
         convolve(shape, Some(channels), &[window])
     };
 
@@ -169,7 +169,10 @@ modules! {
     init: burns::Conv2dConfig::new(channels, kernel)
         .with_stride(stride).with_dilation(dilation).with_padding(padding.config())
         .with_groups(groups).with_bias(bias).init(device),
-    shape: convolve(shape, Some(channels), &Window::pair([kernel, stride, dilation], &padding, false));
+    shape: {
+        let windows = Window::pair([kernel, stride, dilation], &padding, Rounding::Down);
+        convolve(shape, Some(channels), &windows)
+    };
 
     ConvTranspose2d, fixed {
         channels: [usize; 2] = [m.weight.lazy_shape()[0], m.weight.lazy_shape()[1] * m.groups],
@@ -211,7 +214,10 @@ modules! {
     init: burns::MaxPool2d {
         kernel_size: kernel, stride, dilation, padding: padding.config(), ceil_mode,
     },
-    shape: convolve(shape, None, &Window::pair([kernel, stride, dilation], &padding, ceil_mode));
+    shape: {
+        let rounding = Rounding::UpForMax.if_ceil(ceil_mode);
+        convolve(shape, None, &Window::pair([kernel, stride, dilation], &padding, rounding))
+    };
 
     AvgPool2d, fixed {
         kernel: [usize; 2] = m.kernel_size,
@@ -224,7 +230,10 @@ modules! {
     init: burns::AvgPool2d {
         kernel_size: kernel, stride, padding: padding.config(), count_include_pad, ceil_mode,
     },
-    shape: convolve(shape, None, &Window::pair([kernel, stride, [1, 1]], &padding, ceil_mode));
+    shape: {
+        let rounding = Rounding::UpForAverage.if_ceil(ceil_mode);
+        convolve(shape, None, &Window::pair([kernel, stride, [1, 1]], &padding, rounding))
+    };
 
     AdaptiveAvgPool2d, fixed { output_size: [usize; 2] = m.output_size, }
     size: [output_size[0], output_size[1]], dtype: None,

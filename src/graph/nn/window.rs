@@ -74,27 +74,40 @@ impl Margin2d {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rounding {
+    Down,
+    UpForMax,
+    UpForAverage,
+}
+
+impl Rounding {
+    pub fn if_ceil(self, ceil_mode: bool) -> Self {
+        if ceil_mode { self } else { Self::Down }
+    }
+}
+
 /// A kernel that slides along one axis.
 pub(super) struct Window {
     pub size: usize,
     pub stride: usize,
     pub dilation: usize,
     pub margin: Margin1d,
-    pub ceil: bool,
+    pub rounding: Rounding,
 }
 
 impl Window {
     pub fn pair(
         [size, stride, dilation]: [[usize; 2]; 3],
         margin: &Margin2d,
-        ceil: bool,
+        rounding: Rounding,
     ) -> [Self; 2] {
         [0, 1].map(|at| Self {
             size: size[at],
             stride: stride[at],
             dilation: dilation[at],
             margin: margin.on(at),
-            ceil,
+            rounding,
         })
     }
 
@@ -117,7 +130,8 @@ impl Window {
 
     /// `even` says that no axis is padded more at one end; otherwise Burn pads ahead of a pooling.
     fn positions(&self, len: usize, even: bool) -> Option<usize> {
-        let &Self { size, stride, dilation, ceil, .. } = self;
+        let &Self { size, stride, dilation, rounding, .. } = self;
+        let ceil = rounding != Rounding::Down;
         let (before, after) = self.padding(len);
         let slack = if ceil { stride - 1 } else { 0 };
         if len == 0 || len + before + after + slack < self.extent() {
@@ -135,8 +149,9 @@ impl Window {
         let (padding, padded) =
             if even && before == after { (before, len) } else { (0, len + before + after) };
         let count = calculate_pool_output_size(size, stride, padding, dilation, padded, true);
-        // Burn's layer then drops one more window, if that starts past the input.
-        Some(count - usize::from(count.saturating_sub(1) * stride >= len + before))
+        // Burn's layer may then drop one more window, if that starts past the input.
+        let drops = rounding == Rounding::UpForMax || !(even && before == after);
+        Some(count - usize::from(drops && count.saturating_sub(1) * stride >= len + before))
     }
 
     /// The positions repeat with the stride, so one period of numbers gives the formula.

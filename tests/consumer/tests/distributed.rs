@@ -1,31 +1,21 @@
 //! The layers on Burn's remote backend, and under its multi-device training.
 
-use std::net::TcpListener;
-
 use approx::assert_relative_eq;
 use burn::data::dataloader::{DataLoaderBuilder, batcher::Batcher};
 use burn::data::dataset::InMemDataset;
 use burn::nn::{Initializer, Linear, LinearConfig};
 use burn::optim::AdamConfig;
 use burn::prelude::*;
-use burn::remote::RemoteHost;
-use burn::server::{RemoteServer, WebSocketTransport};
 use burn::train::{
     ExecutionStrategy, InferenceStep, Learner, MultiDeviceOptim, RegressionOutput,
     SupervisedTraining, TrainOutput, TrainStep, TrainingStrategy,
 };
 use burn_shape_layers::prelude::*;
 
-/// The device of a new server on this machine, which lives as long as the tests.
-fn remote_device() -> Device {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let host = RemoteHost::websocket(&format!("ws://{}", listener.local_addr().unwrap()));
-    let transport = WebSocketTransport::from_listener(listener);
-    std::thread::spawn(move || RemoteServer::new([Device::flex()]).serve(transport).unwrap());
-    Device::remote_options(&host).init().unwrap()
-}
+mod server;
+use server::remote_device;
 
-/// From `[batch, 12]` to `[batch, 20]`, through every layer.
+/// From `[batch, 12]` to `[batch, 20]`, through every kind of move.
 fn every_layer(x: Tensor<2>) -> Tensor<2> {
     let grid: Tensor<3> = ops::reshape(x, &[0, 3, 4]);
     let rows: Vec<Tensor<2>> = ops::unstack(ops::slice(grid, s![.., .., ..;-1]), 1);
@@ -33,6 +23,9 @@ fn every_layer(x: Tensor<2>) -> Tensor<2> {
     let widened: Tensor<4> = ops::expand_dims(ops::permute(stacked, &[0, 2, 1]), &[1]);
     let flat: Tensor<2> = ops::flatten(ops::squeeze::<4, 3, _>(widened, &[1]), 1, 2);
     let mixed: Tensor<2> = ops::rearrange(flat, "b (i j) -> b (j i)", &[("i", 2)]);
+    let frames: Tensor<3> =
+        mixed.rolled(&[5], &[1]).padded(&[(1, -1)], Padding::Reflect).unfolded(1, 4, 2);
+    let mixed: Tensor<2> = frames.folded(1, 2);
     let [head, empty, _unused, tail] =
         SplitLayerConfig::sizes(1, vec![5, 0, 2, 5]).init().forward_array(mixed);
     ops::concat([ops::repeat(tail, "b c -> b (c 3)", &[]), empty, head], 1)

@@ -5,7 +5,7 @@ use burn::tensor::{DType, GradientCheckpointingStrategy, kind::Basic};
 use burn_shape_layers::prelude::*;
 use fastrand::Rng;
 
-use super::oracle::{Array, numbered};
+use super::oracle::{Array, ZERO, numbered};
 use super::tensors::{any_bits, bits_of, small_f32, strided};
 use super::values;
 
@@ -48,7 +48,8 @@ subjects! {
         vec![self.output_shape(&shapes[0])]}
     SliceLayer [D] D, PermuteLayer [D] D, ReshapeLayer [D, D2] D2, FlattenLayer [D, D2] D2,
     ExpandDimsLayer [D, D2] D2, SqueezeLayer [D, D2] D2, RearrangeLayer [D, D2] D2,
-    RepeatLayer [D, D2] D2
+    RepeatLayer [D, D2] D2, PadLayer [D] D, RollLayer [D] D, FlipLayer [D] D, UnfoldLayer [D, D2] D2,
+    FoldLayer [D, D2] D2, ReduceLayer [D, D2] D2
 }
 subjects! {
     {|self, tensors, shapes|
@@ -117,7 +118,7 @@ fn check_bits<const D: usize, const D2: usize, K: Basic>(
     let outputs = layer.run(inputs);
     assert_eq!(outputs.len(), origins.len());
     for (output, origin) in outputs.into_iter().zip(origins) {
-        let expected = origin.map(|&number| bits[number as usize]);
+        let expected = origin.map(|&number| if number == ZERO { 0 } else { bits[number as usize] });
         assert_eq!(output.dtype(), dtype);
         assert_eq!(
             bits_of(ops::contiguous(output.clone())),
@@ -139,7 +140,9 @@ fn check_gradients<const D: usize, const D2: usize>(
     let mut upstream: Vec<Tensor<D2>> = Vec::new();
     for origin in origins {
         let (tensor, array) = strided(rng, &origin.shape, DType::F32, small_f32);
-        for (&number, &bits) in origin.items.iter().zip(&array.items) {
+        for (&number, &bits) in
+            origin.items.iter().zip(&array.items).filter(|(number, _)| **number != ZERO)
+        {
             expected[number as usize] += f64::from(f32::from_bits(bits as u32));
         }
         upstream.push(tensor);
@@ -157,6 +160,7 @@ fn check_gradients<const D: usize, const D2: usize>(
     };
     let Some(by_hand) = layer.by_hand(upstream.clone(), shapes) else { return };
     assert_expected(by_hand, "by hand");
+    check_adjoint(rng, layer, shapes, upstream.clone());
 
     // Burn's own gradients of empty tensors fail on some backends that have no kernels of ours.
     if backend_path(&Device::default()) == BackendPath::Stock
@@ -185,5 +189,29 @@ fn check_gradients<const D: usize, const D2: usize>(
     assert_expected(
         inputs.iter().map(|input| input.grad(&grads).expect(context)).collect(),
         "on the tape",
+    );
+}
+
+/// ⟨f(x), y⟩ = ⟨x, backward(y)⟩, with small whole numbers so that it is exact.
+pub fn check_adjoint<const D: usize, const D2: usize>(
+    rng: &mut Rng,
+    layer: &impl Subject<D, D2>,
+    shapes: &Shapes,
+    upstream: Vec<Tensor<D2>>,
+) {
+    fn dot<const D: usize>(one: Vec<Tensor<D>>, other: Vec<Tensor<D>>) -> f64 {
+        one.into_iter()
+            .flat_map(values)
+            .zip(other.into_iter().flat_map(values))
+            .map(|(a, b)| a * b)
+            .sum()
+    }
+    let inputs: Vec<Tensor<D>> =
+        shapes.iter().map(|shape| strided(rng, shape, DType::F32, small_f32).0).collect();
+    let grads = layer.by_hand(upstream.clone(), shapes).unwrap();
+    assert_eq!(
+        dot(layer.run(inputs.clone()), upstream),
+        dot(inputs, grads),
+        "{layer} on {shapes:?}"
     );
 }

@@ -2,6 +2,7 @@
 
 pub mod differential;
 pub mod oracle;
+pub mod random;
 pub mod tensors;
 
 use std::process::Command;

@@ -1,5 +1,8 @@
 //! The layers' meanings, index by index. It shares no code with the crate or with Burn.
 
+/// The item of an element that shows no input.
+pub const ZERO: u64 = u64::MAX;
+
 /// Row-major.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array {

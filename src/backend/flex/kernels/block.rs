@@ -1,6 +1,6 @@
 //! What one kernel call is given.
 
-use crate::strided::Axis;
+use crate::strided::{Axis, Table};
 
 /// A tile of a checked region, with its addresses.
 ///
@@ -15,9 +15,16 @@ pub(super) struct Block<'a> {
     pub dst: *mut u8,
     /// Two batch axes, the cross axis, the inner axis and the run.
     pub axes: &'a [Axis; 5],
+    /// For the kernels whose run is a cell of several short axes.
+    pub table: Option<&'a Table>,
 }
 
 impl Block<'_> {
+    #[inline(always)]
+    pub fn table(&self) -> &Table {
+        self.table.expect("this kernel's tiling has a table")
+    }
+
     #[inline(always)]
     pub fn cross(&self) -> Axis {
         self.axes[2]

@@ -15,7 +15,7 @@ use super::schedule::{Job, Thresholds, share};
 use super::select::Isa;
 use super::sums::store;
 use crate::plan::ReduceOp;
-use crate::strided::{Combine, Element, Pick, Tiling};
+use crate::strided::{Combine, Element, Pick};
 
 /// The rows of a take, with their addresses.
 pub(super) struct Rows<'a> {
@@ -120,7 +120,7 @@ pub(super) fn take(
     let origins = [origin];
     let job = Job::new(
         row,
-        Tiling::new(row, limits.tile),
+        limits.tiling(row, limits.tile, isa),
         &origins,
         rows.out,
         isa,

@@ -21,8 +21,8 @@ mod sums;
 mod tests;
 #[cfg(feature = "std")]
 mod threads;
-#[cfg(target_arch = "x86_64")]
-mod x86;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod vector;
 
 pub(super) use buffer::Buffer;
 pub(super) use storage::{assemble, put, take, update};

@@ -4,6 +4,7 @@
 use core::marker::PhantomData;
 
 use super::block::{Block, Routine, each_plane};
+use super::rows::each_run;
 
 /// Any strides. The common ones on the inner axis get a loop of their own.
 pub(super) struct General<T>(PhantomData<T>);
@@ -165,6 +166,50 @@ impl<T: Copy> Routine for Transpose<T> {
                             .map(|line| line.offset(offset).cast::<T>().add(at).read_unaligned());
                         let dst = plane.offset(at as isize * cross.dst).cast::<T>().add(first);
                         dst.cast::<[T; LINES]>().write_unaligned(units);
+                    }
+                }
+            }
+        });
+    }
+}
+
+/// A shuffle, one byte of its cells at a time.
+pub(super) struct ByBytes;
+
+impl Routine for ByBytes {
+    #[inline(never)]
+    unsafe fn run(block: &Block<'_>) {
+        each_run!(block, |src, dst| {
+            for (byte, &from) in block.table().sources.iter().enumerate() {
+                // SAFETY: the block is sound, and its table has the source of each byte of a run.
+                unsafe { dst.add(byte).write(src.offset(from).read()) }
+            }
+        });
+    }
+}
+
+/// A listed transpose, one unit at a time.
+pub(super) struct ByList<T>(PhantomData<T>);
+
+impl<T: Copy> Routine for ByList<T> {
+    #[inline(never)]
+    unsafe fn run(block: &Block<'_>) {
+        let (table, cross, inner) = (block.table(), block.cross(), block.inner());
+        each_plane!(block, |offset, plane| {
+            let lines = (0..table.height(cross)).zip(table.targets_from(0, cross));
+            for (line, target) in lines.filter_map(|(line, target)| Some((line, target?))) {
+                for (at, source) in
+                    (0..inner.len * table.sources.len()).zip(table.sources_from(0, inner, cross))
+                {
+                    // SAFETY: the block is sound, and these are one of its units.
+                    unsafe {
+                        let unit = block
+                            .stream(0)
+                            .offset(offset + source)
+                            .cast::<T>()
+                            .add(line)
+                            .read_unaligned();
+                        plane.offset(target).cast::<T>().add(at).write_unaligned(unit);
                     }
                 }
             }

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::block::{Block, Routine};
-use super::portable::{Deinterleave, Interleave, Transpose};
+use super::portable::{ByBytes, ByList, Deinterleave, Interleave, Transpose};
 use super::rows::Rows;
 
 /// A [`Routine`] compiled for one instruction set.
@@ -40,6 +40,14 @@ pub(super) trait Routines {
     /// `N` units fill 16 bytes, and `H` units fill 8.
     fn transpose<T: Copy, const W: usize, const N: usize, const H: usize>() -> Entry {
         Self::compile::<Transpose<T>>()
+    }
+
+    fn listed<T: Copy, const W: usize, const N: usize>() -> Entry {
+        Self::compile::<ByList<T>>()
+    }
+
+    fn shuffle() -> Entry {
+        Self::compile::<ByBytes>()
     }
 }
 

@@ -27,6 +27,8 @@ pub(super) struct Thresholds {
     pub per_thread: usize,
     /// From here up, long runs are written past the caches.
     pub bypass_cache: usize,
+    /// The least region that repays a table.
+    pub table: usize,
 }
 
 impl Thresholds {
@@ -39,7 +41,17 @@ impl Thresholds {
         task: 128 << 10,
         per_thread: 192 << 10,
         bypass_cache: 16 << 20,
+        table: 16 << 10,
     };
+
+    #[inline]
+    pub fn tiling(&self, region: &Region<&[u8]>, target: usize, isa: Isa) -> Tiling {
+        let tabled = region.bytes() >= self.table && isa.has_vectors();
+        tabled
+            .then(|| Tiling::tabled(region, target))
+            .flatten()
+            .unwrap_or_else(|| Tiling::new(region, target))
+    }
 }
 
 /// A tiling with its code and addresses.
@@ -91,7 +103,13 @@ impl<'a> Job<'a> {
         assert!(tiles.end <= self.tiles);
         self.tiling.visit(tiles, |Tile { src, dst, axes }| {
             let dst = self.dst.wrapping_add(shift.1).wrapping_offset(*dst);
-            let block = Block { origins: self.origins, src: src + shift.0, dst, axes };
+            let block = Block {
+                origins: self.origins,
+                src: src + shift.0,
+                dst,
+                axes,
+                table: self.tiling.table.as_deref(),
+            };
             // SAFETY: the tile is part of a checked region, and the caller promises the rest.
             // The entry was chosen for this tiling, from an instruction set that the CPU has.
             unsafe { (self.entry)(&block) }
@@ -176,7 +194,7 @@ fn copy_regions(
             Some(bands) => (region.bytes() / bands).max(limits.band_per_region / 4),
             None => limits.tile,
         };
-        job(region, Tiling::new(region, target), origin)
+        job(region, limits.tiling(region, target, isa), origin)
     });
     // SAFETY: as above; and each job is run once.
     unsafe {

@@ -7,8 +7,8 @@ use super::convert::Convert;
 use super::portable::General;
 use super::routines::{Entry, Portable, Routines, Task, TaskEntry};
 use super::sums::{Reduce, Steps};
-#[cfg(target_arch = "x86_64")]
-use super::x86;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use super::vector;
 use crate::plan::ReduceOp;
 use crate::strided::{Element, Kernel, MAX_STREAMS, Tiling};
 
@@ -19,19 +19,24 @@ pub(super) struct Isa(Level);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Level {
     Portable,
-    #[cfg(target_arch = "x86_64")]
-    Avx2,
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    Vectors,
 }
 
 impl Isa {
     /// The fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
         let levels = [
-            #[cfg(target_arch = "x86_64")]
-            x86::has_avx2().then_some(Level::Avx2),
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            vector::is_available().then_some(Level::Vectors),
             Some(Level::Portable),
         ];
         levels.into_iter().flatten().map(Self)
+    }
+
+    /// Whether the kernels that follow a table are worth their while.
+    pub fn has_vectors(self) -> bool {
+        self.0 != Level::Portable
     }
 
     pub fn best() -> Self {
@@ -43,16 +48,16 @@ impl Isa {
     pub fn entry(self, tiling: &Tiling, elements: (Element, Element), bypass_cache: bool) -> Entry {
         match self.0 {
             Level::Portable => entry::<Portable>(tiling, elements, bypass_cache),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => entry::<x86::Avx2>(tiling, elements, bypass_cache),
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            Level::Vectors => entry::<vector::Vectors>(tiling, elements, bypass_cache),
         }
     }
 
     pub fn task<'a, T: Task>(self) -> TaskEntry<T::Work<'a>> {
         match self.0 {
             Level::Portable => portable::<T>(),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => x86::task::<T> as TaskEntry<T::Work<'a>>,
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            Level::Vectors => vector::task::<T> as TaskEntry<T::Work<'a>>,
         }
     }
 
@@ -95,6 +100,7 @@ fn entry<S: Routines>(tiling: &Tiling, elements: (Element, Element), bypass_cach
     match (tiling.kernel, unit) {
         (Kernel::Rows, _) => S::rows(unit, bypass_cache),
         (Kernel::Convert, _) => conversion::<S>(elements),
+        (Kernel::Shuffle, _) => S::shuffle(),
         (kernel, 1) => by_unit::<S, u8, 1, 16, 8>(kernel, streams),
         (kernel, 2) => by_unit::<S, u16, 2, 8, 4>(kernel, streams),
         (kernel, 4) => by_unit::<S, u32, 4, 4, 2>(kernel, streams),
@@ -119,6 +125,7 @@ fn by_unit<S: Routines, T: Copy, const W: usize, const N: usize, const H: usize>
     match kernel {
         Kernel::Interleave => by_streams!(interleave: 2 3 4 5 6 7),
         Kernel::Deinterleave => by_streams!(deinterleave: 2 3 4 5 6 7),
+        Kernel::Listed => S::listed::<T, W, N>(),
         Kernel::Transpose => S::transpose::<T, W, N, H>(),
         _ => S::compile::<General<T>>(),
     }

@@ -18,8 +18,17 @@ fn thresholds(rng: &mut Rng) -> Thresholds {
     let [tile, stretch, band, band_per_region, task, per_thread, bypass_cache] =
         [(); 7].map(|()| size());
     let column = rng.usize(..24);
-    let small =
-        Thresholds { tile, stretch, column, band, band_per_region, task, per_thread, bypass_cache };
+    let small = Thresholds {
+        tile,
+        stretch,
+        column,
+        band,
+        band_per_region,
+        task,
+        per_thread,
+        bypass_cache,
+        table: 0,
+    };
     if rng.u8(..3) == 0 { Thresholds::TUNED } else { small }
 }
 
@@ -70,6 +79,19 @@ fn random_joins() {
         let element = BITS[rng.usize(..4)];
         let case = Case::random(rng, element, &[element]);
         check(rng, &case, copy);
+    }
+}
+
+#[test]
+fn short_axes_in_any_layout() {
+    for seed in 0..1200 {
+        let rng = &mut Rng::with_seed(seed);
+        let (element, mut shape) = (BITS[rng.usize(..4)], vec![]);
+        while shape.iter().product::<usize>() < 300 {
+            shape.push(if rng.u8(..4) == 0 { rng.usize(6..50) } else { rng.usize(2..6) });
+        }
+        let pieces = vec![Some(Sample::random(rng, element, &shape))];
+        check(rng, &Case { plan: Move::Dense(shape[..].into()), element, pieces }, copy);
     }
 }
 

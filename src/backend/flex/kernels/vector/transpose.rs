@@ -1,13 +1,13 @@
 //! Transposes in register tiles. `N` units of `W` bytes fill a lane, and `H` half a lane.
 
-use core::arch::x86_64::{__m128i, __m256i};
 use core::{marker::PhantomData, mem::MaybeUninit};
 
 use super::super::block::{Block, Routine, each_plane, move_bytes};
-use super::super::portable::scalar;
+use super::super::portable::{ByList, scalar};
 use super::super::rows::copy_run;
 use super::interleave::load;
 use super::lanes::{Lanes, overlapping, riffle};
+use super::{Narrow, Wide};
 use crate::strided::Axis;
 
 /// Lines a multiple of this apart share so few cache sets that they evict each other.
@@ -22,8 +22,8 @@ impl<T: Copy, const W: usize, const N: usize, const H: usize> Routine for Transp
         unsafe {
             match (block.cross().len * W, block.inner().len * W) {
                 (16.., 32..) if block.cross().dst % COLLIDING == 0 => staged::<W, N>(block),
-                (16.., 32..) => tiles::<__m256i, W, N>(block),
-                (16.., 16..) => tiles::<__m128i, W, N>(block),
+                (16.., 32..) => tiles::<Wide, W, N>(block),
+                (16.., 16..) => tiles::<Narrow, W, N>(block),
                 (8.., 8..) if H > 1 => half_tiles::<W, H>(block),
                 _ => scalar::<T>(block),
             }
@@ -34,7 +34,7 @@ impl<T: Copy, const W: usize, const N: usize, const H: usize> Routine for Transp
 /// Each lane takes `N` source lines of its own, so that every store is a whole vector.
 ///
 /// # Safety
-/// Needs AVX2 and a sound block, with a lane along the cross axis and a `V` along the inner.
+/// Needs the vector instructions and a sound block, with a lane along the cross axis and a `V` along the inner.
 #[inline(always)]
 unsafe fn tiles<V: Lanes, const W: usize, const N: usize>(block: &Block<'_>) {
     let (cross, inner) = (block.cross(), block.inner());
@@ -64,23 +64,24 @@ unsafe fn tiles<V: Lanes, const W: usize, const N: usize>(block: &Block<'_>) {
     });
 }
 
-/// Transposes into the stack, and copies whole stretches of lines from there.
-///
+const STAGE_LINES: usize = 128;
+const STAGE_BYTES: usize = 256;
+const PITCH: usize = STAGE_BYTES + 64;
+
+/// Lines that are transposed on the stack, from where whole stretches of them are copied.
+#[repr(align(64))]
+struct Stage(MaybeUninit<[u8; STAGE_LINES * PITCH]>);
+
 /// # Safety
-/// Needs AVX2 and a sound block, with a lane along the cross axis and 32 bytes along the inner.
+/// Needs the vector instructions and a sound block, with a lane along the cross axis and 32
+/// bytes along the inner.
 #[inline(always)]
 unsafe fn staged<const W: usize, const N: usize>(block: &Block<'_>) {
-    const LINES: usize = 128;
-    const BYTES: usize = 256;
-    const PITCH: usize = BYTES + 64;
-    #[repr(align(64))]
-    struct Stage(MaybeUninit<[u8; LINES * PITCH]>);
-
     let mut stage = Stage(MaybeUninit::uninit());
     let stage = stage.0.as_mut_ptr().cast::<u8>();
     let (cross, inner) = (block.cross(), block.inner());
-    let down = Axis { len: cross.len.min(LINES), dst: PITCH as isize, ..cross };
-    let across = Axis { len: inner.len.min(BYTES / W), ..inner };
+    let down = Axis { len: cross.len.min(STAGE_LINES), dst: PITCH as isize, ..cross };
+    let across = Axis { len: inner.len.min(STAGE_BYTES / W), ..inner };
     let axes = &[Axis::UNIT, Axis::UNIT, down, across, block.run()];
     each_plane!(block, |offset, plane| {
         for first in overlapping(inner.len, across.len) {
@@ -90,7 +91,7 @@ unsafe fn staged<const W: usize, const N: usize>(block: &Block<'_>) {
                 // SAFETY: `overlapping` keeps the part inside the block, and it fits the stage.
                 // Only the bytes that it wrote there are read.
                 unsafe {
-                    tiles::<__m256i, W, N>(&part);
+                    tiles::<Wide, W, N>(&part);
                     for line in 0..down.len {
                         let dst = plane.offset((top + line) as isize * cross.dst).add(first * W);
                         copy_run(stage.add(line * PITCH), dst, across.len * W);
@@ -101,8 +102,61 @@ unsafe fn staged<const W: usize, const N: usize>(block: &Block<'_>) {
     });
 }
 
+/// A transpose whose table lists where the source's lines start, and where the output's go.
+pub(super) struct Listed<T, const W: usize, const N: usize>(PhantomData<T>);
+
+impl<T: Copy, const W: usize, const N: usize> Routine for Listed<T, W, N> {
+    #[inline(always)]
+    unsafe fn run(block: &Block<'_>) {
+        let (table, cross, inner) = (block.table(), block.cross(), block.inner());
+        let (width, height) = (inner.len * table.sources.len(), table.height(cross));
+        if width < N || height < N {
+            // SAFETY: the block is sound.
+            return unsafe { ByList::<T>::run(block) };
+        }
+        let mut stage = Stage(MaybeUninit::uninit());
+        let stage = stage.0.as_mut_ptr().cast::<u8>();
+        let evenly = |len: usize, most: usize| {
+            len.div_ceil(len.div_ceil(most)).next_multiple_of(2 * N).min(len)
+        };
+        let down = Axis { len: evenly(height, STAGE_LINES), src: W as isize, dst: PITCH as isize };
+        let across = Axis { len: evenly(width, STAGE_BYTES / W), src: 0, dst: W as isize };
+        let axes = &[Axis::UNIT, Axis::UNIT, down, across, block.run()];
+        let (mut origins, mut targets) = ([core::ptr::null(); STAGE_BYTES], [(0, 0); STAGE_LINES]);
+        for first in overlapping(width, across.len) {
+            let sources = table.sources_from(first, inner, cross);
+            origins[..across.len]
+                .iter_mut()
+                .zip(sources)
+                .for_each(|(origin, at)| *origin = block.stream(0).wrapping_offset(at));
+            for top in overlapping(height, down.len) {
+                let mut kept = 0;
+                for (line, target) in (0..down.len).zip(table.targets_from(top, cross)) {
+                    targets[kept] = (line * PITCH, target.unwrap_or(0) + (first * W) as isize);
+                    kept += usize::from(target.is_some());
+                }
+                each_plane!(block, |offset, plane| {
+                    let (origins, src) = (&origins[..across.len], offset + (top * W) as isize);
+                    let part = Block { origins, src, dst: stage, axes, table: None };
+                    // SAFETY: the lines lie between units that the block reads, and the part fits
+                    // the stage. Only the bytes that it wrote there are read.
+                    unsafe {
+                        match across.len >= 2 * N {
+                            true => tiles::<Wide, W, N>(&part),
+                            false => tiles::<Narrow, W, N>(&part),
+                        }
+                        for &(line, target) in &targets[..kept] {
+                            copy_run(stage.add(line), plane.offset(target), across.len * W);
+                        }
+                    }
+                });
+            }
+        }
+    }
+}
+
 /// # Safety
-/// Needs AVX2 and a sound block, with 8 bytes along both the cross and the inner axis.
+/// Needs the vector instructions and a sound block, with 8 bytes along both the cross and the inner axis.
 #[inline(always)]
 unsafe fn half_tiles<const W: usize, const H: usize>(block: &Block<'_>) {
     let (cross, inner) = (block.cross(), block.inner());
@@ -112,11 +166,11 @@ unsafe fn half_tiles<const W: usize, const H: usize>(block: &Block<'_>) {
             for at in overlapping(cross.len, H) {
                 // SAFETY: `overlapping` keeps the tile inside the block.
                 unsafe {
-                    let mut vectors = [__m128i::zero(); H];
+                    let mut vectors = [Narrow::zero(); H];
                     for (vector, line) in vectors.iter_mut().zip(lines) {
                         *vector = load(line.offset(offset).add(at * W), true);
                     }
-                    let woven = riffle::<__m128i, W, H>(vectors, H.ilog2());
+                    let woven = riffle::<Narrow, W, H>(vectors, H.ilog2());
                     for line in 0..H {
                         let dst = plane.offset((at + line) as isize * cross.dst).add(first * W);
                         move_bytes::<8>(woven.as_ptr().cast::<u8>().add(8 * line), dst);

@@ -1,13 +1,11 @@
 //! Interleaves and de-interleaves `K` streams of `W`-byte units, for `K` from 2 to 8.
 
-use core::arch::x86_64::{
-    __m128i, __m256i, _mm_loadl_epi64, _mm_storel_epi64, _mm256_storeu2_m128i,
-};
 use core::marker::PhantomData;
 
 use super::super::block::{AHEAD, Block, Routine, each_plane, prefetch};
 use super::super::portable::scalar;
 use super::lanes::{Lanes, overlapping, riffle};
+use super::{Narrow, Wide};
 
 /// For each output vector, what it picks from each input vector; 0x80 picks nothing.
 const fn masks<const W: usize, const K: usize>(weave: bool) -> [[[u8; 16]; K]; K] {
@@ -26,7 +24,7 @@ const fn masks<const W: usize, const K: usize>(weave: bool) -> [[[u8; 16]; K]; K
 }
 
 /// # Safety
-/// Needs AVX2.
+/// Needs the vector instructions.
 #[inline(always)]
 unsafe fn shuffle<V: Lanes, const W: usize, const K: usize, const WEAVE: bool>(
     inputs: [V; K],
@@ -60,10 +58,10 @@ impl<T: Copy, const W: usize, const K: usize> Routine for Interleave<T, W, K> {
         // SAFETY: the block is sound, and each arm's step is no longer than a stream.
         unsafe {
             match block.cross().len * W {
-                32.. => weave::<__m256i, W, K, false>(block),
+                32.. => weave::<Wide, W, K, false>(block),
                 16.. if block.axes[1].len > 1 => weave_pairs::<W, K>(block),
-                16.. => weave::<__m128i, W, K, false>(block),
-                8.. => weave::<__m128i, W, K, true>(block),
+                16.. => weave::<Narrow, W, K, false>(block),
+                8.. => weave::<Narrow, W, K, true>(block),
                 _ => scalar::<T>(block),
             }
         }
@@ -71,7 +69,7 @@ impl<T: Copy, const W: usize, const K: usize> Routine for Interleave<T, W, K> {
 }
 
 /// # Safety
-/// Needs AVX2 and a sound block, whose streams hold a `V`, or 8 bytes if `HALF`.
+/// Needs the vector instructions and a sound block, whose streams hold a `V`, or 8 bytes if `HALF`.
 #[inline(always)]
 unsafe fn weave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(block: &Block<'_>) {
     let streams: [_; K] = core::array::from_fn(|index| block.stream(index));
@@ -106,7 +104,7 @@ unsafe fn weave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(bloc
 /// Streams too short for a whole vector, from two planes at a time, one in each lane.
 ///
 /// # Safety
-/// Needs AVX2 and a sound block, with 16 to 32 bytes in a stream and two planes or more on
+/// Needs the vector instructions and a sound block, with 16 to 32 bytes in a stream and two planes or more on
 /// its faster batch axis.
 #[inline(always)]
 unsafe fn weave_pairs<const W: usize, const K: usize>(block: &Block<'_>) {
@@ -121,16 +119,16 @@ unsafe fn weave_pairs<const W: usize, const K: usize>(block: &Block<'_>) {
                     // SAFETY: in both planes, 16 bytes are read from each stream, and `K` times
                     // as many written.
                     unsafe {
-                        let mut vectors = [__m256i::zero(); K];
+                        let mut vectors = [Wide::zero(); K];
                         for (vector, stream) in vectors.iter_mut().zip(streams) {
                             let src = stream.offset(offset).add($at);
                             prefetch(src.wrapping_add(AHEAD), 1);
-                            *vector = __m256i::load_lanes(src, src.offset(fast.src));
+                            *vector = Wide::load_lanes(src, src.offset(fast.src));
                         }
                         let woven = shuffle::<_, W, K, true>(vectors);
                         for (index, &vector) in woven.iter().enumerate() {
                             let dst = plane.add($at * K + 16 * index);
-                            _mm256_storeu2_m128i(dst.offset(fast.dst).cast(), dst.cast(), vector);
+                            vector.store_lanes(dst, dst.offset(fast.dst));
                         }
                     }
                 };
@@ -151,9 +149,9 @@ impl<T: Copy, const W: usize, const K: usize> Routine for Deinterleave<T, W, K> 
         // SAFETY: the block is sound, and each arm's step is no longer than a stream.
         unsafe {
             match block.inner().len * W {
-                32.. => unweave::<__m256i, W, K, false>(block),
-                16.. => unweave::<__m128i, W, K, false>(block),
-                8.. => unweave::<__m128i, W, K, true>(block),
+                32.. => unweave::<Wide, W, K, false>(block),
+                16.. => unweave::<Narrow, W, K, false>(block),
+                8.. => unweave::<Narrow, W, K, true>(block),
                 _ => scalar::<T>(block),
             }
         }
@@ -188,7 +186,7 @@ unsafe fn unweave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(bl
 }
 
 /// # Safety
-/// Needs AVX2, and a `V` at `src`; or, if `half`, 8 bytes there and a `V` of one lane.
+/// Needs the vector instructions, and a `V` at `src`; or, if `half`, 8 bytes there and a `V` of one lane.
 #[inline(always)]
 pub(super) unsafe fn load<V: Lanes>(src: *const u8, half: bool) -> V {
     // SAFETY: the caller's promise.
@@ -196,7 +194,7 @@ pub(super) unsafe fn load<V: Lanes>(src: *const u8, half: bool) -> V {
         if !half {
             return V::load(src);
         }
-        let low = _mm_loadl_epi64(src.cast());
+        let low = [src.cast::<u64>().read_unaligned(), 0];
         V::load((&raw const low).cast())
     }
 }
@@ -208,7 +206,7 @@ unsafe fn store<V: Lanes>(vector: V, dst: *mut u8, half: bool) {
     // SAFETY: the caller's promise; every `V` has a first lane.
     unsafe {
         match half {
-            true => _mm_storel_epi64(dst.cast(), __m128i::load((&raw const vector).cast())),
+            true => dst.cast::<u64>().write_unaligned((&raw const vector).cast::<u64>().read()),
             false => vector.store(dst),
         }
     }

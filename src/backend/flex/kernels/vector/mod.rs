@@ -1,0 +1,82 @@
+//! The kernels in vector instructions: AVX2, which is looked for at run time, or NEON.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod interleave;
+mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod shuffle;
+#[cfg(target_arch = "x86_64")]
+mod stream;
+mod transpose;
+
+use super::block::{Block, Routine};
+use super::routines::{Entry, Routines, Task};
+#[cfg(target_arch = "x86_64")]
+use avx2::{Narrow, Wide};
+#[cfg(target_arch = "aarch64")]
+use neon::{Narrow, Wide};
+
+pub(super) fn is_available() -> bool {
+    #[cfg(all(target_arch = "x86_64", feature = "std"))]
+    return std::arch::is_x86_feature_detected!("avx2");
+    #[cfg(not(all(target_arch = "x86_64", feature = "std")))]
+    return cfg!(any(
+        target_feature = "avx2",
+        all(target_feature = "neon", target_endian = "little")
+    ));
+}
+
+/// # Safety
+/// As for [`Routine::run`].
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+unsafe fn compiled<R: Routine>(block: &Block<'_>) {
+    // SAFETY: the caller's promise.
+    unsafe { R::run(block) }
+}
+
+/// # Safety
+/// As for [`Task::run`], and it needs the vector instructions.
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+pub(super) unsafe fn task<T: Task>(work: &T::Work<'_>, numbers: core::ops::Range<usize>) {
+    // SAFETY: the caller's promise.
+    unsafe { T::run(work, numbers) }
+}
+
+pub(super) struct Vectors;
+
+impl Routines for Vectors {
+    fn compile<R: Routine>() -> Entry {
+        compiled::<R>
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn rows(run_bytes: usize, bypass_cache: bool) -> Entry {
+        if bypass_cache && run_bytes >= stream::SHORTEST_RUN {
+            compiled::<stream::StreamRows>
+        } else {
+            compiled::<super::rows::Rows>
+        }
+    }
+
+    fn interleave<T: Copy, const W: usize, const K: usize>() -> Entry {
+        compiled::<interleave::Interleave<T, W, K>>
+    }
+
+    fn deinterleave<T: Copy, const W: usize, const K: usize>() -> Entry {
+        compiled::<interleave::Deinterleave<T, W, K>>
+    }
+
+    fn transpose<T: Copy, const W: usize, const N: usize, const H: usize>() -> Entry {
+        compiled::<transpose::Transpose<T, W, N, H>>
+    }
+
+    fn listed<T: Copy, const W: usize, const N: usize>() -> Entry {
+        compiled::<transpose::Listed<T, W, N>>
+    }
+
+    fn shuffle() -> Entry {
+        compiled::<shuffle::Shuffle>
+    }
+}

@@ -1,0 +1,149 @@
+//! What the kernels for short and awkward axes follow in place of strides.
+//!
+//! The destination's last few axes form a cell, which the tiling treats as its run.
+
+use alloc::{vec, vec::Vec};
+
+use super::Axis;
+
+/// The bytes of a load or a store.
+const VECTOR: usize = 16;
+/// The numbers of loads for one store that there are kernels for.
+const LOADS: [usize; 6] = [1, 2, 3, 4, 6, 8];
+/// A mask's entry that picks no byte.
+const NOTHING: u8 = 0x80;
+
+/// Offsets are in bytes. After the first two, the public fields are a shuffle's, and the
+/// others a transpose's.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Table {
+    pub unit: usize,
+    /// Where each unit of a cell comes from.
+    pub sources: Vec<isize>,
+    /// The cells that one round of stores writes.
+    pub group: usize,
+    pub stores: Vec<usize>,
+    /// For each store, this many of the picks: where to load, and which bytes go where.
+    pub loads: usize,
+    pub picks: Vec<(isize, [u8; VECTOR])>,
+    /// For each unit in one step of the cross axis, where its line goes, if it is kept.
+    targets: Vec<Option<isize>>,
+    /// One past the last of those that is.
+    span: usize,
+}
+
+/// The source and destination offsets of every index of these axes, the last fastest.
+fn offsets(axes: &[Axis]) -> Vec<(isize, isize)> {
+    axes.iter().fold(vec![(0, 0)], |outer, axis| {
+        let along = |(src, dst): (isize, isize)| {
+            (0..axis.len as isize).map(move |at| (src + at * axis.src, dst + at * axis.dst))
+        };
+        outer.into_iter().flat_map(along).collect()
+    })
+}
+
+fn sources(cell: &[Axis], run: usize, unit: usize) -> Vec<isize> {
+    offsets(cell).into_iter().flat_map(|(src, _)| (src..src + run as isize).step_by(unit)).collect()
+}
+
+impl Table {
+    /// For runs of `run` bytes on the axes of `cell` and then of `line`, which are dense in the
+    /// destination. No load reaches past the bytes that its group reads.
+    pub fn shuffle(line: Axis, cell: &[Axis], run: usize) -> Option<Self> {
+        let sources = sources(cell, run, 1);
+        let waste = |&group: &usize| {
+            let stores = line.len.div_ceil(group) * ((group * sources.len()).div_ceil(VECTOR) + 1);
+            if group * sources.len() < VECTOR { usize::MAX } else { stores }
+        };
+        let group = (1..=line.len.min(192usize.div_ceil(sources.len()))).min_by_key(waste)?;
+        let shifted = |at: usize| sources.iter().map(move |source| source + at as isize * line.src);
+        let bytes: Vec<_> = (0..group).flat_map(shifted).collect();
+        let (lowest, last_load) = (*bytes.iter().min()?, bytes.iter().max()? + 1 - VECTOR as isize);
+        let last_store = bytes.len().checked_sub(VECTOR).filter(|_| last_load >= lowest)?;
+        let stores: Vec<_> =
+            (0..bytes.len()).step_by(VECTOR).map(|at| at.min(last_store)).collect();
+        let cover = |&store: &usize| {
+            let (wanted, mut picks, mut from) = (&bytes[store..store + VECTOR], Vec::new(), lowest);
+            while let Some(&first) = wanted.iter().filter(|&&byte| byte >= from).min() {
+                let load = first.min(last_load);
+                from = load + VECTOR as isize;
+                let entry = |at: usize| {
+                    if (first..from).contains(&wanted[at]) {
+                        (wanted[at] - load) as u8
+                    } else {
+                        NOTHING
+                    }
+                };
+                picks.push((load, core::array::from_fn(entry)));
+            }
+            picks
+        };
+        let covers: Vec<_> = stores.iter().map(cover).collect();
+        let loads =
+            LOADS.into_iter().find(|&loads| covers.iter().all(|cover| cover.len() <= loads))?;
+        let padded =
+            |cover: Vec<_>| cover.into_iter().chain([(lowest, [NOTHING; VECTOR]); 8]).take(loads);
+        let picks = covers.into_iter().flat_map(padded).collect();
+        Some(Self { unit: 1, sources, group, stores, loads, picks, ..Self::default() })
+    }
+
+    /// The axes `within` lie inside one step of `cross` in the source, in whole units.
+    pub fn transpose(
+        cell: &[Axis],
+        run: usize,
+        unit: usize,
+        cross: Axis,
+        within: &[Axis],
+    ) -> Option<Self> {
+        let lines = offsets(within);
+        let lowest = lines.iter().map(|&(src, _)| src).min()?;
+        let mut targets = vec![None; cross.src.unsigned_abs() / unit];
+        for (src, dst) in lines {
+            // Windows that overlap would need one line in two places.
+            if targets.get_mut((src - lowest) as usize / unit)?.replace(dst).is_some() {
+                return None;
+            }
+        }
+        let span = targets.iter().rposition(Option::is_some)? + 1;
+        let sources = sources(cell, run, unit).into_iter().map(|source| source + lowest).collect();
+        Some(Self { unit, sources, targets, span, ..Self::default() })
+    }
+
+    /// The units of a source line, from the first that is kept to the last.
+    #[inline(always)]
+    pub fn height(&self, cross: Axis) -> usize {
+        (cross.len - 1) * self.targets.len() + self.span
+    }
+
+    /// Where the source's lines begin, from line `first` on. They walk up through memory.
+    #[inline(always)]
+    pub fn sources_from(
+        &self,
+        first: usize,
+        inner: Axis,
+        cross: Axis,
+    ) -> impl Iterator<Item = isize> {
+        let lowest = (cross.len as isize - 1) * cross.src.min(0);
+        cycle(&self.sources, first).map(move |(turn, source)| lowest + turn * inner.src + source)
+    }
+
+    /// Where the output's lines go, from the unit `first` of the source's lines on.
+    #[inline(always)]
+    pub fn targets_from(&self, first: usize, cross: Axis) -> impl Iterator<Item = Option<isize>> {
+        let index =
+            move |turn: isize| if cross.src < 0 { cross.len as isize - 1 - turn } else { turn };
+        cycle(&self.targets, first)
+            .map(move |(turn, target)| Some(index(turn) * cross.dst + target?))
+    }
+}
+
+/// The items again and again, each with the number of its turn.
+#[inline(always)]
+fn cycle<T: Copy>(items: &[T], first: usize) -> impl Iterator<Item = (isize, T)> {
+    let (mut turn, mut at) = ((first / items.len()) as isize, first % items.len());
+    core::iter::repeat_with(move || {
+        let item = (turn, items[at]);
+        (turn, at) = if at + 1 == items.len() { (turn + 1, 0) } else { (turn, at + 1) };
+        item
+    })
+}

@@ -1,0 +1,44 @@
+//! The macros, the methods and the functions that return arrays.
+
+use burn::prelude::*;
+use burn::tensor::*;
+use burn_shape_layers::prelude::*;
+
+use crate::support::*;
+
+#[test]
+fn the_macros_take_their_ranks_from_the_pattern() {
+    let heads = 2;
+    let split = rearrange!(r([1, 2, 4]), "b t (h d) -> b h t d", h = heads,);
+    assert_same(split.clone(), r([1, 2, 2, 2]).swap_dims(1, 2));
+    assert_values(rearrange!(split, "... d -> (...) d").sliced(s![1]), [1, 2], &[4, 5]);
+    let moved: Tensor<3, Int> = rearrange!(r([2, 1, 2]).int(), "a ... -> ... a");
+    assert_values(moved, [1, 2, 2], &[0, 2, 1, 3]);
+    const TILE: &str = "a -> (n a) 1";
+    assert_values(repeat!(r([2]), TILE, n = 2), [4, 1], &[0, 1, 0, 1]);
+    assert_values(reduce!(r([2, 4]), "a (b 2) -> b a", ReduceOp::Sum), [2, 2], &[1, 9, 5, 13]);
+}
+
+#[test]
+fn pieces_come_as_arrays_whose_length_is_the_count() {
+    let [a, _, c] = r([2, 6]).chunked(1);
+    assert_values(shape_ops::concat([c, a], 1), [2, 4], &[4, 5, 0, 1, 10, 11, 6, 7]);
+    let [_, rest] = r([3]).split_into(0, [1, 2]);
+    assert_values(rest, [2], &[1, 2]);
+    let [_, row]: [Tensor<1>; 2] = shape_ops::unstack_array(r([2, 2]), 0);
+    assert_values(row, [2], &[2, 3]);
+    assert_error(
+        shape_ops::try_unstack_array::<3, 2, 1, _>(r([2, 2]), 0),
+        &["pieces is 2, but must be 3"],
+    );
+}
+
+#[test]
+fn lengths_from_dims_need_no_cast_and_zero_is_a_length() {
+    let [batch, steps, _] = r([0, 3, 4]).dims();
+    assert_eq!(r([0, 3, 4]).reshaped([steps, batch]).dims(), [3, 0]);
+    assert_error(shape_ops::try_reshape_to(r([1]), [usize::MAX]), &["too large"]);
+    let x = r([2, 3]).unsqueezed::<3>(&[0]).narrowed(2, -2, 2).dense();
+    assert_eq!(x.dtype(), DType::F32);
+    assert_values(x.squeezed::<2>(&[0]).indexed(0, -1), [2], &[4, 5]);
+}
