@@ -1,7 +1,7 @@
-"""Times the layers beside stock Burn, a plain copy, PyTorch and ONNX Runtime.
+"""Measures one part of docs/performance.md, and rewrites its table and its chart.
 
-It checks that all give the same bytes, and rewrites the table in docs/performance.md and
-the chart beside it. It needs cargo, and: pip install torch onnxruntime onnx matplotlib
+All contenders must give the same bytes. It needs cargo, and:
+pip install torch onnxruntime onnx matplotlib
 """
 
 import argparse
@@ -18,95 +18,182 @@ import matplotlib.pyplot as plt
 import peers
 
 ROOT = Path(__file__).resolve().parent.parent
-RIVALS = ["stock Burn", "PyTorch", "ONNX Runtime"]
-COLUMNS = ["floor", "ours", *RIVALS]
+PICTURES = ROOT / "docs" / "pictures"
+RIVALS = ["stock Burn", "PyTorch", "ONNX Runtime", "candle"]
+# glibc then never hands pages back, so stock Burn does not fault them in again.
+KEPT_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 
 Times = dict[str, float]
+Rows = dict[str, Times]
 
 
-def measure_round(groups: str, folder: Path) -> dict[str, Times]:
-    """Each workload's median microseconds, by contender."""
-    command = ["cargo", "bench", "--bench", "layers", "--", f"^({groups})/"]
-    settings = {"SHAPE_LAYERS_EXPORT": str(folder), "BURN_DEVICE": "flex"}
+def bench(pattern: str, folder: Path, **settings: str) -> Rows:
+    """Each case's median microseconds, by contender."""
+    command = ["cargo", "bench", "--bench", "layers", "--", pattern]
+    settings |= {"SHAPE_LAYERS_EXPORT": str(folder), "BURN_DEVICE": "flex"}
     subprocess.run(command, cwd=ROOT, env=os.environ | settings, check=True)
-    rows = {}
-    for name, medians in json.loads((folder / "medians.json").read_text()):
-        stem = folder / name.replace("/", "-")
-        workload = json.loads(stem.with_suffix(".json").read_text())
-        rows[name] = dict(medians)
-        rows[name]["stock Burn"] = rows[name].pop("stock")
-        rows[name] |= peers.measure(workload, stem.with_suffix(".bin").read_bytes())
+    cases = json.loads((folder / "medians.json").read_text())
+    return {name: {who.replace("stock", "stock Burn"): t for who, t in row} for name, row in cases}
+
+
+def measure_copies(folder: Path, groups: str = "^(block|shuffle)/.*") -> Rows:
+    rows = bench(groups, folder)
+    fresh = bench(groups + "/ours", folder, SHAPE_LAYERS_NO_REUSE="1")
+    kept = bench(groups + "/stock", folder, **KEPT_PAGES)
+    candle = ["cargo", "run", "-q", "--release", "--manifest-path", "benches/candle/Cargo.toml"]
+    for name, times in rows.items():
+        file = folder / f"{name.replace('/', '-')}.json"
+        times |= peers.measure(json.loads(file.read_text()), file.with_suffix(".bin").read_bytes())
+        times["candle"] = float(subprocess.check_output([*candle, file], cwd=ROOT))
+        times["ours, no reuse"] = fresh[name]["ours"]
+        times["stock, pages kept"] = kept[name]["stock Burn"]
     return rows
 
 
-def lead(times: Times) -> float:
-    return min(times[rival] for rival in RIVALS) / times["ours"]
-
-
-def table(rows: dict[str, Times]) -> str:
-    lines = [
-        f"| Workload | {' | '.join(COLUMNS)} | ours / floor | fastest rival / ours |",
-        "|---|" + "--:|" * (len(COLUMNS) + 2),
-    ]
+def measure_family(folder: Path) -> Rows:
+    rows = bench("^family/", folder)
     for name, times in rows.items():
-        cells = " | ".join(f"{times[column]:,.0f}" for column in COLUMNS)
-        ratios = f"{times['ours'] / times['floor']:.2f} | {lead(times):.2f}"
-        lines.append(f"| `{name}` | {cells} | {ratios} |")
+        short = name.removeprefix("family/")
+        expected = (folder / f"family-{short.removesuffix('_grad')}.bin").read_bytes()
+        times["PyTorch"] = peers.measure_family(short, expected)
+    return rows
 
-    def mean(column: str) -> float:
-        return geometric_mean(times[column] / times["ours"] for times in rows.values())
 
-    means = ", ".join(f"{mean(rival):.1f}× {rival}" for rival in RIVALS)
-    best = geometric_mean(map(lead, rows.values()))
+def gain(rows: Rows, slower: str, faster: str = "ours") -> float:
+    return geometric_mean(t[slower] / t[faster] for t in rows.values() if slower in t)
+
+
+def table(header: list[str], lines: list[list[str]], summary: str) -> str:
+    rule = "|---|" + "--:|" * (len(header) - 1)
+    head, *body = (f"| {' | '.join(cells)} |" for cells in [header, *lines])
+    return "\n".join([head, rule, *body, "", summary])
+
+
+def microseconds(rows: Rows, columns: list[str], summary: str) -> str:
+    lines = [
+        [f"`{name.split('/')[1]}`"]
+        + [f"{times[column]:,.0f}" if column in times else "" for column in columns]
+        + [f"{times['ours'] / times['floor']:.2f}" if "floor" in times else ""]
+        for name, times in rows.items()
+    ]
+    return table(["µs", *columns, "ours / floor"], lines, summary)
+
+
+def report_copies(rows: Rows) -> str:
+    best = geometric_mean(min(t[rival] for rival in RIVALS) / t["ours"] for t in rows.values())
+    means = ", ".join(f"{gain(rows, rival):.1f}× {rival}" for rival in RIVALS)
     summary = (
-        f"In the geometric mean, ours takes {1 / mean('floor'):.2f}× the floor's time. Its speed is\n"
-        f"{means}, and {best:.1f}× the fastest of them on each row."
+        f"In the geometric mean, ours takes {1 / gain(rows, 'floor'):.2f}× the floor's time. Its speed is\n"
+        f"{means}, and {best:.1f}× the fastest of them on each row.\n"
+        f"Without buffer reuse it is {gain(rows, 'stock Burn', 'ours, no reuse'):.1f}× stock; with it, "
+        f"{gain(rows, 'stock, pages kept'):.1f}× stock on an allocator that keeps its pages.\n"
+        f"The peers are {peers.VERSIONS}, and candle 0.9."
     )
-    method = f"Microseconds, on {os.cpu_count()} cores, with {peers.VERSIONS}."
-    return "\n".join([method, "", *lines, "", summary])
+    columns = ["floor", "ours", "ours, no reuse", "stock Burn", "stock, pages kept", *RIVALS[1:]]
+    return microseconds(rows, columns, summary)
 
 
-def chart(rows: dict[str, Times], file: Path) -> None:
+def report_family(rows: Rows) -> str:
+    means = " and ".join(f"{gain(rows, rival):.1f}× {rival}" for rival in RIVALS[:2])
+    return microseconds(rows, ["floor", "ours", *RIVALS[:2]], f"In the geometric mean, {means}.")
+
+
+def by_block(rows: Rows) -> dict[str, list[Times]]:
+    """Each block's cases: inference at each batch, then training."""
+    blocks: dict[str, list[Times]] = {}
+    for name, times in rows.items():
+        blocks.setdefault(name.split("/")[1].rsplit("_", 2)[0], []).append(times)
+    return blocks
+
+
+def report_models(rows: Rows) -> str:
+    def cell(times: Times) -> str:
+        stock = times["stock Burn"]
+        return f"{stock / times['ours']:.2f} ({stock / times['ceiling']:.2f})"
+
+    header = [f"{mode} {batch}" for mode in ["infer", "train"] for batch in [1, 4, 6]]
+    lines = [[f"`{block}`", *map(cell, cases)] for block, cases in by_block(rows).items()]
+    summary = (
+        f"In the geometric mean, {gain(rows, 'stock Burn'):.2f}× stock, "
+        f"where the ceiling is {gain(rows, 'stock Burn', 'ceiling'):.2f}×."
+    )
+    return table(["Block", *header], lines, summary)
+
+
+def chart_models(rows: Rows) -> None:
+    blocks = by_block(rows)
+    figure, axes = plt.subplots(figsize=(10, 3.4), layout="constrained")
+    for at, (mode, colour) in enumerate([("inference", "#d9480f"), ("training", "#f4a261")]):
+        places = [block + 0.38 * (at - 0.5) for block in range(len(blocks))]
+        ours, ceilings = (
+            [
+                geometric_mean(t["stock Burn"] / t[who] for t in cases[3 * at : 3 * at + 3])
+                for cases in blocks.values()
+            ]
+            for who in ["ours", "ceiling"]
+        )
+        axes.bar(places, ours, width=0.36, color=colour, label=mode)
+        axes.scatter(places, ceilings, 300, "black", "_", label="with no moves" if at else None)
+    axes.axhline(1, color="black", linestyle="--", linewidth=0.8, label="stock Burn")
+    axes.set_xticks(range(len(blocks)), list(blocks))
+    axes.set_ylabel("speed of the whole block\n(higher is better)")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.savefig(PICTURES / "models.png", dpi=100)
+
+
+def chart_copies(rows: Rows) -> None:
     colours = {
         "ours": "#d9480f",
         "stock Burn": "#adb5bd",
         "PyTorch": "#4c6ef5",
         "ONNX Runtime": "#38a88a",
+        "candle": "#9c6ade",
     }
     figure, axes = plt.subplots(figsize=(10, 3.8), layout="constrained")
     for at, (contender, colour) in enumerate(colours.items()):
-        places = [row + 0.2 * (at - 1.5) for row in range(len(rows))]
+        places = [row + 0.17 * (at - 2) for row in range(len(rows))]
         speeds = [times["floor"] / times[contender] for times in rows.values()]
         label = "burn-shape-layers" if contender == "ours" else contender
-        axes.bar(places, speeds, width=0.19, color=colour, label=label)
+        axes.bar(places, speeds, width=0.16, color=colour, label=label)
     axes.axhline(1, color="black", linestyle="--", linewidth=0.8, label="memcpy")
     axes.set_xticks(range(len(rows)), [name.split("/")[1].replace("_", "\n") for name in rows])
     axes.set_ylabel("speed relative to memcpy\n(higher is better)")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=5, frameon=False)
-    figure.savefig(file, dpi=100)
+    figure.legend(loc="outside upper center", ncols=6, frameon=False)
+    figure.savefig(PICTURES / "performance.png", dpi=100)
+
+
+PARTS = {
+    "models": (lambda folder: bench("^model/", folder), report_models, chart_models),
+    "copies": (measure_copies, report_copies, chart_copies),
+    "family": (measure_family, report_family, None),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=PARTS, default="copies")
     parser.add_argument("--rounds", type=int, default=3, help="the median round counts")
     parser.add_argument(
-        "--other-shapes", action="store_true", help="only print a table, of odd sizes"
+        "--other-shapes", action="store_true", help="only print a table, of copies of odd sizes"
     )
     options = parser.parse_args()
-    groups = "other_block|other_shuffle" if options.other_shapes else "block|shuffle"
+    measure, report, chart = PARTS["copies" if options.other_shapes else options.part]
+    groups = ["^other_(block|shuffle)/.*"] if options.other_shapes else []
     with tempfile.TemporaryDirectory() as folder:
-        rounds = [measure_round(groups, Path(folder)) for _ in range(max(options.rounds, 1))]
+        rounds = [measure(Path(folder), *groups) for _ in range(max(options.rounds, 1))]
     rows = {
-        name: {column: median(each[name][column] for each in rounds) for column in COLUMNS}
-        for name in rounds[0]
+        name: {who: median(each[name][who] for each in rounds) for who in times}
+        for name, times in rounds[0].items()
     }
-    print(table(rows))
+    print(report(rows))
     if not options.other_shapes:
         page = ROOT / "docs" / "performance.md"
-        marked = r"(?s)(?<=<!-- compare.py -->\n).*(?=\n<!-- end -->)"
-        page.write_text(re.sub(marked, table(rows), page.read_text("utf-8")), "utf-8")
-        chart(rows, ROOT / "docs" / "pictures" / "performance.png")
+        marked = rf"(?s)(?<=<!-- compare.py {options.part} -->\n).*?(?=\n<!-- end -->)"
+        page.write_text(re.sub(marked, report(rows), page.read_text("utf-8")), "utf-8")
+        if chart:
+            chart(rows)
 
 
 if __name__ == "__main__":

@@ -5,15 +5,22 @@ import os
 import time
 import timeit
 from collections.abc import Callable
+from contextlib import suppress
 from statistics import median
 
 import numpy as np
 import onnxruntime
 import torch
+import torch.nn.functional as F
 from onnx import helper, numpy_helper
 
 VERSIONS = f"PyTorch {torch.__version__} and ONNX Runtime {onnxruntime.__version__}"
 DTYPES = {"U8": np.uint8, "F16": np.float16, "F32": np.float32, "F64": np.float64}
+
+FOCUS = "b c (h i) (w j) -> b (j i c) h w"
+PATCHIFY = "b c (h i) (w j) -> b (h w) (i j c)"
+PIXEL_SHUFFLE = "b (c i j) h w -> b c (h i) (w j)"
+CHANNELS_LAST = "b c h w -> b h w c"
 
 Arrays = list[np.ndarray]
 Call = Callable[[], object]
@@ -64,7 +71,20 @@ def in_pytorch(work: dict, inputs: Arrays, output: np.ndarray) -> list[Call]:
         case "rotate_half":
             return [lambda: torch.cat(xs[0].chunk(2, -1)[::-1], -1, out=out)]
     split, order = permutation(work)
-    return [lambda: out.copy_(xs[0].view(split).permute(order))]
+    x, side = xs[0], dict(work["sizes"]).get("i", 1)
+    calls: list[Call] = [lambda: out.copy_(x.view(split).permute(order))]
+    if work["pattern"] == FOCUS:
+        parts = [x[..., i::side, j::side] for j in range(side) for i in range(side)]
+        joined = out.view(len(x), -1, *parts[0].shape[2:])
+        calls.append(lambda: torch.cat(parts, 1, out=joined))
+    if work["pattern"] == PIXEL_SHUFFLE:
+        calls.append(lambda: F.pixel_shuffle(x, side))
+    if work["pattern"] == CHANNELS_LAST:
+        calls.append(lambda: x.contiguous(memory_format=torch.channels_last).permute(order))
+    if work["pattern"] in (CHANNELS_LAST, PATCHIFY):
+        planes = list(zip(out.unbind(-1), x.view(split).permute(order).unbind(-1)))
+        calls.append(lambda: [to.copy_(plane) for to, plane in planes])
+    return calls
 
 
 def onnx_spellings(work: dict, names: list[str]) -> list[tuple[list, dict]]:
@@ -98,7 +118,33 @@ def onnx_spellings(work: dict, names: list[str]) -> list[tuple[list, dict]]:
             ]
     split, order = permutation(work)
     nodes = [node("Reshape", [*names, "split"], ["a"]), node("Transpose", ["a"], ["y"], perm=order)]
-    return [(nodes, {"split": split})]
+    spellings: list[tuple[list, dict]] = [(nodes, {"split": split})]
+    (batch, channels, height, width), side = work["shape"], dict(work["sizes"]).get("i", 1)
+
+    def add(steps: list, constants: dict) -> None:
+        last = node("Reshape", ["z", "result"], ["y"])
+        spellings.append(([*steps, last], constants | {"result": [split[axis] for axis in order]}))
+
+    corners = [(i, j) for j in range(side) for i in range(side)]
+    if work["pattern"] == FOCUS:
+        parts = [f"part{i}{j}" for i, j in corners]
+        cuts = [node("Slice", [*names, f"at_{to}", "end", "axes", "steps"], [to]) for to in parts]
+        starts = {f"at_{part}": list(corner) for part, corner in zip(parts, corners)}
+        bounds = {"end": [height, width], "axes": [2, 3], "steps": [side, side]}
+        add([*cuts, node("Concat", parts, ["z"], axis=1)], starts | bounds)
+        picks = [(i * side + j) * channels + c for i, j in corners for c in range(channels)]
+        blocks = node("SpaceToDepth", names, ["a"], blocksize=side)
+        add([blocks, node("Gather", ["a", "picks"], ["z"], axis=1)], {"picks": picks})
+    if work["pattern"] == PIXEL_SHUFFLE:
+        add([node("DepthToSpace", names, ["z"], blocksize=side, mode="CRD")], {})
+    if work["pattern"] == PATCHIFY:
+        steps = [
+            node("Transpose", names, ["a"], perm=[0, 2, 3, 1]),
+            node("Reshape", ["a", "rows"], ["b"]),
+            node("Transpose", ["b"], ["z"], perm=[0, 2, 1, 3]),
+        ]
+        add(steps, {"rows": [batch * height // side, side, width // side, side * channels]})
+    return spellings
 
 
 def in_onnx_runtime(work: dict, inputs: Arrays, output: np.ndarray) -> list[Call]:
@@ -128,7 +174,12 @@ def in_onnx_runtime(work: dict, inputs: Arrays, output: np.ndarray) -> list[Call
         binding.bind_output("y", "cpu", 0, output.dtype, output.shape, output.ctypes.data)
         return lambda: session.run_with_iobinding(binding)
 
-    return [prepare(*spelling) for spelling in onnx_spellings(work, list(arrays))]
+    calls = []
+    for spelling in onnx_spellings(work, list(arrays)):
+        # Some operators have no kernel for some dtypes.
+        with suppress(onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented):
+            calls.append(prepare(*spelling))
+    return calls
 
 
 def microseconds(call: Call) -> float:
@@ -151,7 +202,8 @@ def measure(workload: dict, expected: bytes) -> dict[str, float]:
         time.sleep(0.3)
         output.fill(255)
         taken = microseconds(call)
-        if output.tobytes() != expected:
+        result = call()
+        if (result.numpy() if isinstance(result, torch.Tensor) else output).tobytes() != expected:
             raise SystemExit(f"{peer} has another result for {workload['name']}")
         return taken
 
@@ -159,3 +211,58 @@ def measure(workload: dict, expected: bytes) -> dict[str, float]:
         peer: min(checked(peer, call) for call in calls(work, inputs, output))
         for peer, calls in [("PyTorch", in_pytorch), ("ONNX Runtime", in_onnx_runtime)]
     }
+
+
+def picks(count: int, rows: int) -> torch.Tensor:
+    at = torch.arange(count)
+    return (at * at * 31 + at * 7 + 1) % rows
+
+
+ROWS, BEAMS = picks(4096, 32000), picks(4, 4)
+
+# The rows of layers/family.rs: the input's shape, and the spellings.
+FAMILY: dict[str, tuple[list[int], list[Callable]]] = {
+    "pad_reflect": ([4, 64, 128, 128], [lambda x: F.pad(x, [3] * 4, "reflect")]),
+    "pad_zero": ([8, 96, 56, 56], [lambda x: F.pad(x, [0, 1, 0, 1])]),
+    "roll": ([8, 56, 56, 96], [lambda x: x.roll((-3, -3), (1, 2))]),
+    "frames": ([8, 160000], [lambda x: x.unfold(1, 400, 160).contiguous()]),
+    "im2col": (
+        [8, 64, 28, 28],
+        [
+            lambda x: F.unfold(x, 3, padding=1),
+            lambda x: F.pad(x, [1] * 4).unfold(2, 28, 1).unfold(3, 28, 1).contiguous(),
+        ],
+    ),
+    "col2im": ([8, 576, 784], [lambda x: F.fold(x, 28, 3, padding=1)]),
+    "take_rows": ([32000, 512], [lambda x: x.index_select(0, ROWS), lambda x: F.embedding(ROWS, x)]),
+    "take_beams": ([4, 8, 1024, 128], [lambda x: x.index_select(0, BEAMS)]),
+    "upsample": (
+        [8, 128, 40, 40],
+        [
+            lambda x: F.interpolate(x, scale_factor=2),
+            lambda x: x[:, :, :, None, :, None].expand(-1, -1, -1, 2, -1, 2).contiguous(),
+        ],
+    ),
+    "pool_mean": (
+        [8, 64, 112, 112],
+        [
+            lambda x: F.avg_pool2d(x, 2),
+            lambda x: (x[:, :, ::2] + x[:, :, 1::2]).view(-1, 2) @ torch.full([2], 0.25),
+        ],
+    ),
+    "slice_loop": ([32, 256, 256], [lambda x: torch.cat([x[:, t : t + 1] for t in range(256)], 1)]),
+}
+
+
+def measure_family(name: str, expected: bytes) -> float:
+    """PyTorch's time in its fastest spelling. A name ending in `_grad` adds a sum and its gradient."""
+    torch.set_num_threads(os.cpu_count())
+    shape, spellings = FAMILY[name.removesuffix("_grad")]
+    dtype = np.float16 if name == "take_beams" else np.float32
+    x = torch.from_numpy(make_inputs({"shape": shape}, dtype)[0])
+    if any(spelling(x).numpy().tobytes() != expected for spelling in spellings):
+        raise SystemExit(f"PyTorch has another result for {name}")
+    if name.endswith("_grad"):
+        x.requires_grad_()
+        return min(microseconds(lambda: torch.autograd.grad(f(x).sum(), x)) for f in spellings)
+    return min(microseconds(lambda: f(x)) for f in spellings)

@@ -1,38 +1,46 @@
-//! Wires a graph with two inputs, trains it on handwritten digits, and serves it by name.
+//! Wires a U-Net from built-in nodes, trains it on handwritten digits, saves it, reloads it
+//! without its code, and serves it.
 
 mod common;
 
-use burn::nn::conv::Conv2dConfig;
-use burn::nn::{LinearConfig, Relu};
+use burn::nn::activation::SiLU;
+use burn::nn::conv::{Conv2dConfig, ConvTranspose2dConfig};
+use burn::nn::pool::MaxPool2dConfig;
+use burn::nn::{GroupNormConfig, LinearConfig, PaddingConfig2d};
 use burn::prelude::*;
 use burn_shape_layers::prelude::*;
 
 use common::{Classifier, data};
 
-fn wire(device: &Device) -> Result<Graph, GraphError> {
-    Graph::builder()
-        .input("image", [-1, 8, 8])
-        .input("ink", [-1, 16])
-        .node("channel", ExpandDimsLayerConfig::new(vec![1]), ["image"])
-        .node("conv", Conv2dConfig::new([1, 24], [3, 3]).init(device), ["channel"])
-        .node("edges", Relu, ["conv"])
-        .node("flat", FlattenLayerConfig::new(), ["edges"])
-        .node("features", ConcatLayerConfig::new(1), ["flat", "ink"])
-        .node("hidden", LinearConfig::new(24 * 6 * 6 + 16, 64).init(device), ["features"])
-        .node("active", Relu, ["hidden"])
-        .node("scores", LinearConfig::new(64, 10).init(device), ["active"])
-        .output("scores")
+fn block(channels: [usize; 2], device: &Device) -> Result<Graph, GraphError> {
+    Graph::chain("batch channels height width")
+        .then(Conv2dConfig::new(channels, [3, 3]).with_padding(PaddingConfig2d::Same).init(device))
+        .then(GroupNormConfig::new(4, channels[1]).init(device))
+        .then(SiLU)
         .build()
 }
 
-/// The mean brightness of each row and of each column.
-fn ink(images: Tensor<3>) -> Tensor<2> {
-    ops::concat([1, 2].map(|axis| ops::flatten(images.clone().mean_dim(axis), 1, 2)), 1)
+fn wire(device: &Device) -> Result<Graph, GraphError> {
+    let up = ConvTranspose2dConfig::new([32, 16], [2, 2]).with_stride([2, 2]);
+    let pool = ReduceLayerConfig::new("b c (h 2) (w 2) -> b (c h w)", ReduceOp::Mean);
+    Graph::builder()
+        .input("image", "batch 8 8")
+        .node("channel", ExpandDimsLayerConfig::new(vec![1]), ["image"])
+        .node("fine", block([1, 16], device)?, ["channel"])
+        .node("down", MaxPool2dConfig::new([2, 2]).init(), ["fine"])
+        .node("coarse", block([16, 32], device)?, ["down"])
+        .node("up", up.init(device), ["coarse"])
+        .node("skip", ConcatLayerConfig::new(1), ["fine", "up"])
+        .node("mixed", block([32, 16], device)?, ["skip"])
+        .node("residual", Operator::add(), ["fine", "mixed"])
+        .node("pooled", pool, ["residual"])
+        .node("scores", LinearConfig::new(16 * 4 * 4, 10).init(device), ["pooled"])
+        .build()
 }
 
 impl Classifier for Graph {
     fn scores(&self, images: Tensor<3>) -> Tensor<2> {
-        self.forward((images.clone(), ink(images)))
+        self.forward(images)
     }
 }
 
@@ -44,12 +52,19 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("{graph}\n\n{}", graph.to_mermaid());
 
     let (train, test) = data::split();
-    let batch = data::Batch::new(&test, &device);
-    let mut session = common::train(graph, (train, test), 12, &taped)?.session();
+    let folder = tempfile::tempdir()?;
+    common::train(graph, (train, test.clone()), 8, &taped)?.save(&folder)?;
 
-    session.set_input("image", batch.images.clone())?;
-    session.set_input(session.input_index("ink")?, ink(batch.images.clone()))?;
-    session.run()?;
-    println!("test accuracy {:.4}", batch.accuracy(session.output("scores")?));
+    let mut session = Graph::load(&folder, &device)?.session();
+    let mut serve = |rows: &[data::Row]| {
+        let batch = data::Batch::new(rows, &device);
+        session.set_input("image", batch.images.clone())?;
+        session.run()?;
+        Ok::<_, GraphError>(batch.accuracy(session.output("scores")?))
+    };
+    for size in [1, 7] {
+        println!("reloaded, on a batch of {size}: accuracy {:.2}", serve(&test[..size])?);
+    }
+    println!("test accuracy {:.4}", serve(&test)?);
     Ok(())
 }

@@ -34,38 +34,35 @@ fn scene() -> Tensor<3> {
     let side = SIDE as i32;
     let pixels = (0..side * side).flat_map(|at| colour(at / side, at % side)).collect();
     let image = Tensor::from_data(TensorData::new(pixels, [SIDE, SIDE, 3]), &Device::default());
-    ops::permute(image, &[2, 0, 1])
+    rearrange!(image, "h w c -> c h w")
 }
 
 /// Each three channels of `[channels, height, width]` as an image.
 fn in_threes(channels: Tensor<3>) -> Vec<Tensor<3>> {
-    let count = channels.dims()[0] / 3;
-    ops::chunk(channels, 0, count)
+    rearrange!(channels, "(n c) h w -> n c h w", c = 3).unstacked(0)
 }
 
 /// Saves the inputs, an arrow and the outputs side by side, on a transparent ground.
 fn draw(file: &Path, inputs: Vec<Tensor<3>>, outputs: Vec<Tensor<3>>) -> Fallible {
     let device = Device::default();
-    let blank = |height, width| Tensor::<3>::zeros([4, height, width], &device);
+    let tallest = inputs.iter().chain(&outputs).map(|image| image.dims()[1]).fold(SIDE, usize::max);
+    let centred = |image: Tensor<3>| {
+        let spare = (tallest - image.dims()[1]) as isize;
+        image.padded(&[(spare / 2, spare - spare / 2), (1, 1)], Padding::Constant(0.0))
+    };
     let framed = |image: Tensor<3>| {
-        let [_, height, width] = image.dims();
-        let opaque = ops::concat([image, Tensor::full([1, height, width], 255, &device)], 0);
-        let above = (SIDE - height) / 2;
-        let column =
-            ops::concat([blank(above, width), opaque, blank(SIDE - height - above, width)], 1);
-        ops::concat([blank(SIDE, 1), column, blank(SIDE, 1)], 2)
+        centred(image.padded(&[(0, 1), (0, 0), (0, 0)], Padding::Constant(255.0)))
     };
     let inked = |y: usize, x: usize| {
         (2..10).contains(&x) && y.abs_diff(SIDE / 2) <= if x < 7 { 0 } else { 9 - x }
     };
     let ink = |at| [128, 128, 128, if inked(at / 12, at % 12) { 255 } else { 0 }];
     let arrow = TensorData::new((0..SIDE * 12).flat_map(ink).collect(), [SIDE, 12, 4]);
-    let arrow = ops::permute(Tensor::from_data(arrow, &device), &[2, 0, 1]);
+    let arrow = centred(rearrange!(Tensor::from_data(arrow, &device), "h w c -> c h w"));
 
     let parts =
         inputs.into_iter().map(framed).chain([arrow]).chain(outputs.into_iter().map(framed));
-    let zoom = [("i", ZOOM), ("j", ZOOM)];
-    let sheet: Tensor<3> = ops::repeat(ops::concat(parts, 2), "c h w -> (h i) (w j) c", &zoom);
+    let sheet = repeat!(ops::concat(parts, 2), "c h w -> (h i) (w j) c", i = ZOOM, j = ZOOM);
     let [height, width, _] = sheet.dims();
     let mut encoder = png::Encoder::new(File::create(file)?, width as u32, height as u32);
     encoder.set_color(png::ColorType::Rgba);
@@ -81,22 +78,38 @@ fn main() -> Fallible {
         println!("{}", file.display());
         draw(&file, inputs, outputs)
     };
-    let rearranged = |input, pattern, sizes: &[_]| in_threes(ops::rearrange(input, pattern, sizes));
 
-    let pair = vec![scene(), ops::slice(scene(), s![..;-1, .., ..;-1])];
+    let pair = vec![scene(), scene().flipped(&[0, 2])];
     draw("concat", pair.clone(), vec![ConcatLayerConfig::new(2).init().forward(pair.clone())])?;
 
     let crop = SliceLayerConfig::ranges(s![.., 4..22, 2..16;-1]).init();
     draw("slice", vec![scene()], vec![crop.forward(scene())])?;
 
-    let patches: Tensor<2> =
-        ops::rearrange(scene(), "c (h i) (w j) -> (h w) (i j c)", &[("i", 8), ("j", 8)]);
-    let patches: Tensor<4> = ops::rearrange(patches, "n (i j c) -> n c i j", &[("i", 8), ("c", 3)]);
-    draw("patchify", vec![scene()], ops::unstack(patches, 0))?;
+    let patches = rearrange!(scene(), "c (h i) (w j) -> (h w) c i j", i = 8, j = 8);
+    draw("patchify", vec![scene()], patches.unstacked(0))?;
 
-    let blocks = rearranged(scene(), "c (h i) (w j) -> (i j c) h w", &[("i", 2), ("j", 2)]);
-    draw("space_to_depth", vec![scene()], blocks)?;
+    let blocks = rearrange!(scene(), "c (h i) (w j) -> (i j c) h w", i = 2, j = 2);
+    draw("space_to_depth", vec![scene()], in_threes(blocks))?;
 
-    let shuffled = rearranged(ops::concat(pair.clone(), 0), "(g c) h w -> (c g) h w", &[("g", 2)]);
-    draw("channel_shuffle", pair, shuffled)
+    let shuffled = rearrange!(ops::concat(pair.clone(), 0), "(g c) h w -> (c g) h w", g = 2);
+    draw("channel_shuffle", pair, in_threes(shuffled))?;
+
+    let paddings = [Padding::Constant(0.0), Padding::Reflect, Padding::Edge, Padding::Circular];
+    draw(
+        "pad",
+        vec![scene()],
+        paddings.map(|padding| scene().padded(&[(8, 8); 2], padding)).into(),
+    )?;
+
+    draw("roll", vec![scene()], vec![scene().rolled(&[6, 10], &[1, 2])])?;
+
+    let frames = scene().unfolded(2, 12, 4);
+    draw("unfold", vec![scene()], rearrange!(frames, "c h n w -> n c h w").unstacked(0))?;
+
+    let columns =
+        Tensor::<1, Int>::from_data([19, 19, 19, 7, 8, 11, 12, -1, 0, 7], &Device::default());
+    draw("take", vec![scene()], vec![scene().taken(2, columns)])?;
+
+    let pooled = |op| reduce!(scene(), "c (h 2) (w 2) -> c h w", op);
+    draw("reduce", vec![scene()], [ReduceOp::Mean, ReduceOp::Max, ReduceOp::Min].map(pooled).into())
 }

@@ -111,6 +111,7 @@ impl SplitLayerConfig {
 
 /// Cuts a tensor into consecutive pieces along an axis.
 ///
+/// The pieces are views, but a large one with gaps is copied where Burn would read it slowly.
 /// The gradient joins the pieces' gradients in one pass.
 ///
 /// # Shapes
@@ -134,7 +135,7 @@ pub struct SplitLayer {
 }
 
 impl SplitLayer {
-    /// Cuts a float, int or bool tensor into consecutive views.
+    /// Cuts a float, int or bool tensor into consecutive pieces.
     ///
     /// # Panics
     /// Where [`Self::try_forward`] returns an error.

@@ -79,7 +79,7 @@ pub struct UnstackLayer {
 }
 
 impl UnstackLayer {
-    /// A view for each index of the axis.
+    /// A piece for each index of the axis, which is a view or a copy as for a split.
     ///
     /// # Panics
     /// Where [`Self::try_forward`] returns an error.

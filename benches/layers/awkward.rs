@@ -118,9 +118,11 @@ impl Copy {
                     _ => {}
                 }
             }
+            // A range of the first axis is dense, and no copy for Burn.
             let is_dense = copy.order.is_sorted()
-                && copy.shape == shape
-                && copy.cuts.iter().all(|cut| cut.1 == 1);
+                && copy.shape[1..] == shape[1..]
+                && copy.cuts.iter().all(|cut| cut.1 == 1)
+                && copy.repeats[0] == 1;
             if !is_dense && (64 << 10..=64 << 20).contains(&copy.bytes()) {
                 return copy;
             }
@@ -147,9 +149,8 @@ fn sweep() {
         "\n{COPIES} copies, as multiples of the floor: median {middle:.2}, 95th percentile {high:.2}"
     );
     println!("The ten worst, and the {losses} that are slower than stock Burn:");
-    let worst = std::env::var("WORST").map_or(10, |n| n.parse().unwrap());
     for (_, (floors, lead, copy)) in
-        rows.iter().enumerate().filter(|(at, row)| *at < worst || row.1 < 1.0)
+        rows.iter().enumerate().filter(|(at, row)| *at < 10 || row.1 < 1.0)
     {
         println!(
             "{floors:6.2}× the floor, {lead:6.2}× as fast as stock, {:6} KB: {copy:?}",

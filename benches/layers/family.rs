@@ -10,7 +10,7 @@ use burn_shape_layers::prelude::*;
 
 use crate::copies::floor;
 use crate::spellings::{input, stock_dense};
-use crate::timing::{Bench, Contender, export_folder, on};
+use crate::timing::{Bench, Contender, export_folder, fastest, on};
 
 struct Row<'a, const D: usize> {
     bench: &'a mut Bench,
@@ -60,7 +60,9 @@ impl<const D: usize> Row<'_, D> {
         let Self { bench, name, shape, dtype } = self.forward(ours.clone(), stock.clone());
         bench.case(&format!("{name}_grad"), ["ours", "stock"], || {
             let x = input(&shape, 0, dtype);
-            [pass(&x, ours), pass(&x, stock)]
+            let same = stock.clone();
+            let stock = fastest(vec![pass(&x, stock), pass(&x, move |x| stock_dense(same(x)))]);
+            [pass(&x, move |x| ops::contiguous(ours(x))), stock]
         });
     }
 }

@@ -33,7 +33,7 @@ impl Lstm {
     pub fn forward(&self, input: Tensor<3>) -> Tensor<3> {
         let (width, device) = (self.from_hidden.weight.dims()[0], input.device());
         let scale = Tensor::<1>::from_floats([1, 1, 1, 2], &device);
-        let scale: Tensor<1> = ops::repeat(scale, "gate -> (gate width)", &[("width", width)]);
+        let scale = repeat!(scale, "gate -> (gate width)", width = width);
         let scaled = |linear: &Linear| linear.weight.val() * scale.clone().unsqueeze();
         let bias = self.from_input.bias.as_ref().map(|bias| bias.val() * scale.clone());
         let from_half_hidden = scaled(&self.from_hidden) * 2;

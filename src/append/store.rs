@@ -3,9 +3,9 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
+use burn::backend::{Backend, Dispatch, DispatchTensor, TensorMetadata};
 
-use crate::backend::{BackendPath, Target, apply, backend_path, on_tape, run_one};
+use crate::backend::{BackendPath, Target, apply, backend_path, on_tape, run_one, turn_into_view};
 use crate::error::Cause;
 use crate::plan::{Dims, Move, Partition, PerAxis, ReduceOp, Span, Window, checked_size};
 
@@ -23,16 +23,25 @@ pub(super) struct Store {
     lent: Option<DispatchTensor>,
 }
 
+fn moved(plan: &Move, mut tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
+    let rank = tensor.rank();
+    if turn_into_view(plan, &mut tensor, rank) {
+        Ok(tensor)
+    } else {
+        apply::<Dispatch>(plan, tensor)
+    }
+}
+
 pub(super) fn rows_of(
     tensor: &DispatchTensor,
     axis: usize,
     rows: Range<usize>,
 ) -> Result<DispatchTensor, Cause> {
-    apply::<Dispatch>(&Move::Read(Window::slab(&tensor.shape(), axis, rows)), tensor.clone())
+    moved(&Move::Read(Window::slab(&tensor.shape(), axis, rows)), tensor.clone())
 }
 
 pub(super) fn dense(tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
-    apply::<Dispatch>(&Move::Dense(tensor.shape()[..].into()), tensor)
+    moved(&Move::Dense(tensor.shape()[..].into()), tensor)
 }
 
 impl Store {
@@ -147,13 +156,17 @@ impl Store {
         self
     }
 
+    fn path(&self) -> BackendPath {
+        backend_path(&self.tensor.device().into())
+    }
+
     /// On other devices a launch costs more than a miss in the cache.
     fn rows_at_once(&self, one_of: Option<usize>) -> usize {
         let shape = self.tensor.shape();
         let across = (0..shape.len()).filter(|&axis| axis != self.axis && Some(axis) != one_of);
         let row_bytes =
             across.map(|axis| shape[axis]).product::<usize>() * self.tensor.dtype().size();
-        match backend_path(&self.tensor.device().into()) {
+        match self.path() {
             BackendPath::Cpu => (SCRATCH_BYTES / row_bytes.max(1)).max(1),
             _ => self.capacity().div_ceil(4).max(1),
         }
@@ -170,12 +183,16 @@ impl Store {
     }
 
     fn copy(&self, window: Window) -> DispatchTensor {
-        let rows = apply::<Dispatch>(&Move::Read(window), self.tensor.clone()).and_then(dense);
+        let rows = moved(&Move::Read(window), self.tensor.clone()).and_then(dense);
         rows.expect("there is memory for a few rows")
     }
 
     fn write(mut self, window: Window, rows: DispatchTensor) -> Self {
-        self.lent = None;
+        // A remote device frees a view only after the operations that are sent with its drop.
+        // A device that fails says so at the next read.
+        if self.lent.take().map(drop).is_some() && self.path() == BackendPath::Stock {
+            _ = Dispatch::flush(&self.tensor.device());
+        }
         if !window.piece().contains(&0) {
             let (write, target) = (Move::Write(window, ReduceOp::Sum), Target::Over(self.tensor));
             self.tensor = run_one::<Dispatch>(&write, &mut [Some(rows)], target)

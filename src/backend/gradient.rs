@@ -30,7 +30,8 @@ pub(crate) fn gradient<B: Mover>(
                 grad = apply::<B>(&Move::Divide(window.whole().into(), window.repeats()), grad)?;
             }
             let target = Target::New(grad.dtype());
-            converted::<B>(run_one::<B>(&adjoint, &mut [Some(grad), kept], target)?, dtype)
+            let inputs = &mut [Some(grad), kept][..1 + usize::from(plan.kept_input().is_some())];
+            converted::<B>(run_one::<B>(&adjoint, inputs, target)?, dtype)
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::plan::Move;
 pub(crate) use flex::pool::{DEFAULT_CAP, POOL};
 pub(crate) use gradient::gradient;
 pub use route::{BackendPath, backend_path};
-pub(crate) use route::{check_together, on_tape};
+pub(crate) use route::{check_together, on_tape, turn_into_view};
 
 /// A tensor of any kind: the backends here have one primitive for floats, ints and bools.
 pub(crate) type Primitive<B> = FloatTensor<B>;

@@ -206,6 +206,20 @@ mod native {
     }
 }
 
+/// Makes a plain CPU tensor the move's one output, if that is a view of this rank.
+#[inline]
+#[allow(unused_variables, reason = "only the CPU is so fast that a call's own time counts")]
+pub(crate) fn turn_into_view(plan: &Move, tensor: &mut DispatchTensor, rank: usize) -> bool {
+    #[cfg(feature = "flex")]
+    {
+        use burn::backend::BackendTensor::{Bool, Float, Int};
+        if let Kind::Flex(Float(tensor) | Int(tensor) | Bool(tensor)) = &mut tensor.kind {
+            return super::flex::turn_into_view(plan, tensor, rank);
+        }
+    }
+    false
+}
+
 #[inline]
 pub(crate) fn on_tape(tensor: &DispatchTensor) -> bool {
     matches!(tensor.kind, Kind::Autodiff(_))

@@ -33,7 +33,7 @@ functions! {
         typed::join(&plan::Stack(axis), inputs, None)
     }
 
-    /// Views of these lengths along an axis. Empty ones keep their places.
+    /// Pieces of these lengths along an axis. Empty ones keep their places.
     #[example("(x, 2, &[2, 0, 4])" -> "Vec<Tensor<3>>", "y[2].dims(), [2, 1, 4]")]
     fn split | try_split [const D: usize, K: Basic]
         (input: Tensor<D, K>, axis: isize, sizes: &[usize]) -> Vec<Tensor<D, K>>
@@ -41,7 +41,7 @@ functions! {
         typed::split(&plan::Split { axis, pieces: Pieces::Sizes(sizes.into()) }.checked()?, input)
     }
 
-    /// Always `count` views of length `ceil(len / count)`, the last ones shorter or empty.
+    /// Always `count` pieces of length `ceil(len / count)`, the last ones shorter or empty.
     #[example("(x, 2, 4)" -> "Vec<Tensor<3>>", "y[3].dims(), [2, 1, 0]")]
     fn chunk | try_chunk [const D: usize, K: Basic]
         (input: Tensor<D, K>, axis: isize, count: usize) -> Vec<Tensor<D, K>>
@@ -49,7 +49,7 @@ functions! {
         typed::split(&plan::Split { axis, pieces: Pieces::Chunks(count) }.checked()?, input)
     }
 
-    /// `count` views whose lengths differ by at most 1, as NumPy's `array_split` gives.
+    /// `count` pieces whose lengths differ by at most 1, as NumPy's `array_split` gives.
     #[example("(x, 2, 4)" -> "Vec<Tensor<3>>", "y[3].dims(), [2, 1, 1]")]
     fn split_balanced | try_split_balanced [const D: usize, K: Basic]
         (input: Tensor<D, K>, axis: isize, count: usize) -> Vec<Tensor<D, K>>
@@ -57,7 +57,7 @@ functions! {
         typed::split(&plan::Split { axis, pieces: Pieces::Balanced(count) }.checked()?, input)
     }
 
-    /// A view for each index of an axis, without that axis.
+    /// A piece for each index of an axis, without that axis.
     #[example("(x, -1)" -> "Vec<Tensor<2>>", "y.len(), 6")]
     fn unstack | try_unstack [const D: usize, const D2: usize, K: Basic]
         (input: Tensor<D, K>, axis: isize) -> Vec<Tensor<D2, K>>

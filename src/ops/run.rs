@@ -7,7 +7,7 @@ use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Device, Shape};
 use smallvec::SmallVec;
 
-use crate::backend::{Mover, Outputs, Target, check_together, gradient};
+use crate::backend::{Mover, Outputs, Target, check_together, gradient, turn_into_view};
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PIECES;
 use crate::plan::{Move, Plan, Rule};
@@ -30,7 +30,28 @@ pub(crate) fn forward(
 ) -> Result<Outputs<DispatchTensor>, LayerError> {
     let mut shapes = SmallVec::<[Shape; 2]>::with_capacity(inputs.len());
     inputs.iter().flatten().for_each(|input| shapes.push(input.shape()));
-    execute(rule, &rule.plan(&shapes)?, inputs, wanted).map_err(|cause| rule.blame(cause, &shapes))
+    // A plan is large, so it is lent instead of moved out of its result.
+    let plan = rule.plan(&shapes);
+    let plan = plan.as_ref().map_err(Clone::clone)?;
+    execute(rule, plan, inputs, wanted).map_err(|cause| rule.blame(cause, &shapes))
+}
+
+/// [`forward`] for one input and one output. A view takes less time than the lists would.
+#[inline]
+pub(crate) fn transform(
+    rule: &impl Plan,
+    mut input: DispatchTensor,
+    rank: usize,
+) -> Result<DispatchTensor, LayerError> {
+    let shapes = [input.shape()];
+    let plan = rule.plan(&shapes);
+    let plan = plan.as_ref().map_err(Clone::clone)?;
+    if rule.check_dtype(input.dtype()).is_ok() && turn_into_view(plan, &mut input, rank) {
+        return Ok(input);
+    }
+    let outputs =
+        execute(rule, plan, &mut [Some(input)], Wanted { rank: Some(rank), ..Wanted::default() });
+    Ok(outputs.map_err(|cause| rule.blame(cause, &shapes))?.swap_remove(0))
 }
 
 fn execute(

@@ -199,7 +199,7 @@ impl Window {
     }
 
     /// Whether the piece has fewer elements than the whole, and none twice or from outside.
-    pub(super) fn is_part(&self) -> bool {
+    pub fn is_part(&self) -> bool {
         self.border.is_none()
             && self.repeats() == 1
             && (0..self.whole.len()).all(|axis| self.walks_on(axis).count() <= 1)

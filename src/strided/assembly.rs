@@ -197,6 +197,14 @@ impl<M: Memory> Assembly<M> {
         }
         let lens: Dims = window.walks().iter().map(|walk| walk.len).collect();
         let piece = reshaped_strides(window.piece(), source.strides, &lens).ok_or(Unsound)?;
+        // One region is enough where there are no gaps to fill.
+        if !self.is_fresh() && window.is_part() {
+            let first =
+                window.starts().iter().zip(strides).map(|(start, stride)| start * stride).sum();
+            let axes =
+                walked(window, strides).zip(piece).map(|((len, dst), src)| Axis { len, src, dst });
+            return self.add_copy(source, (source.offset, first), axes);
+        }
         each_cell(&tracks::writing(window, strides, &piece), &mut |cell| {
             self.add_cell(source, cell)
         })

@@ -26,6 +26,9 @@ pub(crate) struct Table {
     /// For each store, this many of the picks: where to load, and which bytes go where.
     pub loads: usize,
     pub picks: Vec<(isize, [u8; VECTOR])>,
+    /// A faster way through the middle of a long line: one load and one store for this many
+    /// cells, where the store's other bytes are written again by the next.
+    pub stride: Option<(usize, isize, [u8; VECTOR])>,
     /// For each unit in one step of the cross axis, where its line goes, if it is kept.
     targets: Vec<Option<isize>>,
     /// One past the last of those that is.
@@ -84,7 +87,17 @@ impl Table {
         let padded =
             |cover: Vec<_>| cover.into_iter().chain([(lowest, [NOTHING; VECTOR]); 8]).take(loads);
         let picks = covers.into_iter().flat_map(padded).collect();
-        Some(Self { unit: 1, sources, group, stores, loads, picks, ..Self::default() })
+        let one_load = |cells: usize| {
+            let wanted = &bytes[..cells * sources.len()];
+            let load = *wanted.iter().min()?;
+            let mask = core::array::from_fn(|at| {
+                wanted.get(at).map_or(NOTHING, |byte| (byte - load) as u8)
+            });
+            let fits = wanted.iter().all(|byte| byte - load < VECTOR as isize);
+            (fits && 2 * wanted.len() * loads > VECTOR).then_some((cells, load, mask))
+        };
+        let stride = (1..=VECTOR / sources.len()).rev().find_map(one_load);
+        Some(Self { unit: 1, sources, group, stores, loads, picks, stride, ..Self::default() })
     }
 
     /// The axes `within` lie inside one step of `cross` in the source, in whole units.

@@ -47,6 +47,19 @@ fn plain_cost(axes: &[Axis], run: usize) -> Option<f32> {
         Kernel::Interleave => across,
         Kernel::Deinterleave => along,
         Kernel::Transpose => along.min(across),
+        Kernel::Rows
+            if inner.len >= 8 && across >= LONG && cross.is_some_and(|at| axes[at].src > 0) =>
+        {
+            return Some(0.5 + 11.0 / run as f32);
+        }
+        // The compiler vectorises these.
+        Kernel::General
+            if cross.is_none()
+                && along >= LONG
+                && [-1, 2].contains(&(inner.src / run as isize)) =>
+        {
+            return None;
+        }
         _ if inner.src == 0 && run.is_power_of_two() && along >= LONG => return None,
         _ => {
             return Some(

@@ -11,7 +11,7 @@ use crate::support::*;
 
 #[test]
 fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
-    for seed in 0..20 {
+    for seed in 0..(random::cases() / 4).min(20) {
         let rng = &mut Rng::with_seed(seed);
         let axis = rng.usize(..3);
         let mut buffer = AppendBuffer::<3, Int>::with_capacity(axis as isize - 3, rng.usize(..20));

@@ -15,7 +15,7 @@ use crate::support::*;
 fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
     for seed in 0..cases() * cases() / 100 {
         let rng = &mut Rng::with_seed(seed);
-        let (axis, dtype) = (rng.usize(1..3), [DType::F16, DType::F32][rng.usize(..2)]);
+        let (axis, dtype) = (rng.usize(1..3), available([DType::F16, DType::F32][rng.usize(..2)]));
         let (window, prefix) =
             if rng.bool() { (rng.usize(1..12), rng.usize(..4)) } else { (1 << 40, 0) };
         let mut buffer = AppendBuffer::<3>::sliding(axis as isize, window, prefix);

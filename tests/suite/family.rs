@@ -10,7 +10,7 @@ use crate::support::differential::{Subject, check, check_adjoint};
 use crate::support::oracle::{Array, ZERO, grouped_shape, numbered};
 use crate::support::random::*;
 use crate::support::tensors::{small_f32, strided};
-use crate::support::values;
+use crate::support::{available, values};
 
 /// A layer whose signature the shared subjects do not cover.
 macro_rules! subject {
@@ -164,7 +164,7 @@ fn check_sums<const D: usize, const D2: usize>(
     origins: &Array,
     whole: &[usize],
 ) {
-    let dtype = [DType::F32, DType::F16, DType::I32][rng.usize(..3)];
+    let dtype = available([DType::F32, DType::F16, DType::I32][rng.usize(..3)]);
     let (input, array) = strided::<D, Float>(rng, &origins.shape, DType::F32, small_f32);
     let mut expected = vec![0.0; whole.iter().product()];
     for (&number, &bits) in

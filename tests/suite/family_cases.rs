@@ -31,7 +31,8 @@ fn a_pad_may_be_wider_than_its_axis_or_crop_it() {
     );
     let mask = r([1]).bool().padded(&[(1, 0)], Padding::Constant(1.0));
     assert_values(mask.int(), [2], &[1, 0]);
-    let masked = x(1).cast(DType::F16).padded(&[(0, 2)], Padding::Constant(f64::NEG_INFINITY));
+    let masked =
+        x(1).cast(available(DType::F16)).padded(&[(0, 2)], Padding::Constant(f64::NEG_INFINITY));
     assert_eq!(values(masked), [1.0, f64::NEG_INFINITY, f64::NEG_INFINITY]);
     let long = x(3).padded(&[(100_000, 0)], Padding::Symmetric);
     assert_values(long.narrowed(0, -7, 7), [7], &[3, 3, 2, 1, 1, 2, 3]);

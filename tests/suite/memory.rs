@@ -199,3 +199,16 @@ fn memory_stays_flat_while_rayons_pool_is_busy() {
         assert!(grown < 4096, "{grown} bytes stay");
     });
 }
+
+#[test]
+fn a_large_piece_of_a_split_is_copied_if_it_has_gaps_between_long_runs() {
+    let is_view = |shape, axis| {
+        let x = cpu::<2>(shape);
+        let [_, piece] = x.clone().chunked(axis);
+        let half = shape[axis as usize] / 2;
+        assert_same(piece.clone(), x.clone().narrow(axis, half, half));
+        buffer(&piece) == buffer(&x)
+    };
+    assert!(!is_view([128, 1024], 1));
+    assert!(is_view([128, 1024], 0) && is_view([127, 1024], 1) && is_view([256, 1022], 1));
+}

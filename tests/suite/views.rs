@@ -98,7 +98,7 @@ fn check_float_consumers(rng: &mut Rng, view: Tensor<3>, array: &Array) {
         Array::from_fn(&lines[0].shape, |at| lines.iter().map(|line| line.at(&at)).sum()),
     );
     assert_is(
-        view.clone().cast(if dtype == DType::F32 { DType::F16 } else { DType::F32 }),
+        view.clone().cast(if dtype == DType::F32 { available(DType::F16) } else { DType::F32 }),
         array.clone(),
     );
     // On a GPU, autotune compiles many kernels for each of these.
@@ -122,15 +122,16 @@ fn check_float_consumers(rng: &mut Rng, view: Tensor<3>, array: &Array) {
 fn stock_operations_read_each_result() {
     for seed in 0..(2 * cases()).min(200) {
         let rng = &mut Rng::with_seed(seed + 1000);
-        let (shape, dtype) =
-            (parent(rng), [DType::F32, DType::F32, DType::F16, DType::U8][rng.usize(..4)]);
+        let (shape, dtype) = (
+            parent(rng),
+            available([DType::F32, DType::F32, DType::F16, DType::U8][rng.usize(..4)]),
+        );
         let array = digits(rng, &shape);
         println!("seed {seed}");
         if dtype.is_float() {
             let (view, array) = chain(seed, upload(&array, dtype), array);
             check_float_consumers(rng, view, &array);
         } else {
-            let dtype = if Device::default().supports_dtype(dtype) { dtype } else { DType::I32 };
             let (view, array) = chain::<Int>(seed, upload(&array, dtype), array);
             check_consumers(&view, &array);
         }
@@ -141,7 +142,7 @@ fn stock_operations_read_each_result() {
 fn stock_operations_read_each_gradient() {
     for seed in 0..cases() {
         let rng = &mut Rng::with_seed(seed + 2000);
-        let (shape, dtype) = (parent(rng), [DType::F32, DType::F16][rng.usize(..2)]);
+        let (shape, dtype) = (parent(rng), available([DType::F32, DType::F16][rng.usize(..2)]));
         let numbers = oracle::numbered(&[shape.into()]).remove(0);
         let x: Tensor<3> = upload(&digits(rng, &shape), dtype).autodiff().require_grad();
         let (output, origins) = chain(seed, x.clone(), numbers.clone());

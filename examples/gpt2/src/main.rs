@@ -1,8 +1,10 @@
 //! Continues a text with distilgpt2, whose attention uses Split, Rearrange and the append buffer.
 
 mod model;
+mod search;
 mod spelling;
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -12,13 +14,14 @@ use clap::Parser;
 use tokenizers::Tokenizer;
 
 use model::{Gpt2, Sizes};
-use spelling::{Layers, Spelling, Stock};
+use search::Search;
+use spelling::{Layers, Stock};
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 const TIMED_TOKENS: usize = 48;
 
-/// Continues a text greedily with distilgpt2, then times it beside stock Burn.
+/// Continues a text with distilgpt2, then times it beside stock Burn.
 #[derive(Parser)]
 struct Options {
     /// The text to continue
@@ -27,6 +30,12 @@ struct Options {
     /// How many tokens to add
     #[arg(long, default_value_t = 20)]
     tokens: u32,
+    /// How many texts to keep in the search; 1 is greedy
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    beams: u8,
+    /// How many of the last tokens attention sees and the cache keeps [default: all]
+    #[arg(long)]
+    window: Option<NonZero<usize>>,
     /// A folder with config.json, tokenizer.json and model.safetensors
     /// [default: distilbert/distilgpt2 from the Hugging Face hub]
     #[arg(long, value_name = "DIR")]
@@ -51,22 +60,10 @@ impl Options {
     }
 }
 
-/// The tokens that follow `prompt`, without end.
-fn decode<S: Spelling>(model: &Gpt2, sizes: &Sizes, prompt: &[u32]) -> impl Iterator<Item = u32> {
-    let mut blocks: Vec<_> = (0..sizes.n_layer).map(|_| S::new(sizes.n_head)).collect();
-    let (mut unread, mut past) = (prompt.to_vec(), 0);
-    std::iter::repeat_with(move || {
-        let token = model.next(&unread, past, &mut blocks);
-        past += unread.len();
-        unread = vec![token];
-        token
-    })
-}
-
 /// The spellings take turns, so that a busy machine slows both. Reading the context is not timed.
-fn compare(model: &Gpt2, sizes: &Sizes, context: &[u32]) -> Fallible<()> {
-    let mut decoders: [&mut dyn Iterator<Item = u32>; 2] =
-        [&mut decode::<Layers>(model, sizes, context), &mut decode::<Stock>(model, sizes, context)];
+fn compare(search: Search<'_>, context: &[u32]) -> Fallible<()> {
+    let mut decoders: [&mut dyn Iterator<Item = Vec<u32>>; 2] =
+        [&mut search.cached::<Layers>(context), &mut search.cached::<Stock>(context)];
     let mut seconds = [0.0; 2];
     for step in 0..=TIMED_TOKENS {
         let [ours, stock] = [0, 1].map(|side| {
@@ -76,9 +73,7 @@ fn compare(model: &Gpt2, sizes: &Sizes, context: &[u32]) -> Fallible<()> {
             token
         });
         if ours != stock {
-            return Err(
-                format!("token {step} is {ours:?}, but {stock:?} with stock operations").into()
-            );
+            return Err(format!("stock operations give another text at token {step}").into());
         }
     }
     let [ours, stock] = seconds.map(|seconds| TIMED_TOKENS as f64 / seconds);
@@ -106,12 +101,21 @@ fn run(options: &Options) -> Fallible<()> {
     }
     let model = Gpt2::load(&sizes, &options.file("model.safetensors")?, &Device::default())?;
 
-    let ids: Vec<_> = decode::<Layers>(&model, &sizes, prompt).take(tokens).collect();
-    println!("{}{}\n\nids {ids:?}", options.prompt, tokenizer.decode(&ids, false)?);
+    let window = options.window.map_or(most, |window| window.get().min(most));
+    let search = Search { model: &model, sizes: &sizes, beams: options.beams.into(), window };
+    let text = search.cached::<Layers>(prompt).take(tokens).last().unwrap_or(prompt.into());
+    let ids = &text[prompt.len()..];
+    println!("{}{}\n\nids {ids:?}", options.prompt, tokenizer.decode(ids, false)?);
+    if search.beams > 1 || window < most {
+        if search.uncached(prompt, tokens) != text {
+            return Err("the same search without a cache gives another text".into());
+        }
+        println!("the same search without a cache gives the same text");
+    }
     for len in [8, most.saturating_sub(TIMED_TOKENS)] {
         if len > 0 && len + TIMED_TOKENS <= most {
             let context: Vec<_> = prompt.iter().cycle().take(len).copied().collect();
-            compare(&model, &sizes, &context)?;
+            compare(search, &context)?;
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::path::Path;
 use burn::nn::{Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::prelude::*;
 use burn::store::{ModuleSnapshot, SafetensorsStore};
-use burn::tensor::activation::{gelu_approximate, softmax};
+use burn::tensor::activation::{gelu_approximate, log_softmax, softmax};
 
 use crate::Fallible;
 use crate::spelling::Spelling;
@@ -75,31 +75,41 @@ impl Gpt2 {
         Ok(model)
     }
 
-    /// The likeliest token after `tokens`, which follow the `past` ones in `blocks`' caches.
-    pub fn next(&self, tokens: &[u32], past: usize, blocks: &mut [impl Spelling]) -> u32 {
-        let (device, new) = (self.wte.weight.device(), tokens.len());
-        let ids = Tensor::from_data(TensorData::new(tokens.to_vec(), [1, new]), &device);
+    /// The log-probabilities `[beams, vocabulary]` of the token after each beam's `tokens`, which
+    /// follow the `past` ones in `blocks`' caches. A token sees the last `window`, itself included.
+    pub fn next(
+        &self,
+        tokens: &[&[u32]],
+        past: usize,
+        window: usize,
+        blocks: &mut [impl Spelling],
+    ) -> Tensor<2> {
+        let (device, new) = (self.wte.weight.device(), tokens[0].len());
+        let ids = Tensor::from_data(TensorData::new(tokens.concat(), [tokens.len(), new]), &device);
         let places = Tensor::arange(past as i64..(past + new) as i64, &device).unsqueeze();
         let mut x = self.wte.forward(ids) + self.wpe.forward(places);
         for (block, spelling) in self.h.iter().zip(blocks) {
-            x = x.clone() + block.attn.forward(block.ln_1.forward(x), spelling);
+            x = x.clone() + block.attn.forward(block.ln_1.forward(x), window, spelling);
             let hidden = block.mlp.c_fc.forward(block.ln_2.forward(x.clone()));
             x = x + block.mlp.c_proj.forward(gelu_approximate(hidden));
         }
-        let last = self.ln_f.forward(x.narrow(1, new - 1, 1)).reshape([-1, 1]);
-        self.wte.weight.val().matmul(last).argmax(0).into_scalar()
+        let last: Tensor<2> = self.ln_f.forward(x.narrow(1, new - 1, 1)).squeeze_dim(1);
+        log_softmax(self.wte.weight.val().matmul(last.transpose()).transpose(), 1)
     }
 }
 
 impl Attention {
-    fn forward(&self, x: Tensor<3>, spelling: &mut impl Spelling) -> Tensor<3> {
+    fn forward(&self, x: Tensor<3>, window: usize, spelling: &mut impl Spelling) -> Tensor<3> {
         let [query, keys, values] = spelling.heads(self.c_attn.forward(x));
         let ([_, _, new, width], all) = (query.dims(), keys.dims()[2]);
+        // Matmul reads the cache where it lies, and Burn's `attention` would copy it first.
         let mut scores = query.matmul(keys.swap_dims(2, 3)) / (width as f64).sqrt();
         if new > 1 {
-            let future =
-                Tensor::<2, Bool>::tril_mask([new, all], (all - new) as i64, &scores.device());
-            scores = scores.mask_fill(future.unsqueeze(), f32::NEG_INFINITY);
+            let places =
+                |first: usize| Tensor::<1, Int>::arange(first as i64..all as i64, &scores.device());
+            let age = places(all - new).unsqueeze_dim::<2>(1) - places(0).unsqueeze();
+            let unseen = age.clone().lower_elem(0).bool_or(age.greater_equal_elem(window as i64));
+            scores = scores.mask_fill(unseen.unsqueeze(), f32::NEG_INFINITY);
         }
         self.c_proj.forward(spelling.merge(softmax(scores, 3).matmul(values)))
     }

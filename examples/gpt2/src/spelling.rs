@@ -5,55 +5,53 @@ use burn_shape_layers::prelude::*;
 
 /// The data movement of one attention block, with its cache of keys and values.
 pub trait Spelling {
-    fn new(heads: usize) -> Self;
+    /// The cache keeps the last `window` tokens.
+    fn new(heads: usize, window: usize) -> Self;
 
     /// From `[batch, new, 3 * width]` to the new queries, and all keys and values so far,
     /// each `[batch, heads, tokens, width / heads]`.
     fn heads(&mut self, packed: Tensor<3>) -> [Tensor<4>; 3];
 
     fn merge(&self, heads: Tensor<4>) -> Tensor<3>;
+
+    /// Each beam goes on from the cache of its parent.
+    fn reorder(&mut self, parents: &[usize]);
 }
 
 pub struct Layers {
-    thirds: SplitLayer,
-    to_heads: RearrangeLayer,
-    from_heads: RearrangeLayer,
-    keys: AppendBuffer<4>,
-    values: AppendBuffer<4>,
+    heads: usize,
+    caches: [AppendBuffer<4>; 2],
 }
 
 impl Spelling for Layers {
-    fn new(heads: usize) -> Self {
-        Self {
-            thirds: SplitLayerConfig::chunks(-1, 3).init(),
-            to_heads: RearrangeLayerConfig::new("b t (h d) -> b h t d")
-                .with_size("h", heads)
-                .init(),
-            from_heads: RearrangeLayerConfig::new("b h t d -> b t (h d)").init(),
-            keys: AppendBuffer::new(2),
-            values: AppendBuffer::new(2),
-        }
+    fn new(heads: usize, window: usize) -> Self {
+        Self { heads, caches: [(); 2].map(|()| AppendBuffer::sliding(2, window, 0)) }
     }
 
     fn heads(&mut self, packed: Tensor<3>) -> [Tensor<4>; 3] {
         let [query, key, value] =
-            self.thirds.forward_array(packed).map(|part| self.to_heads.forward(part));
-        [query, self.keys.append(key), self.values.append(value)]
+            packed.chunked(-1).map(|part| rearrange!(part, "b t (h d) -> b h t d", h = self.heads));
+        [query, self.caches[0].append(key), self.caches[1].append(value)]
     }
 
     fn merge(&self, heads: Tensor<4>) -> Tensor<3> {
-        self.from_heads.forward(heads)
+        rearrange!(heads, "b h t d -> b t (h d)")
+    }
+
+    fn reorder(&mut self, parents: &[usize]) {
+        self.caches.iter_mut().for_each(|cache| cache.reorder(0, parents));
     }
 }
 
 pub struct Stock {
     heads: usize,
+    window: usize,
     cache: [Option<Tensor<4>>; 2],
 }
 
 impl Spelling for Stock {
-    fn new(heads: usize) -> Self {
-        Self { heads, cache: [None, None] }
+    fn new(heads: usize, window: usize) -> Self {
+        Self { heads, window, cache: [None, None] }
     }
 
     fn heads(&mut self, packed: Tensor<3>) -> [Tensor<4>; 3] {
@@ -68,12 +66,23 @@ impl Spelling for Stock {
                 Some(past) => Tensor::cat(vec![past, part(at + 1)], 2),
                 None => part(at + 1),
             };
-            self.cache[at].insert(all).clone()
+            let kept = all.dims()[2].saturating_sub(self.window)..;
+            self.cache[at].insert(all.slice(s![.., .., kept])).clone()
         });
         [part(0), keys, values]
     }
 
     fn merge(&self, heads: Tensor<4>) -> Tensor<3> {
         heads.swap_dims(1, 2).flatten(2, 3)
+    }
+
+    fn reorder(&mut self, parents: &[usize]) {
+        let parents: Vec<_> = parents.iter().map(|&parent| parent as i64).collect();
+        for cache in
+            self.cache.iter_mut().flatten().filter(|cache| parents.len() > 1 || cache.dims()[0] > 1)
+        {
+            *cache =
+                cache.clone().select(0, Tensor::<1, Int>::from_data(&parents[..], &cache.device()));
+        }
     }
 }

@@ -28,18 +28,11 @@ impl Mover for Flex {
         };
         outputs.reserve_exact(count);
         for output in 0..count {
-            let shape = plan.output_shape(output);
-            let view = match &inputs[0] {
-                Some(input) if input.dtype() == dtype && !shape.contains(&0) => {
-                    View::of(plan, output, shape, &source(input))
-                }
-                _ => None,
-            };
-            outputs.push(match (view, plan) {
-                (Some(View { shape, strides, offset, .. }), _) => {
+            let input = inputs[0].as_ref().filter(|input| input.dtype() == dtype);
+            outputs.push(match (input.and_then(|input| view(plan, output, input)), plan) {
+                (Some(layout), _) => {
                     let input =
                         if output + 1 == count { inputs[0].take() } else { inputs[0].clone() };
-                    let layout = Layout::new(to_shape(&shape), strides.to_vec(), offset);
                     input.expect("a view has an input").with_layout(layout)
                 }
                 (None, Move::Take(lookup) | Move::Put(lookup)) => look_up(plan, lookup, inputs)?,
@@ -48,6 +41,44 @@ impl Mover for Flex {
         }
         Ok(outputs)
     }
+}
+
+#[inline]
+fn view(plan: &Move, output: usize, input: &FlexTensor) -> Option<Layout> {
+    let shape = plan.output_shape(output);
+    if shape.contains(&0) {
+        return None;
+    }
+    let view = View::of(plan, output, shape, &source(input));
+    let View { shape, strides, offset, .. } = view.as_ref()?;
+    if matches!(plan, Move::Split(_)) && repays_a_copy(shape, strides, input.dtype().size()) {
+        return None;
+    }
+    Some(Layout::new(to_shape(shape), strides.to_vec(), *offset))
+}
+
+/// Burn's sums and element-wise operations read a view with gaps on one thread, up to ten times
+/// slower than a dense tensor. A large piece in long runs is copied in far less time than that.
+/// One in short runs is usually on its way into a matmul or another move, which read it well.
+fn repays_a_copy(shape: &[usize], strides: &[isize], width: usize) -> bool {
+    const LEAST_RUN: usize = 2 << 10;
+    const LEAST_PIECE: usize = 256 << 10;
+    let bytes = shape.iter().product::<usize>() * width;
+    let extend = |run: usize, (&len, &stride): (&usize, &isize)| {
+        if len == 1 || stride * width as isize == run as isize { Ok(run * len) } else { Err(run) }
+    };
+    let gapped_run = || shape.iter().zip(strides).rev().try_fold(width, extend).err();
+    bytes >= LEAST_PIECE
+        && !strides.contains(&0)
+        && gapped_run().is_some_and(|run| run >= LEAST_RUN)
+}
+
+pub(super) fn turn_into_view(plan: &Move, tensor: &mut FlexTensor, rank: usize) -> bool {
+    let Some(layout) = view(plan, 0, tensor).filter(|layout| layout.num_dims() == rank) else {
+        return false;
+    };
+    *tensor = FlexTensor::from_arc(tensor.data_arc(), layout, tensor.dtype());
+    true
 }
 
 #[inline]
@@ -98,10 +129,10 @@ fn copy(
         let data = assembly.as_ref().map(kernels::assemble).map_err(|_| Unsound);
         return written(data, &shape, &strides, dtype);
     };
-    let dense = Move::Dense(shape.clone());
+    let bytes = shape.iter().product::<usize>() * element.width();
     let tensor = match tensor.is_unique() {
-        true => apply::<Flex>(&dense, tensor)?,
-        false => copy(&dense, 0, &[Some(tensor)], Target::New(dtype))?,
+        true if tensor.is_contiguous() && tensor.bytes().len() == bytes => tensor,
+        _ => copy(&Move::Dense(shape.clone()), 0, &[Some(tensor)], Target::New(dtype))?,
     };
     let mut data = { tensor }.data_arc();
     let bytes = burn_std::sync::Arc::make_mut(&mut data);

@@ -82,8 +82,23 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
         if *self.0.shape() == *shape { self } else { self.reshape(shape) }
     }
 
-    pub fn permute(self, order: &[usize]) -> Self {
-        by_kind!(self.0.dtype(), float_permute | int_permute | bool_permute, (self.0, order))
+    /// By swaps, because Burn's fusion calls every permuted tensor an int, and a remote server
+    /// then refuses it.
+    pub fn permute(mut self, order: &[usize]) -> Self {
+        let mut current: Dims = (0..order.len()).collect();
+        for (at, axis) in order.iter().enumerate() {
+            if let Some(from) =
+                current.iter().position(|own| own == axis).filter(|&from| from != at)
+            {
+                current.swap(at, from);
+                self = by_kind!(
+                    self.0.dtype(),
+                    float_swap_dims | int_swap_dims | bool_swap_dims,
+                    (self.0, at, from)
+                );
+            }
+        }
+        self
     }
 
     pub fn expand(self, shape: &[usize]) -> Self {

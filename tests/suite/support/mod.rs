@@ -9,7 +9,7 @@ use std::process::Command;
 
 use burn::backend::Flex;
 use burn::prelude::*;
-use burn::tensor::{TensorData, kind::Basic};
+use burn::tensor::{DType, TensorData, kind::Basic};
 
 /// 0, 1, 2, ... in this shape.
 pub fn r<const D: usize>(shape: [usize; D]) -> Tensor<D> {
@@ -19,6 +19,15 @@ pub fn r<const D: usize>(shape: [usize; D]) -> Tensor<D> {
 pub fn r_on<const D: usize>(shape: [usize; D], device: &Device) -> Tensor<D> {
     let values: Vec<f32> = (0..shape.iter().product()).map(|value: usize| value as f32).collect();
     Tensor::from_data(TensorData::new(values, shape), device)
+}
+
+/// The dtype, or one of its kind if the default device lacks it.
+pub fn available(dtype: DType) -> DType {
+    match dtype {
+        _ if Device::default().supports_dtype(dtype) => dtype,
+        _ if dtype.is_float() => DType::F32,
+        _ => DType::I32,
+    }
 }
 
 pub fn tracked<const D: usize>(shape: [usize; D]) -> Tensor<D> {

@@ -1,6 +1,7 @@
 //! Copies runs of bytes, the short ones without a call each.
 
 use super::block::{AHEAD, Block, Routine, each_plane, move_bytes, prefetch};
+use crate::strided::Axis;
 
 /// From here up, the C library's `memcpy` repays its call.
 const LIBRARY_RUN: usize = 4096;
@@ -44,6 +45,15 @@ impl Routine for Rows {
                     copy_run(src, dst, len);
                 });
             }
+            if is_crossed(cross, inner, len) {
+                return match len.next_power_of_two() {
+                    4 => crossed::<4, 2>(block, len),
+                    8 => crossed::<8, 4>(block, len),
+                    16 => crossed::<16, 8>(block, len),
+                    32 => crossed::<32, 16>(block, len),
+                    _ => crossed::<64, 32>(block, len),
+                };
+            }
             match len {
                 1 => short::<1>(block, len),
                 2..4 => short::<2>(block, len),
@@ -58,6 +68,58 @@ impl Routine for Rows {
             }
         }
     }
+}
+
+/// The source lines that a transpose of short runs reads together.
+const LINES: usize = 8;
+
+/// Whether short runs follow each other along `cross` in the source, and `inner` in the output.
+#[inline(always)]
+fn is_crossed(cross: Axis, inner: Axis, len: usize) -> bool {
+    let bytes = len as isize;
+    (3..64).contains(&len)
+        && inner.len >= LINES
+        && inner.dst == bytes
+        && (bytes..inner.src.abs()).contains(&cross.src)
+}
+
+/// Moves `N` bytes for each run, of which the next run overwrites the spare ones.
+///
+/// # Safety
+/// The block is sound and crossed, and its runs have `len` bytes, above `HALF` and up to `N`.
+#[inline(always)]
+unsafe fn crossed<const N: usize, const HALF: usize>(block: &Block<'_>, len: usize) {
+    let (cross, inner) = (block.cross(), block.inner());
+    each_plane!(block, |offset, plane| {
+        for first in (0..inner.len).step_by(LINES) {
+            let is_last = first + LINES >= inner.len;
+            let first = first.min(inner.len - LINES);
+            let mut src = block.stream(first).wrapping_offset(offset);
+            let mut dst = plane.wrapping_add(first * len);
+            for left in (0..cross.len).rev() {
+                // SAFETY: a wide move ends inside the next run, on each side, and there is one.
+                unsafe {
+                    if is_last || left == 0 {
+                        for line in 0..LINES {
+                            both_ends::<HALF>(
+                                src.offset(line as isize * inner.src),
+                                dst.add(line * len),
+                                len,
+                            );
+                        }
+                    } else {
+                        for line in 0..LINES {
+                            move_bytes::<N>(
+                                src.offset(line as isize * inner.src),
+                                dst.add(line * len),
+                            );
+                        }
+                    }
+                }
+                (src, dst) = (src.wrapping_offset(cross.src), dst.wrapping_offset(cross.dst));
+            }
+        }
+    });
 }
 
 /// # Safety

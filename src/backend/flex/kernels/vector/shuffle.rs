@@ -2,26 +2,70 @@
 
 use super::super::block::{Block, Routine, each_plane};
 use super::super::portable::ByBytes;
-use super::Wide;
 use super::lanes::{Lanes, overlapping};
+use super::{Narrow, Wide};
 
 pub(super) struct Shuffle;
 
 impl Routine for Shuffle {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
-        // SAFETY: the block is sound, and but for the first arm its lines hold a group.
+        let (table, inner) = (block.table(), block.inner());
+        let mut axes = *block.axes;
+        // SAFETY: the block is sound, and so are its ends.
         unsafe {
-            match block.table().loads {
-                _ if block.inner().len < block.table().group => ByBytes::run(block),
-                1 => lines::<1>(block),
-                2 => lines::<2>(block),
-                3 => lines::<3>(block),
-                4 => lines::<4>(block),
-                6 => lines::<6>(block),
-                8 => lines::<8>(block),
-                _ => ByBytes::run(block),
+            if let Some(stride) = table.stride.as_ref().filter(|_| inner.len >= 6 * table.group) {
+                middles(block, stride);
+                // What is left is a group at each end.
+                let gap = (inner.len - table.group) as isize;
+                axes[3].len = table.group;
+                let (src, dst) = (block.src + gap * inner.src, block.dst.offset(gap * inner.dst));
+                groups(&Block { axes: &axes, src, dst, ..*block });
             }
+            groups(&Block { axes: &axes, ..*block });
+        }
+    }
+}
+
+/// Writes each line but for its first group, and leaves any bytes in its last.
+///
+/// # Safety
+/// Needs the vector instructions and a sound block, whose lines hold two groups.
+#[inline(always)]
+unsafe fn middles(block: &Block<'_>, &(cells, load, mask): &(usize, isize, [u8; 16])) {
+    let (group, cross, inner) = (block.table().group, block.cross(), block.inner());
+    let apart = [inner.src, inner.dst].map(|stride| stride * cells as isize);
+    each_plane!(block, |offset, plane| {
+        for line in 0..cross.len as isize {
+            let mut src = block
+                .stream(0)
+                .wrapping_offset(offset + line * cross.src + group as isize * inner.src + load);
+            let mut dst = plane.wrapping_offset(line * cross.dst + group as isize * inner.dst);
+            for _ in 0..(inner.len - 2 * group).div_ceil(cells) {
+                // SAFETY: a group spans a vector in the source and in the destination, and there
+                // is one on each side of this place.
+                unsafe { Narrow::zero().or_picked(Narrow::load(src), &mask).store(dst) };
+                (src, dst) = (src.wrapping_offset(apart[0]), dst.wrapping_offset(apart[1]));
+            }
+        }
+    });
+}
+
+/// # Safety
+/// Needs the vector instructions and a sound block.
+#[inline(always)]
+unsafe fn groups(block: &Block<'_>) {
+    // SAFETY: the caller's promise, and but for the first arm the lines hold a group.
+    unsafe {
+        match block.table().loads {
+            _ if block.inner().len < block.table().group => ByBytes::run(block),
+            1 => lines::<1>(block),
+            2 => lines::<2>(block),
+            3 => lines::<3>(block),
+            4 => lines::<4>(block),
+            6 => lines::<6>(block),
+            8 => lines::<8>(block),
+            _ => ByBytes::run(block),
         }
     }
 }

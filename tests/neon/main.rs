@@ -1,0 +1,104 @@
+//! The vector kernels against the portable ones, with no dependencies, so that it can be built
+//! for ARM and run under an emulator. `.ci/run` has the commands.
+#![allow(dead_code, unused_imports)]
+
+extern crate alloc;
+
+#[path = "../../src/strided"]
+mod strided {
+    mod table;
+    pub(crate) use table::Table;
+
+    #[derive(Clone, Copy, Debug)]
+    pub(crate) struct Axis {
+        pub len: usize,
+        pub src: isize,
+        pub dst: isize,
+    }
+
+    impl Axis {
+        pub const UNIT: Self = Self { len: 1, src: 0, dst: 0 };
+    }
+}
+
+#[path = "../../src/backend/flex/kernels"]
+mod kernels {
+    mod block;
+    mod portable;
+    mod routines;
+    mod rows;
+    mod vector;
+
+    use crate::strided::{Axis, Table};
+    use block::Block;
+    use routines::{Entry, Portable, Routines};
+    use vector::Vectors;
+
+    const ROOM: usize = 1 << 16;
+    const LENGTHS: [usize; 8] = [2, 5, 8, 9, 16, 17, 33, 70];
+
+    /// Runs both entries on three planes, from the middle of a source.
+    fn compare(entries: [Entry; 2], [cross, inner, run]: [Axis; 3], table: Option<&Table>) {
+        let source: Vec<u8> =
+            (0..8 * ROOM as u32).map(|at| (at.wrapping_mul(0x9e37_79b9) >> 24) as u8).collect();
+        let axes = &[Axis::UNIT, Axis { len: 3, src: 7, dst: ROOM as isize }, cross, inner, run];
+        let [expected, found] = entries.map(|entry| {
+            let mut out = vec![0; 3 * ROOM];
+            let origins = &[source.as_ptr().wrapping_add(4 * ROOM)];
+            // SAFETY: every case stays within `ROOM` bytes a plane, and the CPU has the vectors.
+            unsafe { entry(&Block { origins, src: 0, dst: out.as_mut_ptr(), axes, table }) };
+            out
+        });
+        assert!(found == expected && found.iter().any(|&byte| byte != 0), "{axes:?}");
+    }
+
+    fn axis(len: usize, src: isize, dst: usize) -> Axis {
+        Axis { len, src, dst: dst as isize }
+    }
+
+    macro_rules! both {
+        ($($call:tt)*) => {
+            [Portable::$($call)*, Vectors::$($call)*]
+        };
+    }
+
+    fn check<T: Copy, const W: usize, const N: usize, const H: usize>() {
+        let (unit, run) = (W as isize, axis(1, W as isize, W));
+        for len in LENGTHS {
+            macro_rules! streams {
+                ($($count:literal)*) => {$(
+                    compare(both!(interleave::<T, W, $count>()), [axis(len, unit, $count * W), axis($count, 1000, W), run], None);
+                    compare(both!(deinterleave::<T, W, $count>()), [axis($count, unit, 1000), axis(len, $count * unit, W), run], None);
+                )*};
+            }
+            streams!(2 3 4 5 6 7 8);
+            for (other, pitch) in LENGTHS.into_iter().zip([600, 1024].into_iter().cycle()) {
+                let lines = [axis(len.min(60), unit, pitch), axis(other, 999, W), run];
+                compare(both!(transpose::<T, W, N, H>()), lines, None);
+                let cross = axis(len.min(25), -3 * unit, 2400);
+                let table =
+                    Table::transpose(&[axis(2, 999, W)], W, W, cross, &[axis(2, unit, 1200)])
+                        .unwrap();
+                compare(
+                    both!(listed::<T, W, N>()),
+                    [cross, axis(other, 2000, 2 * W), run],
+                    Some(&table),
+                );
+            }
+            for (step, inside) in [(3, -1), (-3, 1), (4, 1), (1, 0), (1, 500)] {
+                let line = axis(30 * len.min(40), step * unit, 3 * W);
+                let table = Table::shuffle(line, &[axis(3, inside * unit, W)], W).unwrap();
+                compare(both!(shuffle()), [axis(2, 11, ROOM / 2), line, run], Some(&table));
+            }
+        }
+    }
+
+    #[test]
+    fn the_vector_kernels_agree_with_the_portable_ones() {
+        assert!(vector::is_available());
+        check::<u8, 1, 16, 8>();
+        check::<u16, 2, 8, 4>();
+        check::<u32, 4, 4, 2>();
+        check::<u64, 8, 2, 1>();
+    }
+}
