@@ -68,7 +68,9 @@ impl Rows {
         checked_size(&shape)?;
         let axis = resolve_axis(self.axis as i64, shape.len())?;
         if let Some(front) = &self.front {
-            Concat(self.axis).movement(&[&front.shape()[..], &shape])?;
+            let mut joined =
+                Concat(self.axis).shapes(&[&front.shape()[..], &shape])?.into_iter().flatten();
+            joined.try_for_each(|joined| checked_size(&joined).map(drop))?;
         }
         let both = || self.front.iter().map(|front| (0, &front.tensor)).chain([(1, &rows)]);
         check_together(both()).and_then(|()| common_dtype(both()))?;

@@ -50,7 +50,7 @@ fn plain_cost(axes: &[Axis], run: usize) -> Option<f32> {
         Kernel::Rows
             if inner.len >= 8 && across >= LONG && cross.is_some_and(|at| axes[at].src > 0) =>
         {
-            return Some(0.5 + 11.0 / run as f32);
+            return (!matches!(run, 3 | 6)).then(|| 0.5 + 11.0 / run as f32);
         }
         // The compiler vectorises these.
         Kernel::General

@@ -75,6 +75,12 @@ mod kernels {
             for (other, pitch) in LENGTHS.into_iter().zip([600, 1024].into_iter().cycle()) {
                 let lines = [axis(len.min(60), unit, pitch), axis(other, 999, W), run];
                 compare(both!(transpose::<T, W, N, H>()), lines, None);
+                let pixels = [
+                    axis(len.min(60), 3 * unit, 1000),
+                    axis(other.min(40), 999, 3 * W),
+                    axis(3, unit, W),
+                ];
+                compare(both!(rows(3 * W, false)), pixels, None);
                 let cross = axis(len.min(25), -3 * unit, 2400);
                 let table =
                     Table::transpose(&[axis(2, 999, W)], W, W, cross, &[axis(2, unit, 1200)])

@@ -11,9 +11,10 @@ use super::arithmetic::{Add, CHUNK, Lines, Summand, Wide};
 use super::block::{move_bytes, prefetch};
 use super::routines::Task;
 use super::rows::copy_run;
-use super::schedule::{Job, Thresholds, share};
+use super::schedule::{Job, share};
 use super::select::Isa;
 use super::sums::store;
+use super::thresholds::Thresholds;
 use crate::plan::ReduceOp;
 use crate::strided::{Combine, Element, Pick};
 

@@ -21,6 +21,7 @@ mod sums;
 mod tests;
 #[cfg(feature = "std")]
 mod threads;
+mod thresholds;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;
 

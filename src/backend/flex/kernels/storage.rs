@@ -7,8 +7,9 @@ use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProper
 
 use super::buffer::{BASIC_ALIGN, Buffer};
 use super::lookup;
-use super::schedule::{Thresholds, write};
+use super::schedule::write;
 use super::select::Isa;
+use super::thresholds::Thresholds;
 use crate::backend::flex::pool::POOL;
 use crate::strided::{Assembly, Element, Pick};
 
@@ -28,7 +29,9 @@ unsafe fn fresh(len: usize, write: impl FnOnce(&mut [MaybeUninit<u8>])) -> Optio
 pub(in crate::backend::flex) fn assemble(assembly: &Assembly<&[u8]>) -> Option<Bytes> {
     assert!(assembly.is_fresh());
     // SAFETY: a fresh assembly writes every byte, and reads none.
-    unsafe { fresh(assembly.bytes(), |out| write(assembly, out, Isa::best(), &Thresholds::TUNED)) }
+    unsafe {
+        fresh(assembly.bytes(), |out| write(assembly, out, Isa::best(), Thresholds::of_this_cpu()))
+    }
 }
 
 /// Writes an assembly into a tensor's own bytes.
@@ -36,7 +39,7 @@ pub(in crate::backend::flex) fn update(assembly: &Assembly<&[u8]>, bytes: &mut [
     // SAFETY: the bytes are initialised, and `write` stores only initialised ones.
     unsafe {
         let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
-        write(assembly, out, Isa::best(), &Thresholds::TUNED);
+        write(assembly, out, Isa::best(), Thresholds::of_this_cpu());
     }
 }
 
@@ -44,7 +47,9 @@ pub(in crate::backend::flex) fn update(assembly: &Assembly<&[u8]>, bytes: &mut [
 pub(in crate::backend::flex) fn take(pick: &Pick<&[u8]>, positions: &[usize]) -> Option<Bytes> {
     let len = lookup::taken_bytes(pick, positions)?;
     // SAFETY: a take writes every byte.
-    unsafe { fresh(len, |out| lookup::take(pick, positions, out, Isa::best(), &Thresholds::TUNED)) }
+    unsafe {
+        fresh(len, |out| lookup::take(pick, positions, out, Isa::best(), Thresholds::of_this_cpu()))
+    }
 }
 
 /// A table with dense rows added at these positions, or `None` if there is no memory for it.
@@ -55,7 +60,7 @@ pub(in crate::backend::flex) fn put(
     positions: &[usize],
 ) -> Option<Bytes> {
     let len = table.into_iter().try_fold(element.width(), usize::checked_mul)?;
-    let (isa, limits) = (Isa::best(), &Thresholds::TUNED);
+    let (isa, limits) = (Isa::best(), Thresholds::of_this_cpu());
     // SAFETY: a put writes every byte.
     unsafe { fresh(len, |out| lookup::put((rows, element), table, positions, out, isa, limits)) }
 }

@@ -7,8 +7,9 @@ use fastrand::Rng;
 use half::{bf16, f16};
 
 use super::columns::MOST_WIDE_ROWS;
-use super::schedule::{Thresholds, write};
+use super::schedule::write;
 use super::select::Isa;
+use super::thresholds::Thresholds;
 use crate::plan::{Dims, Move, Partition};
 use crate::strided::Element;
 use crate::strided::samples::{BITS, Case, Sample, copy};
@@ -103,6 +104,31 @@ fn transposes_and_interleaves_with_every_tail() {
             for columns in LENGTHS.into_iter().chain([6]) {
                 check_permuted(rng, element, &[2, rows, columns], &[0, 2, 1]);
             }
+        }
+    }
+}
+
+#[test]
+fn transposes_of_short_runs_with_every_tail() {
+    let rng = &mut Rng::with_seed(9);
+    for run in [3, 5, 6, 12, 24, 40] {
+        for (rows, columns) in LENGTHS[..12]
+            .iter()
+            .flat_map(|&rows| [3, 6, 10, 11, 18, 45].map(|columns| (rows, columns)))
+        {
+            let pieces = vec![Some(Sample::new(
+                rng,
+                Element::Bits8,
+                &[rows, columns, run],
+                &[1, 0, 2],
+                true,
+            ))];
+            let case = Case {
+                plan: Move::Dense([rows, columns, run][..].into()),
+                element: Element::Bits8,
+                pieces,
+            };
+            check_with(rng, &case, copy, |_| Thresholds::TUNED);
         }
     }
 }

@@ -12,7 +12,7 @@ pub(super) trait Lanes: Copy {
     unsafe fn store(self, dst: *mut u8);
     /// Lane 0 from `first`, and lane 1, if there is one, from `second`.
     unsafe fn load_lanes(first: *const u8, second: *const u8) -> Self;
-    /// The reverse of [`Self::load_lanes`].
+    /// The reverse of [`Self::load_lanes`]. Where the two overlap, the second wins.
     unsafe fn store_lanes(self, first: *mut u8, second: *mut u8);
     /// Stores lane 0 of all the vectors, then lane 1 of all.
     unsafe fn store_by_lane<const K: usize>(vectors: [Self; K], dst: *mut u8);

@@ -6,6 +6,7 @@ mod interleave;
 mod lanes;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod pixels;
 mod shuffle;
 #[cfg(target_arch = "x86_64")]
 mod stream;
@@ -51,12 +52,13 @@ impl Routines for Vectors {
         compiled::<R>
     }
 
-    #[cfg(target_arch = "x86_64")]
-    fn rows(run_bytes: usize, bypass_cache: bool) -> Entry {
-        if bypass_cache && run_bytes >= stream::SHORTEST_RUN {
-            compiled::<stream::StreamRows>
-        } else {
-            compiled::<super::rows::Rows>
+    fn rows(run_bytes: usize, _bypass_cache: bool) -> Entry {
+        match run_bytes {
+            3 => compiled::<pixels::Pixels<4, 4>>,
+            6 => compiled::<pixels::Pixels<8, 2>>,
+            #[cfg(target_arch = "x86_64")]
+            stream::SHORTEST_RUN.. if _bypass_cache => compiled::<stream::StreamRows>,
+            _ => compiled::<super::rows::Rows>,
         }
     }
 
