@@ -133,7 +133,8 @@ def chart_models(rows: Rows) -> None:
             for who in ["ours", "ceiling"]
         )
         axes.bar(places, ours, width=0.36, color=colour, label=mode)
-        axes.scatter(places, ceilings, 300, "black", "_", label="with no moves" if at else None)
+        label = "with no moves" if at else None
+        axes.scatter(places, ceilings, s=300, c="black", marker="_", label=label)
     axes.axhline(1, color="black", linestyle="--", linewidth=0.8, label="stock Burn")
     axes.set_xticks(range(len(blocks)), list(blocks))
     axes.set_ylabel("speed of the whole block\n(higher is better)")

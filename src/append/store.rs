@@ -24,8 +24,7 @@ pub(super) struct Store {
 }
 
 fn moved(plan: &Move, mut tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
-    let rank = tensor.rank();
-    if turn_into_view(plan, &mut tensor, rank) {
+    if turn_into_view(plan, &mut tensor, None) {
         Ok(tensor)
     } else {
         apply::<Dispatch>(plan, tensor)

@@ -206,10 +206,14 @@ mod native {
     }
 }
 
-/// Makes a plain CPU tensor the move's one output, if that is a view of this rank.
+/// Makes a plain CPU tensor the move's one output, if that is a view of the rank asked for.
 #[inline]
 #[allow(unused_variables, reason = "only the CPU is so fast that a call's own time counts")]
-pub(crate) fn turn_into_view(plan: &Move, tensor: &mut DispatchTensor, rank: usize) -> bool {
+pub(crate) fn turn_into_view(
+    plan: &Move,
+    tensor: &mut DispatchTensor,
+    rank: Option<usize>,
+) -> bool {
     #[cfg(feature = "flex")]
     {
         use burn::backend::BackendTensor::{Bool, Float, Int};

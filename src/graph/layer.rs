@@ -69,6 +69,10 @@ impl<R: Plan + Send + Sync> Layer for Moving<R> {
     }
 
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
+        if let Some(Value(input)) = values.pop_if(|_| R::ARITY == Arity::OneToOne) {
+            values.push(Value(run::transform(&self.0, input, None)?));
+            return Ok(());
+        }
         let mut inputs: SmallVec<[_; 2]> = values.drain(..).map(|value| Some(value.0)).collect();
         let outputs =
             run::forward(&self.0, &mut inputs, Wanted { dtype: self.1, ..Wanted::default() })?;

@@ -41,7 +41,7 @@ pub(crate) fn forward(
 pub(crate) fn transform(
     rule: &impl Plan,
     mut input: DispatchTensor,
-    rank: usize,
+    rank: Option<usize>,
 ) -> Result<DispatchTensor, LayerError> {
     let shapes = [input.shape()];
     let plan = rule.plan(&shapes);
@@ -49,8 +49,7 @@ pub(crate) fn transform(
     if rule.check_dtype(input.dtype()).is_ok() && turn_into_view(plan, &mut input, rank) {
         return Ok(input);
     }
-    let outputs =
-        execute(rule, plan, &mut [Some(input)], Wanted { rank: Some(rank), ..Wanted::default() });
+    let outputs = execute(rule, plan, &mut [Some(input)], Wanted { rank, ..Wanted::default() });
     Ok(outputs.map_err(|cause| rule.blame(cause, &shapes))?.swap_remove(0))
 }
 

@@ -32,7 +32,7 @@ pub(crate) fn transform<const D: usize, const D2: usize, K: Basic>(
     rule: &impl Plan,
     input: Tensor<D, K>,
 ) -> Made<Tensor<D2, K>> {
-    run::transform(rule, input.into_dispatch(), D2).map(Tensor::from_dispatch)
+    run::transform(rule, input.into_dispatch(), Some(D2)).map(Tensor::from_dispatch)
 }
 
 pub(crate) fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(

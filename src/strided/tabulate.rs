@@ -69,6 +69,7 @@ fn plain_cost(axes: &[Axis], run: usize) -> Option<f32> {
     };
     match shortest {
         64.. => None,
+        16.. if kernel != Kernel::Transpose => None,
         16.. => Some(2.0 + 2.0 * START / shortest as f32),
         _ => Some(one_by_one + START / shortest as f32),
     }

@@ -67,8 +67,10 @@ mod kernels {
         for len in LENGTHS {
             macro_rules! streams {
                 ($($count:literal)*) => {$(
-                    compare(both!(interleave::<T, W, $count>()), [axis(len, unit, $count * W), axis($count, 1000, W), run], None);
-                    compare(both!(deinterleave::<T, W, $count>()), [axis($count, unit, 1000), axis(len, $count * unit, W), run], None);
+                    let woven = [axis(len, unit, $count * W), axis($count, 1000, W), run];
+                    compare(both!(interleave::<T, W, $count>()), woven, None);
+                    let apart = [axis($count, unit, 1000), axis(len, $count * unit, W), run];
+                    compare(both!(deinterleave::<T, W, $count>()), apart, None);
                 )*};
             }
             streams!(2 3 4 5 6 7 8);

@@ -14,7 +14,8 @@ use crate::support::{available, values};
 
 /// A layer whose signature the shared subjects do not cover.
 macro_rules! subject {
-    ($name:ident [$($generics:tt)*] $from:tt => $to:tt, $fields:tt, |$it:ident, $x:ident, $shapes:ident| $run:expr, $back:expr, $shape:expr) => {
+    ($name:ident [$($generics:tt)*] $from:tt => $to:tt, $fields:tt,
+     |$it:ident, $x:ident, $shapes:ident| $run:expr, $back:expr, $shape:expr) => {
         #[derive(Debug)]
         struct $name $fields;
 

@@ -73,8 +73,10 @@ fn repays_a_copy(shape: &[usize], strides: &[isize], width: usize) -> bool {
         && gapped_run().is_some_and(|run| run >= LEAST_RUN)
 }
 
-pub(super) fn turn_into_view(plan: &Move, tensor: &mut FlexTensor, rank: usize) -> bool {
-    let Some(layout) = view(plan, 0, tensor).filter(|layout| layout.num_dims() == rank) else {
+pub(super) fn turn_into_view(plan: &Move, tensor: &mut FlexTensor, rank: Option<usize>) -> bool {
+    let Some(layout) =
+        view(plan, 0, tensor).filter(|layout| rank.is_none_or(|rank| rank == layout.num_dims()))
+    else {
         return false;
     };
     *tensor = FlexTensor::from_arc(tensor.data_arc(), layout, tensor.dtype());
