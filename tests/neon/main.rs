@@ -1,5 +1,6 @@
 //! The vector kernels against the portable ones, with no dependencies, so that it can be built
 //! for ARM and run under an emulator. `.ci/run` has the commands.
+#![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #![allow(dead_code, unused_imports)]
 
 extern crate alloc;
@@ -103,7 +104,9 @@ mod kernels {
 
     #[test]
     fn the_vector_kernels_agree_with_the_portable_ones() {
-        assert!(vector::is_available());
+        if !vector::is_available() {
+            return assert_eq!(std::env::consts::ARCH, "x86_64", "every ARM target has NEON");
+        }
         check::<u8, 1, 16, 8>();
         check::<u16, 2, 8, 4>();
         check::<u32, 4, 4, 2>();
