@@ -44,17 +44,20 @@ impl Backward<Flex, 1> for Fails {
     }
 }
 
-/// Panics while one piece's gradient waits for the other's, and pooled buffers are in use.
-fn fail_in_backward(x: Tensor<2>) {
-    let [near, far] = x.chunked(0);
-    let far = far.try_into_primitive::<Autodiff<Flex>>().unwrap();
-    let far = Fails
-        .prepare::<NoCheckpointing>([far.node()])
-        .compute_bound()
-        .stateless(far.primitive().clone());
-    ops::concat([near.exp().exp(), Tensor::from_primitive::<Autodiff<Flex>>(far)], 0)
-        .sum()
-        .backward();
+/// A backward pass over a piece of `x`. With `fails`, it panics at the depth where the piece's
+/// gradient waits to be written out; `turn` says on which side of that.
+fn piece_gradient(x: &Tensor<2>, fails: bool, turn: usize) -> Tensor<2> {
+    let [top, _] = x.clone().chunked(0);
+    let mut parts = vec![top];
+    if fails {
+        let x = x.clone().try_into_primitive::<Autodiff<Flex>>().unwrap();
+        let entry = Fails.prepare::<NoCheckpointing>([x.node()]).compute_bound();
+        parts.insert(
+            turn % 2,
+            Tensor::from_primitive::<Autodiff<Flex>>(entry.stateless(x.primitive().clone())),
+        );
+    }
+    x.grad(&ops::concat(parts, 0).sum().backward()).unwrap()
 }
 
 #[test]
@@ -70,8 +73,17 @@ fn eight_threads_train_at_once_while_one_panics() {
             scope.spawn(move || survives(&|round| step(30 + 60 * round + thread, 500)))
         };
         let workers: Vec<_> = (0..8).map(worker).collect();
-        let leaf = || r_on([100, 500], &Device::flex().autodiff()).require_grad();
-        assert_eq!(survives(&|_| fail_in_backward(leaf())), 0);
+        // Each failed pass is followed by one that must not find what it left.
+        let x = r_on([100, 500], &Device::flex().autodiff()).require_grad();
+        let recovers = |turn| {
+            let passes = [true, false].map(|fails| {
+                std::panic::catch_unwind(AssertUnwindSafe(|| piece_gradient(&x, fails, turn)))
+            });
+            assert!(
+                matches!(passes, [Err(_), Ok(grad)] if values(grad.clone().sum()) == [25_000.0])
+            );
+        };
+        assert_eq!(survives(&recovers), 6);
         assert!(workers.into_iter().all(|worker| worker.join().unwrap() == 6));
     });
     step(100, 500);
