@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{LayerError, or_panic};
 use crate::layer::module;
-use crate::ops::typed;
+use crate::ops::{run::BadIndex, typed};
 use crate::plan::Take;
 
 /// The settings of a [`TakeLayer`].
@@ -52,8 +52,9 @@ impl TakeLayerConfig {
 
 /// Picks rows by index in one pass, as NumPy's `take` and ONNX's Gather do.
 ///
-/// Negative indices count from the end, and one out of range is an error. A GPU cannot report it
-/// without a read-back: there it gives a row of zeros, and passes no gradient.
+/// Negative indices count from the end, and one out of range is an error. A GPU must be waited
+/// for to report it. So for floats there, [`Self::forward`] gives a row of NaNs instead, and the
+/// gradient's first row is NaNs too; the `try_` calls wait.
 ///
 /// # Shapes
 ///
@@ -87,7 +88,7 @@ impl TakeLayer {
         input: Tensor<D, K>,
         indices: Tensor<DI, Int>,
     ) -> Tensor<D2, K> {
-        or_panic(self.try_forward(input, indices))
+        or_panic(typed::take(&self.rule, input, indices, BadIndex::NanIfFloat))
     }
 
     /// [`Self::forward`], with an error in place of a panic.
@@ -96,7 +97,7 @@ impl TakeLayer {
         input: Tensor<D, K>,
         indices: Tensor<DI, Int>,
     ) -> Result<Tensor<D2, K>, LayerError> {
-        typed::take(&self.rule, input, indices)
+        typed::take(&self.rule, input, indices, BadIndex::Error)
     }
 
     /// The input's gradient, for callers who keep no tape.
@@ -111,7 +112,8 @@ impl TakeLayer {
         input_shape: impl AsRef<[usize]>,
         indices: Tensor<DI, Int>,
     ) -> Tensor<D> {
-        or_panic(self.try_backward(grad_output, input_shape, indices))
+        let (shape, bad_index) = (input_shape.as_ref(), BadIndex::NanIfFloat);
+        or_panic(typed::take_gradient(&self.rule, grad_output, shape, indices, bad_index))
     }
 
     /// [`Self::backward`], with an error in place of a panic.
@@ -121,8 +123,13 @@ impl TakeLayer {
         input_shape: impl AsRef<[usize]>,
         indices: Tensor<DI, Int>,
     ) -> Result<Tensor<D>, LayerError> {
-        let shapes = [input_shape.as_ref(), &indices.dims()];
-        typed::gradient(&self.rule, grad_output, &shapes, Some(indices.into_dispatch()))
+        typed::take_gradient(
+            &self.rule,
+            grad_output,
+            input_shape.as_ref(),
+            indices,
+            BadIndex::Error,
+        )
     }
 
     /// The output's shape, without any data.

@@ -169,8 +169,8 @@ pub enum Cause {
     /// Another of the [`limits`](crate::limits), or one of the device's, is passed.
     #[error("{what} is {value}, past the limit of {limit}")]
     Limit { what: &'static str, value: usize, limit: usize },
-    /// There is no memory for the output.
-    #[error("cannot allocate {bytes} bytes for the output")]
+    /// There is no memory for the output, or for the work that makes it.
+    #[error("cannot allocate {bytes} bytes")]
     Allocation { bytes: u64 },
     /// A pattern is wrong, or does not fit the input. `span` is in bytes.
     #[error("{problem}")]
@@ -190,6 +190,14 @@ pub enum Cause {
     /// The gradient of a maximum or a minimum was asked for without the input.
     #[error("this gradient depends on the input's values; call `backward_with_input`")]
     InputNeeded,
+    /// A sliding buffer no longer has the rows that its window would go back to.
+    #[error("{count} rows cannot be taken back, as earlier ones have left the window; {most} can")]
+    #[non_exhaustive]
+    RowsGone { count: usize, most: usize },
+    /// A truncation would leave a window that has slid without its oldest rows.
+    #[error("the window has slid, so its first {len} rows would leave it short; call `drop_back`")]
+    #[non_exhaustive]
+    ShortWindow { len: usize },
     /// The device failed to give back the data that a check needs.
     #[error("the device failed: {message}")]
     #[non_exhaustive]

@@ -28,6 +28,7 @@ extern crate alloc;
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
+mod allocation;
 mod append;
 mod backend;
 mod error;

@@ -12,10 +12,11 @@ use burn_cubecl::CubeDevice;
 use burn_fusion::custom::{
     CustomOpIr, HandleContainer, Operation, OperationIr, StreamId, TensorIr,
 };
-use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime};
+use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime, FusionTensor};
 
-use super::cube::{MOST_ELEMENTS, check_output};
-use super::{Mover, Outputs, Primitive, Target, apply, first_present, stock, to_shape};
+use super::cube::check_buffers;
+use super::quantized::{GroupPicker, Groups};
+use super::{Mover, Outputs, Primitive, Target, apply, first_present, to_shape};
 use crate::error::Cause;
 use crate::plan::Move;
 
@@ -102,17 +103,12 @@ where
         let (client, dtype) = (first_present(inputs).client.clone(), target.dtype());
         let mut plan = plan.clone();
         let shapes: Vec<_> = (0..plan.output_count()).map(|at| plan.output_shape(at)).collect();
-        // Whether a move copies is known only when it runs, which is too late to refuse it.
-        // So Burn takes those that may be views but are past our kernels' reach.
-        let refusal =
-            shapes.iter().find_map(|shape| check_output(shape, dtype, client.device()).err());
-        if refusal.is_some()
-            || inputs.iter().flatten().any(|input| input.shape.num_elements() > MOST_ELEMENTS)
-        {
-            return match refusal {
-                Some(cause) if !plan.is_replayable() => Err(cause),
-                _ => stock::run_plain::<Self, _>(&plan, inputs, target),
-            };
+        // The stream has no way to refuse a move. One that is too large to copy is tried at once,
+        // which costs nothing, as it gives views or an error.
+        if (0..shapes.len()).any(|at| check_buffers(&plan, at, dtype, client.device()).is_err()) {
+            let resolve =
+                |input: &Option<_>| Some(client.resolve_tensor_float::<B>(input.clone()?));
+            B::run(&plan, &mut inputs.iter().map(resolve).collect::<Vec<_>>(), Target::New(dtype))?;
         }
         // A reshape that changes nothing would end a fused kernel, and so would a stack: Burn
         // fuses that only as a cat of tensors that have the new axis.
@@ -144,5 +140,43 @@ where
             backend: PhantomData,
         };
         Ok(client.register(StreamId::current(), operation.description(), operation).into())
+    }
+}
+
+/// A pick of quantized rows, waiting in the fusion stream.
+#[derive(Debug)]
+struct DeferredPick<B> {
+    table: TensorIr,
+    groups: Groups,
+    output: TensorIr,
+    backend: PhantomData<B>,
+}
+
+impl<B: FusionBackend + GroupPicker> Operation<B::FusionRuntime> for DeferredPick<B> {
+    fn execute(&self, handles: &mut HandleContainer<B::Handle>) -> Result<(), ExecutionError> {
+        let picked = B::pick_groups(handles.get_quantized_tensor::<B>(&self.table), &self.groups);
+        let picked = picked.map_err(|cause| ExecutionError::generic(format!("{cause}")))?;
+        handles.register_quantized_tensor::<B>(&self.output.id, picked);
+        Ok(())
+    }
+}
+
+impl<B: FusionBackend + GroupPicker> GroupPicker for Fusion<B> {
+    fn pick_groups(
+        table: FusionTensor<B::FusionRuntime>,
+        groups: &Groups,
+    ) -> Result<FusionTensor<B::FusionRuntime>, Cause> {
+        let (client, shape) =
+            (table.client.clone(), to_shape(&groups.lookup(&table.shape)?.0.rows));
+        let output = TensorIr::uninit(client.create_empty_handle(), shape, table.dtype);
+        let pick = DeferredPick::<B> {
+            table: table.into_ir(),
+            groups: groups.clone(),
+            output,
+            backend: PhantomData,
+        };
+        let [inputs, outputs] = [&pick.table, &pick.output].map(core::slice::from_ref);
+        let description = OperationIr::Custom(CustomOpIr::new("shape_layers", inputs, outputs));
+        Ok(client.register(StreamId::current(), description, pick).swap_remove(0))
     }
 }

@@ -42,7 +42,7 @@ fn dense<B: Mover>(tensor: Primitive<B>) -> Result<Primitive<B>, Cause> {
 }
 
 /// Which of the input's elements are not their extreme, and for each extreme how many are.
-/// A NaN is no element's, so its gradient goes nowhere.
+/// One NaN makes its extreme a NaN, so every NaN is a hit.
 pub(super) fn ties<B: Mover>(
     window: &Window,
     input: Primitive<B>,
@@ -51,7 +51,9 @@ pub(super) fn ties<B: Mover>(
     let (bools, wide) =
         (get_device_settings::<B>(&input.device()).bool_dtype, widened(input.dtype()));
     let spread = dense::<B>(apply::<B>(&Move::Read(window.clone()), extreme)?)?;
-    let hits = B::float_equal(spread, dense::<B>(input)?, bools);
+    let input = dense::<B>(input)?;
+    let equal = B::float_equal(spread, input.clone(), bools);
+    let hits = B::bool_or(equal, B::float_is_nan(input, bools));
     let ones = B::bool_into_float(hits.clone(), wide.into());
     Ok((B::bool_not(hits), apply::<B>(&Move::Write(window.clone(), ReduceOp::Sum), ones)?))
 }

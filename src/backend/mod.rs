@@ -9,10 +9,12 @@ mod flex;
 #[cfg(feature = "cube")]
 mod fusion;
 mod gradient;
+mod indices;
+mod quantized;
 mod route;
 mod stock;
 
-use burn::backend::{Backend, TensorMetadata, tensor::FloatTensor};
+use burn::backend::{Backend, TensorMetadata, get_device_settings, tensor::FloatTensor};
 use burn::tensor::{DType, Shape};
 use smallvec::SmallVec;
 
@@ -21,8 +23,14 @@ use crate::plan::Move;
 #[cfg(feature = "flex")]
 pub(crate) use flex::pool::{DEFAULT_CAP, POOL};
 pub(crate) use gradient::gradient;
+pub(crate) use indices::{read_positions, upload};
+pub(crate) use quantized::{dequantized, is_quantized, take_quantized};
 pub use route::{BackendPath, backend_path};
-pub(crate) use route::{check_together, on_tape, turn_into_view};
+pub(crate) use route::{check_room, check_together, hides_readers, on_tape, turn_into_view};
+
+/// The most terms that are added one after another, where a sum is made of whole operations.
+/// Five such stages and the rest of a hundred million terms stay within 1e-5 in f32.
+const FAN_IN: usize = 32;
 
 /// A tensor of any kind: the backends here have one primitive for floats, ints and bools.
 pub(crate) type Primitive<B> = FloatTensor<B>;
@@ -32,11 +40,11 @@ pub(crate) type Outputs<T> = SmallVec<[T; 1]>;
 /// Where a move's result goes. A given tensor is changed in place if nothing else holds it.
 #[derive(Clone, Debug)]
 pub(crate) enum Target<T> {
-    /// New tensors or views. Floats are converted to this dtype.
+    /// New tensors or views. Floats are converted to this dtype, and narrow ints widened.
     New(DType),
     /// The window of a write is replaced in this tensor, which is not on a tape.
     Over(T),
-    /// The window of a write is added into this tensor, which is not on a tape.
+    /// The window of a write is added into this tensor, which no caller has seen.
     Onto(T),
 }
 
@@ -118,6 +126,12 @@ fn widened(dtype: DType) -> DType {
     if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
 }
 
+/// The device's default int dtype, unless that has fewer than 32 bits.
+pub(crate) fn wide_int<B: Backend>(device: &B::Device) -> DType {
+    let default = DType::from(get_device_settings::<B>(device).int_dtype);
+    if default.size() < 4 { DType::I32 } else { default }
+}
+
 /// The constant that an output of this dtype has where it shows no input.
 fn fill(plan: &Move, dtype: DType) -> f64 {
     if dtype.is_bool() { f64::from(plan.fill() != 0.0) } else { plan.fill() }
@@ -131,21 +145,4 @@ fn to_shape(lens: &[usize]) -> Shape {
 #[inline]
 fn first_present<T>(inputs: &[Option<T>]) -> &T {
     inputs.iter().flatten().next().expect("a move has at least one input")
-}
-
-/// Each index as a position on the lookup's axis.
-fn resolve_indices(
-    lookup: &crate::plan::Lookup,
-    indices: impl Iterator<Item = i128>,
-) -> Result<alloc::vec::Vec<usize>, Cause> {
-    let (axis, len) = (lookup.axis, lookup.table[lookup.axis]);
-    let mut positions = alloc::vec::Vec::with_capacity(indices.size_hint().0);
-    for index in indices {
-        let position = if index < 0 { index + len as i128 } else { index };
-        if !(0..len as i128).contains(&position) {
-            return Err(Cause::IndexOutOfRange { index, axis, len });
-        }
-        positions.push(position as usize);
-    }
-    Ok(positions)
 }

@@ -2,13 +2,16 @@
 
 use alloc::format;
 
+use burn::backend::ops::QTensorOps;
 use burn::backend::{
-    Dispatch, DispatchAutodiffContext as Context, DispatchDevice, DispatchTensor,
+    Backend, Dispatch, DispatchAutodiffContext as Context, DispatchDevice, DispatchTensor,
     DispatchTensorKind as Kind, TensorMetadata,
 };
 use burn::tensor::{DType, Device};
 
-use super::{Mover, Outputs, Target, stock};
+use super::quantized::Groups;
+use super::{Mover, Outputs, Target, stock, upload};
+use crate::allocation::{SMALLEST_CHECKED, check_available};
 use crate::error::Cause;
 use crate::plan::Move;
 
@@ -96,6 +99,7 @@ mod native {
 
     use super::*;
     use crate::backend::Primitive;
+    use crate::backend::quantized::GroupPicker;
 
     #[cfg(feature = "cube")]
     pub(super) fn is_gpu(device: &burn_cubecl::CubeDevice) -> bool {
@@ -170,6 +174,14 @@ mod native {
         }
     }
 
+    pub(super) fn pick_groups<B: Variant + GroupPicker>(
+        DispatchTensor { kind, autodiff }: DispatchTensor,
+        groups: &Groups,
+    ) -> Result<DispatchTensor, Cause> {
+        let picked = B::pick_groups(B::unwrap(kind).quantized(), groups)?;
+        Ok(DispatchTensor { kind: B::wrap(BackendTensor::Quantized(picked)), autodiff })
+    }
+
     #[inline(never)]
     fn taped<B: Variant, C: CheckpointStrategy>(
         plan: &Move,
@@ -206,6 +218,51 @@ mod native {
     }
 }
 
+/// The groups of a quantized table, or all of it on a backend that cannot take them exactly.
+pub(super) fn pick_groups(table: DispatchTensor, groups: &Groups) -> Result<DispatchTensor, Cause> {
+    match (&table.kind, table.dtype()) {
+        #[cfg(feature = "flex")]
+        (Kind::Flex(_), _) => native::pick_groups::<burn::backend::Flex>(table, groups),
+        #[cfg(feature = "cube")]
+        (Kind::Cube(tensor), _)
+            if native::is_gpu(&tensor.device())
+                && table.shape().num_elements() <= super::cube::MOST_ELEMENTS =>
+        {
+            native::pick_groups::<burn::backend::Cube>(table, groups)
+        }
+        // In any other case, Burn's `select` quantizes its result again.
+        (_, DType::QFloat(scheme))
+            if scheme.block_size().is_none() && runs(&table, &["flex", "ndarray"]) =>
+        {
+            let indices = upload::<Dispatch>(&groups.lookup(&table.shape())?.1, &table.device())?;
+            Ok(Dispatch::q_select(table, groups.axis, indices))
+        }
+        _ => Ok(table),
+    }
+}
+
+/// Whether the name of a tensor's backend has one of these parts, and it runs in this process.
+/// The application decides which backends exist, so only their names can tell those of `Stock`.
+fn runs(tensor: &DispatchTensor, backends: &[&str]) -> bool {
+    let name = Dispatch::name(&tensor.kind.device());
+    !name.contains("router") && backends.iter().any(|backend| name.contains(backend))
+}
+
+/// Refuses stock operations on the device of `like` that would abort for lack of `bytes`.
+#[inline]
+pub(crate) fn check_room(like: &DispatchTensor, bytes: usize) -> Result<(), Cause> {
+    if bytes >= SMALLEST_CHECKED && runs(like, &["flex", "ndarray", "<cpu>"]) {
+        check_available(bytes)?;
+    }
+    Ok(())
+}
+
+/// Whether `into_data` may read the tensor's buffer later, unknown to a write in place. CubeCL
+/// reads so, and only this crate's GPU path looks for such readers.
+pub(crate) fn hides_readers(tensor: &DispatchTensor) -> bool {
+    backend_path(&tensor.device().into()) == BackendPath::Stock && runs(tensor, &["cubecl"])
+}
+
 /// Makes a plain CPU tensor the move's one output, if that is a view of the rank asked for.
 #[inline]
 #[allow(unused_variables, reason = "only the CPU is so fast that a call's own time counts")]
@@ -237,10 +294,6 @@ pub(crate) fn check_together<'a>(
     let taped = |tensor: &DispatchTensor| tensor.autodiff != Context::Disabled;
     let mut leader: Option<&DispatchTensor> = None;
     for (input, tensor) in tensors {
-        if matches!(tensor.dtype(), DType::QFloat(_)) {
-            let reason = "the scales belong to the old shape; call `dequantize` first";
-            return Err(Cause::UnsupportedDType { dtype: "quantized".into(), reason });
-        }
         // Burn's equality of devices ignores the tape.
         if let Some(first) = leader
             && (tensor.kind.device() != first.kind.device()

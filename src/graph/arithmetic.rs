@@ -10,7 +10,7 @@ use super::Value;
 use super::error::Fault;
 use super::layer::Layer;
 use super::symbol::{Expr, Lens};
-use crate::backend::check_together;
+use crate::backend::{check_room, check_together};
 use crate::layer::saved::Number;
 use crate::ops::run::common_dtype;
 use crate::plan::{Arity, Dims, Len, checked_size, resolve_axis};
@@ -50,12 +50,17 @@ impl Layer for Binary {
 
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
         let [left, right]: [Value; 2] = super::value::take_all(values)?;
+        let (left, right) = (left.dequantized()?, right.dequantized()?);
         let shape: Dims =
             broadcast(&left.lens(), &right.lens())?.iter().map(Len::example).collect();
         let both = || [&left.0, &right.0].into_iter().enumerate();
         let dtype = checked_size(&shape)
             .and_then(|_| check_together(both()))
             .and_then(|()| common_dtype(both()))?;
+        check_room(
+            &left.0,
+            shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len)),
+        )?;
         let compute: fn(DispatchTensor, DispatchTensor) -> DispatchTensor =
             match (self, dtype.is_float()) {
                 _ if dtype.is_bool() => return Err(String::from("bools have no arithmetic").into()),
@@ -86,12 +91,13 @@ fn map_floats(
     values: &mut Vec<Value>,
     map: impl FnOnce(DispatchTensor) -> DispatchTensor,
 ) -> Result<(), Fault> {
-    let input: Value = super::value::take_all(values)?;
+    let input = super::value::take_all::<Value>(values)?.dequantized()?;
     if !input.0.dtype().is_float() {
         return Err(
             format!("the input has dtype {}, but must be a float", input.0.dtype().name()).into()
         );
     }
+    check_room(&input.0, input.0.shape().num_elements().saturating_mul(input.0.dtype().size()))?;
     values.push(if input.is_empty() { input } else { Value(map(input.0)) });
     Ok(())
 }

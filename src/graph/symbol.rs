@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, string::ToString, sync::Arc, vec, vec::Vec};
 
-use crate::plan::{Len, PerAxis};
+use crate::plan::{Len, PerAxis, greatest_common_divisor};
 
 /// The length at which a message shows an open axis.
 pub(super) const EXAMPLE: usize = 2;
@@ -116,13 +116,8 @@ impl Sum {
 
     /// Whether some lengths might make this a multiple of `modulus`, where 0 means equal to 0.
     fn may_vanish(&self, modulus: usize) -> bool {
-        let common = |mut one: u128, mut other: u128| {
-            while other != 0 {
-                (one, other) = (other, one % other);
-            }
-            one
-        };
-        let step = self.coefficients().map(i128::unsigned_abs).fold(modulus as u128, common);
+        let coefficients = self.coefficients().map(i128::unsigned_abs);
+        let step = coefficients.fold(modulus as u128, greatest_common_divisor);
         self.constant().unsigned_abs().is_multiple_of(step)
     }
 

@@ -6,7 +6,7 @@ use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Tensor, kind::Basic, kind::Kind};
 
 use super::symbol::Lens;
-use crate::{Cause, backend::apply, plan::Move};
+use crate::{Cause, backend::apply, backend::dequantized, plan::Move};
 
 /// A tensor of any rank and kind, for lists of inputs or outputs whose types differ.
 ///
@@ -55,6 +55,10 @@ impl Value {
 
     pub(super) fn is_empty(&self) -> bool {
         self.0.shape().contains(&0)
+    }
+
+    pub(super) fn dequantized(self) -> Result<Self, Cause> {
+        dequantized(self.0).map(Self)
     }
 
     /// `shape` has as many elements.

@@ -34,6 +34,13 @@ impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
         let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+        let whole = value.as_number().and_then(serde_json::Number::as_i128);
+        let whole = whole.or_else(|| value.as_str()?.parse().ok());
+        if whole.is_some_and(|whole| whole as f64 as i128 != whole) {
+            return Err(D::Error::custom(format_args!(
+                "{value} would be rounded, as an f64 cannot hold it"
+            )));
+        }
         let expected = || {
             format_args!(r#"expected a number, "inf", "-inf" or "NaN", not {value}"#).to_string()
         };

@@ -92,7 +92,7 @@ pub(crate) fn pack<const D: usize, K: Basic>(
     rule: &Pack,
     inputs: impl TensorList<K>,
 ) -> Result<(Tensor<D, K>, Vec<Vec<usize>>), LayerError> {
-    let mut inputs = inputs.erased();
+    let mut inputs: Vec<_> = run::gather(rule, inputs.erased().into_iter())?;
     let shapes: Vec<_> = inputs.iter().flatten().map(|input| input.shape()).collect();
     let packed = run::forward(rule, &mut inputs, Wanted { rank: Some(D), ..Wanted::default() })?;
     Ok((
@@ -106,7 +106,7 @@ pub(crate) fn pack_gradient<const D: usize, L: TensorList>(
     grad: Tensor<D>,
     shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
 ) -> Result<L, LayerError> {
-    let shapes = super::typed::listed(shapes);
+    let shapes = super::typed::listed(rule, shapes)?;
     restored(rule, run::backward(rule, [grad].erased(), &shapes, Known::default())?)
 }
 

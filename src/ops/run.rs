@@ -7,10 +7,15 @@ use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Device, Shape};
 use smallvec::SmallVec;
 
-use crate::backend::{Mover, Outputs, Target, check_together, gradient, turn_into_view};
+use crate::allocation::check_pieces;
+use crate::backend::{
+    BackendPath, Mover, Outputs, Target, backend_path, check_room, check_together,
+};
+use crate::backend::{dequantized, gradient, is_quantized, read_positions, take_quantized};
+use crate::backend::{turn_into_view, wide_int};
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PIECES;
-use crate::plan::{Move, Plan, Rule};
+use crate::plan::{Lookup, Move, Plan, Rule};
 
 /// What the caller asks of the outputs, beyond the rule.
 #[derive(Clone, Copy, Default)]
@@ -19,6 +24,16 @@ pub(crate) struct Wanted {
     pub count: Option<usize>,
     /// Floats are converted to this.
     pub dtype: Option<DType>,
+    pub bad_index: BadIndex,
+}
+
+/// What becomes of an index out of range on a GPU, which must be waited for to report one.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum BadIndex {
+    #[default]
+    Error,
+    /// Floats get NaNs, and other dtypes the error.
+    NanIfFloat,
 }
 
 /// Every input is present; they come as options because that is what a backend takes.
@@ -46,7 +61,8 @@ pub(crate) fn transform(
     let shapes = [input.shape()];
     let plan = rule.plan(&shapes);
     let plan = plan.as_ref().map_err(Clone::clone)?;
-    if rule.check_dtype(input.dtype()).is_ok() && turn_into_view(plan, &mut input, rank) {
+    let keeps_dtype = |dtype: DType| rule.check_dtype(dtype).is_ok() && !rule.widens(dtype);
+    if keeps_dtype(input.dtype()) && turn_into_view(plan, &mut input, rank) {
         return Ok(input);
     }
     let outputs = execute(rule, plan, &mut [Some(input)], Wanted { rank, ..Wanted::default() });
@@ -62,16 +78,38 @@ fn execute(
     check_count("pieces", plan.output_count(), wanted.count)?;
     check_rank(&plan.output_shape(0), wanted.rank)?;
     check_together(present(inputs))?;
-    let values = match (plan, &*inputs) {
-        (Move::Take(_), [_, Some(indices)]) => check_indices(indices).map(|()| &inputs[..1])?,
-        _ => inputs,
-    };
+    check_pieces(plan.output_count())?;
+    if let (Move::Take(lookup), [Some(table), Some(indices)]) = (plan, &*inputs) {
+        check_index_dtype(indices)?;
+        if is_quantized(table) {
+            return Ok([take_quantized(lookup, table.clone(), indices.clone())?].into());
+        }
+        if wanted.bad_index == BadIndex::Error || !table.dtype().is_float() {
+            check_index_range(lookup, indices)?;
+        }
+    }
+    dequantize(inputs)?;
+    let values = if matches!(plan, Move::Take(_)) { &inputs[..1] } else { &*inputs };
     let dtype = match wanted.dtype {
         Some(to) => present(values).try_fold(to, |to, (_, input)| convertible(input, to))?,
         None => common_dtype(present(values))?,
     };
     rule.check_dtype(dtype)?;
+    let dtype = match &inputs[0] {
+        Some(input) if rule.widens(dtype) => wide_int::<Dispatch>(&input.device()),
+        _ => dtype,
+    };
     Dispatch::run(plan, inputs, Target::New(dtype))
+}
+
+#[inline]
+fn dequantize(tensors: &mut [Option<DispatchTensor>]) -> Result<(), Cause> {
+    for slot in tensors {
+        if let Some(tensor) = slot.take_if(|tensor| is_quantized(tensor)) {
+            *slot = Some(dequantized(tensor)?);
+        }
+    }
+    Ok(())
 }
 
 /// What a gradient needs beside the inputs' shapes.
@@ -83,6 +121,7 @@ pub(crate) struct Known<'a> {
     pub dtypes: Option<&'a [DType]>,
     /// The rank of the caller's tensor type.
     pub rank: Option<usize>,
+    pub bad_index: BadIndex,
 }
 
 /// The inputs' gradients from the outputs', of which a missing one stands for zeros.
@@ -104,9 +143,11 @@ pub(crate) fn backward(
 fn differentiate(
     plan: &Move,
     mut grads: Vec<Option<DispatchTensor>>,
-    Known { kept, dtypes, .. }: Known<'_>,
+    Known { kept, dtypes, bad_index, .. }: Known<'_>,
 ) -> Result<Outputs<DispatchTensor>, Cause> {
     check_count("gradients", grads.len(), Some(plan.output_count()))?;
+    check_pieces(plan.adjoint().output_count())?;
+    dequantize(&mut grads)?;
     present(&grads).try_for_each(|(at, grad)| check_gradient(at, grad, &plan.output_shape(at)))?;
     let dtype = common_dtype(present(&grads))?;
     check_together(present(&grads).chain(kept.iter().map(|kept| (1, kept))))?;
@@ -114,14 +155,22 @@ fn differentiate(
         return Dispatch::run(&plan.adjoint(), &mut grads, Target::New(dtype));
     }
     let grad = grads.pop().flatten().expect("one gradient is present");
-    let kept = match (plan.kept_input(), kept) {
-        (None, _) => None,
-        (Some(_), None) => return Err(Cause::InputNeeded),
-        (Some(0), Some(input)) => {
-            common_dtype([(0, &grad), (1, &input)].into_iter()).map(|_| Some(input))?
+    let kept =
+        plan.kept_input().map(|_| dequantized(kept.ok_or(Cause::InputNeeded)?)).transpose()?;
+    match (plan, &kept) {
+        (Move::Take(lookup), Some(indices)) if bad_index == BadIndex::Error => {
+            check_index_range(lookup, indices)?
         }
-        (Some(_), Some(indices)) => check_indices(&indices).map(|()| Some(indices))?,
-    };
+        (Move::Write(..), Some(input)) => {
+            common_dtype([(0, &grad), (1, input)].into_iter())?;
+            // Stock operations find the ties, and hold about so many tensors like the input.
+            check_room(
+                input,
+                input.shape().num_elements().saturating_mul(4 * dtype.size().max(4)),
+            )?;
+        }
+        _ => {}
+    }
     let one = |input| {
         let dtype = dtypes.map_or(Ok(dtype), |dtypes| convertible(&grad, dtypes[input]))?;
         gradient::<Dispatch>(plan, input, dtype, grad.clone(), kept.clone())
@@ -151,19 +200,24 @@ pub(super) fn check_count(
     }
 }
 
-fn check_indices(indices: &DispatchTensor) -> Result<(), Cause> {
+fn check_index_dtype(indices: &DispatchTensor) -> Result<(), Cause> {
     match indices.dtype() {
         dtype if dtype.is_int() || dtype.is_uint() => Ok(()),
         dtype => Err(Cause::unsupported(dtype, "indices are integers")),
     }
 }
 
+/// The other paths check each index as they use it.
+fn check_index_range(lookup: &Lookup, indices: &DispatchTensor) -> Result<(), Cause> {
+    if backend_path(&indices.device().into()) == BackendPath::Gpu {
+        read_positions::<Dispatch>(lookup, indices.clone())?;
+    }
+    Ok(())
+}
+
 fn check_gradient(output: usize, grad: &DispatchTensor, expected: &[usize]) -> Result<(), Cause> {
     if !grad.dtype().is_float() {
-        return Err(Cause::unsupported(
-            grad.dtype(),
-            "a gradient is a float tensor that is not quantized",
-        ));
+        return Err(Cause::unsupported(grad.dtype(), "a gradient is a float tensor"));
     }
     match grad.shape() {
         shape if *shape == *expected => Ok(()),
@@ -206,6 +260,17 @@ fn present(pieces: &[Option<DispatchTensor>]) -> impl Iterator<Item = (usize, &D
 }
 
 /// Takes one more than the limit at most, so that an endless iterator is refused too.
-pub(super) fn gather<T, C: FromIterator<T>>(inputs: impl Iterator<Item = T>) -> C {
-    inputs.take(MAX_PIECES + 1).collect()
+#[inline]
+pub(super) fn gather<T, C: Default + Extend<T>>(
+    rule: &dyn Rule,
+    inputs: impl Iterator<Item = T>,
+) -> Result<C, LayerError> {
+    let mut gathered = C::default();
+    for (count, input) in (1..=MAX_PIECES + 1).zip(inputs) {
+        if count.is_power_of_two() {
+            check_pieces(count).map_err(|cause| rule.error(cause, None))?;
+        }
+        gathered.extend([input]);
+    }
+    Ok(gathered)
 }

@@ -6,10 +6,10 @@ use burn::backend::DispatchTensor;
 use burn::tensor::{DType, Int, Tensor, kind::Basic};
 use smallvec::SmallVec;
 
-use super::run::{self, Known, Wanted, gather};
+use super::run::{self, BadIndex, Known, Wanted, gather};
 use crate::backend::Outputs;
 use crate::error::LayerError;
-use crate::plan::{Dims, Plan, Take};
+use crate::plan::{Dims, Plan, Rule, Take};
 
 type Made<T> = Result<T, LayerError>;
 
@@ -39,9 +39,23 @@ pub(crate) fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
     rule: &Take,
     input: Tensor<D, K>,
     indices: Tensor<DI, Int>,
+    bad_index: BadIndex,
 ) -> Made<Tensor<D2, K>> {
-    run::forward(rule, &mut [input.into_dispatch(), indices.into_dispatch()].map(Some), of_rank(D2))
-        .map(only)
+    let inputs = &mut [input.into_dispatch(), indices.into_dispatch()].map(Some);
+    run::forward(rule, inputs, Wanted { bad_index, ..of_rank(D2) }).map(only)
+}
+
+pub(crate) fn take_gradient<const D: usize, const DI: usize, const D2: usize>(
+    rule: &Take,
+    grad: Tensor<D2>,
+    input: &[usize],
+    indices: Tensor<DI, Int>,
+    bad_index: BadIndex,
+) -> Made<Tensor<D>> {
+    let shapes = [input, &indices.dims()];
+    let known =
+        Known { kept: Some(indices.into_dispatch()), rank: Some(D), dtypes: None, bad_index };
+    run::backward(rule, vec![Some(grad.into_dispatch())], &shapes, known).map(only)
 }
 
 pub(crate) fn split<const D: usize, const D2: usize, K: Basic>(
@@ -69,7 +83,7 @@ pub(crate) fn join<const D: usize, const D2: usize, K: Basic>(
     dtype: Option<DType>,
 ) -> Made<Tensor<D2, K>> {
     let mut inputs: SmallVec<[_; 2]> =
-        gather(inputs.into_iter().map(|input| Some(input.into_dispatch())));
+        gather(rule, inputs.into_iter().map(|input| Some(input.into_dispatch())))?;
     run::forward(rule, &mut inputs, Wanted { dtype, ..of_rank(D2) }).map(only)
 }
 
@@ -80,7 +94,7 @@ pub(crate) fn gradient<const D: usize, const D2: usize>(
     shapes: &[&[usize]],
     kept: Option<DispatchTensor>,
 ) -> Made<Tensor<D>> {
-    let known = Known { kept, rank: Some(D), dtypes: None };
+    let known = Known { kept, rank: Some(D), ..Known::default() };
     run::backward(rule, vec![Some(grad.into_dispatch())], shapes, known).map(only)
 }
 
@@ -89,7 +103,7 @@ pub(crate) fn split_gradient<const D: usize, const D2: usize>(
     grads: impl IntoIterator<Item = impl Into<Option<Tensor<D2>>>>,
     input: &[usize],
 ) -> Made<Tensor<D>> {
-    let grads = gather(grads.into_iter().map(|grad| grad.into().map(Tensor::into_dispatch)));
+    let grads = gather(rule, grads.into_iter().map(|grad| grad.into().map(Tensor::into_dispatch)))?;
     run::backward(rule, grads, &[input], Known { rank: Some(D), ..Known::default() }).map(only)
 }
 
@@ -99,19 +113,22 @@ pub(crate) fn join_gradient<const D: usize, const D2: usize>(
     shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
     dtypes: Option<&[DType]>,
 ) -> Made<Vec<Tensor<D>>> {
-    let known = Known { dtypes, rank: Some(D), kept: None };
-    run::backward(rule, vec![Some(grad.into_dispatch())], &listed(shapes), known).map(all)
+    let known = Known { dtypes, rank: Some(D), ..Known::default() };
+    run::backward(rule, vec![Some(grad.into_dispatch())], &listed(rule, shapes)?, known).map(all)
 }
 
-pub(super) fn listed(shapes: impl IntoIterator<Item = impl AsRef<[usize]>>) -> Vec<Dims> {
-    gather(shapes.into_iter().map(|shape| Dims::from_slice(shape.as_ref())))
+pub(super) fn listed(
+    rule: &dyn Rule,
+    shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+) -> Made<Vec<Dims>> {
+    gather(rule, shapes.into_iter().map(|shape| Dims::from_slice(shape.as_ref())))
 }
 
 pub(crate) fn output_shape(
     rule: &impl Plan,
     inputs: impl IntoIterator<Item = impl AsRef<[usize]>>,
 ) -> Made<Vec<usize>> {
-    Ok(rule.plan(&listed(inputs))?.output_shape(0).to_vec())
+    Ok(rule.plan(&listed(rule, inputs)?)?.output_shape(0).to_vec())
 }
 
 pub(crate) fn output_shapes(rule: &impl Plan, input: &[usize]) -> Made<Vec<Vec<usize>>> {

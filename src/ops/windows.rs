@@ -2,7 +2,9 @@
 
 use burn::tensor::{Int, Tensor, kind::Basic, ops::UnfoldOptions};
 
+use super::run::BadIndex;
 use super::{SliceRanges, bounds, functions, typed};
+use crate::error::{LayerError, or_panic};
 use crate::plan::{self, Blocks, OnnxBounds, Padding, PerAxis, Rule, Widths};
 
 functions! {
@@ -106,13 +108,36 @@ functions! {
     {
         typed::transform(&plan::Fold4d { size, blocks: Blocks { kernel, options } }.checked()?, input)
     }
+}
 
-    /// NumPy's `take`: the indices' axes replace `axis`, as [`TakeLayer`](crate::TakeLayer)
-    /// describes.
-    #[example("(x, 2, Tensor::<1, Int>::from_data([-1, 0], &Device::default()))" -> "Tensor<3>", "y.dims(), [2, 1, 2]")]
-    fn take | try_take [const D: usize, const DI: usize, const D2: usize, K: Basic]
-        (input: Tensor<D, K>, axis: isize, indices: Tensor<DI, Int>) -> Tensor<D2, K>
-    {
-        typed::take(&plan::Take(axis), input, indices)
-    }
+/// NumPy's `take`: the indices' axes replace `axis`, as [`TakeLayer`](crate::TakeLayer) describes.
+///
+/// # Panics
+/// Where [`try_take`] returns an error, except that floats on a GPU get a row of NaNs for an
+/// index out of range.
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::ops;
+/// let device = Device::default();
+/// let table = Tensor::<1>::from_data([10.0, 20.0, 30.0], &device);
+/// let rows: Tensor<1> = ops::take(table, 0, Tensor::<1, Int>::from_data([-1, 0], &device));
+/// assert_eq!(rows.into_data().iter::<f32>().collect::<Vec<_>>(), [30.0, 10.0]);
+/// ```
+#[track_caller]
+pub fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
+    input: Tensor<D, K>,
+    axis: isize,
+    indices: Tensor<DI, Int>,
+) -> Tensor<D2, K> {
+    or_panic(typed::take(&plan::Take(axis), input, indices, BadIndex::NanIfFloat))
+}
+
+/// [`take()`], with an error in place of a panic. On a GPU it waits for the indices, to check them.
+pub fn try_take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
+    input: Tensor<D, K>,
+    axis: isize,
+    indices: Tensor<DI, Int>,
+) -> Result<Tensor<D2, K>, LayerError> {
+    typed::take(&plan::Take(axis), input, indices, BadIndex::Error)
 }

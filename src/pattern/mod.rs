@@ -202,4 +202,9 @@ impl Rule for Recipe {
         };
         Err(Cause::unsupported(dtype, reason))
     }
+
+    fn widens(&self, dtype: DType) -> bool {
+        self.dialect == Dialect::Reduce(ReduceOp::Sum)
+            && matches!(dtype, DType::I8 | DType::U8 | DType::I16 | DType::U16)
+    }
 }

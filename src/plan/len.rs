@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use num_traits::Num;
+
 use super::PerAxis;
 
 /// An axis' length. A method returns `None` only if it fails whatever the symbols stand for;
@@ -49,6 +51,11 @@ pub(crate) trait Len: Clone + From<usize> {
 #[inline]
 pub(crate) fn product<'a, L: Len + 'a>(lens: impl IntoIterator<Item = &'a L>) -> L {
     lens.into_iter().fold(1.into(), |product, len| len.times(&product))
+}
+
+/// That of 0 and a number is the number.
+pub(crate) fn greatest_common_divisor<T: Num + Copy>(one: T, other: T) -> T {
+    if other.is_zero() { one } else { greatest_common_divisor(other, one % other) }
 }
 
 impl Len for usize {

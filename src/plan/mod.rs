@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 
 pub(crate) use axes::{check_limit, check_rank, checked_size, resolve_axis};
 pub(crate) use join::{Concat, Stack};
-pub(crate) use len::{Len, product};
+pub(crate) use len::{Len, greatest_common_divisor, product};
 pub use moves::ReduceOp;
 pub(crate) use moves::{Lookup, Move};
 pub(crate) use pack::{Pack, Unpack};

@@ -7,7 +7,8 @@ use super::{Dims, Partition, Window};
 /// How a reduction combines its elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ReduceOp {
-    /// The sum, carried in f32 or wider. Integers wrap around.
+    /// The sum. That of 8- or 16-bit ints has the device's default int dtype, and wider ints wrap
+    /// around.
     Sum,
     /// The mean of floats. That of nothing is NaN.
     Mean,

@@ -13,7 +13,7 @@ use crate::limits::{MAX_PADDED_AXES, MAX_RANK};
 /// What a pad puts beyond a tensor's ends. The examples pad `1 2 3` by 2 on each side.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Padding {
-    /// `0 0 1 2 3 0 0`. For ints a fraction is dropped, and for bools all but 0 is true.
+    /// `0 0 1 2 3 0 0`. Ints must hold it exactly, and for bools all but 0 is true.
     Constant(f64),
     /// `3 2 1 2 3 2 1`: a mirror image about the first and the last element.
     Reflect,
@@ -93,9 +93,9 @@ impl Rule for Pad {
         let Padding::Constant(value) = self.padding else { return Ok(()) };
         let values = (1u128 << (8 * dtype.size())) as f64;
         let lowest = if dtype.is_int() { -values / 2.0 } else { 0.0 };
-        let fits = (value >= lowest || value > lowest - 1.0) && value < lowest + values;
+        let fits = (lowest..lowest + values).contains(&value) && value % 1.0 == 0.0;
         if (dtype.is_int() || dtype.is_uint()) && !fits {
-            return Err(Cause::unsupported(dtype, "it cannot hold the padding's constant"));
+            return Err(Cause::unsupported(dtype, "it cannot hold the padding's constant exactly"));
         }
         Ok(())
     }

@@ -25,6 +25,11 @@ pub(crate) trait Rule {
         Ok(())
     }
 
+    /// Whether an input of this dtype gives an output of the device's default int dtype.
+    fn widens(&self, _dtype: DType) -> bool {
+        false
+    }
+
     fn label(&self) -> String {
         const LONGEST_SETTINGS: usize = 160;
         let mut settings = self.settings();

@@ -100,6 +100,27 @@ impl Window {
         Self::of_spans(whole, spans.iter().map(|span| span.len).collect(), &spans)
     }
 
+    /// The least box that holds these windows of one whole. They are inside it, and not empty.
+    pub fn around<'a>(windows: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let whole = windows.clone().next().expect("there is a window").whole();
+        let span = |axis: usize| {
+            let hulls = windows.clone().map(|window| window.hull(axis));
+            let both = |one: Range<isize>, other: Range<isize>| {
+                one.start.min(other.start)..one.end.max(other.end)
+            };
+            let hull = hulls.reduce(both).unwrap_or_default();
+            Span::new(hull.start as usize, hull.len(), 1)
+        };
+        let spans: PerAxis<Span> = (0..whole.len()).map(span).collect();
+        Self::of_spans(whole, spans.iter().map(|span| span.len).collect(), &spans)
+    }
+
+    /// The same elements, as a window of a box that holds them.
+    pub fn within(self, around: &Self) -> Self {
+        let starts = self.starts.iter().zip(&around.starts).map(|(own, first)| own - first);
+        Self::new(&around.piece, self.piece, starts.collect(), self.walks, None)
+    }
+
     pub fn whole(&self) -> &[usize] {
         &self.whole
     }

@@ -4,11 +4,14 @@ use alloc::vec::Vec;
 
 use smallvec::SmallVec;
 
-use super::cells::{Cell, Term, each_cell};
-use super::region::{Side, Unsound};
+use super::cells::{Cell, Term, Track, each_cell};
+use super::coverage::is_dense;
+use super::region::{Refusal, Refusal::Unsound, Side};
 use super::view::{first_element, walked};
 use super::{Axis, Combine, Element, Memory, Region, Source, Sum, tracks};
 use super::{dense_strides, reshaped_strides};
+use crate::allocation::check_pieces;
+use crate::error::Cause;
 use crate::plan::{Dims, Move, Partition, PerAxis, ReduceOp, Window};
 
 /// What becomes of the values that a destination has.
@@ -34,8 +37,15 @@ pub(crate) struct Destination<'a, M> {
     pub fill: M,
 }
 
-/// Regions and sums that write no byte twice: the cells of a window are disjoint, and so are
-/// the pieces of a partition. For a fresh output, the constructor checks that the sizes add up.
+/// Regions and sums that write no byte twice, and for a fresh output every byte.
+/// [`Assembly::new`] is the only constructor, and it proves that in one of three ways:
+///
+/// 1. A single region does not overlap itself.
+/// 2. The cells of a window cover the destination once, which [`each_cell`] checks.
+/// 3. The pieces of a join lie in ranges of one axis that follow each other, in a destination
+///    whose strides are dense.
+///
+/// Parts that are disjoint and inside the destination cover it if their sizes add up.
 #[derive(Debug)]
 pub(crate) struct Assembly<M> {
     regions: SmallVec<[Region<M>; 2]>,
@@ -55,10 +65,14 @@ impl<M: Memory> Assembly<M> {
         output: usize,
         source: impl Fn(usize) -> Option<Source<'a, M>>,
         Destination { element, shape, strides, mode, fill }: Destination<'_, M>,
-    ) -> Result<Self, Unsound> {
-        let bytes = shape.iter().try_fold(element.width(), |bytes, &len| bytes.checked_mul(len));
+    ) -> Result<Self, Refusal> {
+        let bytes = shape
+            .iter()
+            .fold(element.width() as u64, |bytes, &len| bytes.saturating_mul(len as u64));
+        let bytes =
+            isize::try_from(bytes).map_err(|_| Refusal::NoMemory(Cause::Allocation { bytes }))?;
         let combine = Combine { op: ReduceOp::Sum, divisor: 1, onto: mode == Mode::Add };
-        let (regions, sums, bytes) = (SmallVec::new(), Vec::new(), bytes.ok_or(Unsound)?);
+        let (regions, sums, bytes) = (SmallVec::new(), Vec::new(), bytes as usize);
         let mut assembly = Self { regions, sums, combine, mode, element, fill, bytes };
         let only = || source(0).ok_or(Unsound);
         match plan {
@@ -120,8 +134,10 @@ impl<M: Memory> Assembly<M> {
         source: &Source<'_, M>,
         (src, dst): (usize, isize),
         axes: impl Iterator<Item = Axis>,
-    ) -> Result<(), Unsound> {
-        if self.combine.onto || self.combine.divisor != 1 {
+    ) -> Result<(), Refusal> {
+        // Only the kernels of sums widen ints.
+        let widens = source.element != self.element && !self.element.is_float();
+        if self.combine.onto || self.combine.divisor != 1 || widens {
             let (axes, strides): (PerAxis<_>, PerAxis<_>) =
                 axes.map(|axis| ((axis.len, axis.dst), axis.src)).unzip();
             let term = Term::new(src.wrapping_sub(source.offset) as isize, &strides, (1, 0));
@@ -135,7 +151,7 @@ impl<M: Memory> Assembly<M> {
         Ok(())
     }
 
-    fn add_sum(&mut self, source: &Source<'_, M>, cell: &Cell) -> Result<(), Unsound> {
+    fn add_sum(&mut self, source: &Source<'_, M>, cell: &Cell) -> Result<(), Refusal> {
         if cell.axes.iter().all(|&(len, _)| len > 0) {
             self.sums.push(Sum::new(source, self.side(cell.dst), cell)?);
         }
@@ -146,7 +162,7 @@ impl<M: Memory> Assembly<M> {
         &mut self,
         dst: isize,
         axes: impl Iterator<Item = (usize, isize)>,
-    ) -> Result<(), Unsound> {
+    ) -> Result<(), Refusal> {
         if self.is_fresh() {
             let axes = axes.map(|(len, dst)| Axis { len, src: 0, dst });
             self.regions.extend(Region::new(self.fill, (self.element, 0), self.side(dst), axes)?);
@@ -154,7 +170,20 @@ impl<M: Memory> Assembly<M> {
         Ok(())
     }
 
-    fn add_cell(&mut self, source: &Source<'_, M>, cell: &Cell) -> Result<(), Unsound> {
+    fn add_cells(&mut self, source: &Source<'_, M>, tracks: &[Track]) -> Result<(), Refusal> {
+        let (mut terms, mut checked) = (0, 0);
+        each_cell(tracks, self.bytes / self.element.width(), &mut |cell| {
+            terms += cell.terms.len().max(1);
+            // Cells multiply over the axes, so their records can outgrow the tensor.
+            if terms > 2 * checked {
+                checked = terms;
+                check_pieces(terms).map_err(Refusal::NoMemory)?;
+            }
+            self.add_cell(source, cell)
+        })
+    }
+
+    fn add_cell(&mut self, source: &Source<'_, M>, cell: &Cell) -> Result<(), Refusal> {
         match &cell.terms[..] {
             [] => self.add_gap(cell.dst, cell.axes.iter().copied()),
             [term] if term.taps.is_empty() => {
@@ -167,7 +196,7 @@ impl<M: Memory> Assembly<M> {
     }
 
     /// All of the source, in row-major order.
-    fn copy(&mut self, shape: &[usize], source: &Source<'_, M>) -> Result<(), Unsound> {
+    fn copy(&mut self, shape: &[usize], source: &Source<'_, M>) -> Result<(), Refusal> {
         let axes = shape.iter().zip(source.strides).zip(dense_strides(shape));
         self.add_copy(
             source,
@@ -176,14 +205,13 @@ impl<M: Memory> Assembly<M> {
         )
     }
 
-    fn read(&mut self, window: &Window, source: &Source<'_, M>) -> Result<(), Unsound> {
+    fn read(&mut self, window: &Window, source: &Source<'_, M>) -> Result<(), Refusal> {
         let (lens, strides): (Dims, PerAxis<isize>) = walked(window, source.strides).unzip();
         if window.border().is_none() {
             let offset = first_element(window, source);
             return self.copy(&lens, &Source { offset, strides: &strides, ..*source });
         }
-        let tracks = tracks::reading(window, source.strides, &dense_strides(&lens));
-        each_cell(&tracks, &mut |cell| self.add_cell(source, cell))
+        self.add_cells(source, &tracks::reading(window, source.strides, &dense_strides(&lens)))
     }
 
     fn write(
@@ -191,7 +219,7 @@ impl<M: Memory> Assembly<M> {
         window: &Window,
         source: &Source<'_, M>,
         strides: &[isize],
-    ) -> Result<(), Unsound> {
+    ) -> Result<(), Refusal> {
         if window.piece().contains(&0) {
             return self.add_gap(0, window.whole().iter().copied().zip(strides.iter().copied()));
         }
@@ -205,9 +233,7 @@ impl<M: Memory> Assembly<M> {
                 walked(window, strides).zip(piece).map(|((len, dst), src)| Axis { len, src, dst });
             return self.add_copy(source, (source.offset, first), axes);
         }
-        each_cell(&tracks::writing(window, strides, &piece), &mut |cell| {
-            self.add_cell(source, cell)
-        })
+        self.add_cells(source, &tracks::writing(window, strides, &piece))
     }
 
     #[inline]
@@ -216,8 +242,12 @@ impl<M: Memory> Assembly<M> {
         partition: &Partition,
         source: impl Fn(usize) -> Option<Source<'a, M>>,
         strides: &[isize],
-    ) -> Result<(), Unsound> {
+    ) -> Result<(), Refusal> {
         let (shape, axis) = (partition.shape(), partition.axis());
+        let elements = self.bytes / self.element.width();
+        if !is_dense(shape.iter().copied().zip(strides.iter().copied()), elements) {
+            return Err(Unsound);
+        }
         self.regions.reserve(partition.count());
         // Neighbouring pieces that are missing make one gap.
         let gap = |assembly: &mut Self, start: usize, end: usize| {
@@ -233,11 +263,17 @@ impl<M: Memory> Assembly<M> {
         for piece in 0..partition.count() {
             let (Some(source), range) = (source(piece), partition.range(piece)) else { continue };
             gap(self, done, range.start)?;
-            let (mut axes, mut own) = (PerAxis::new(), source.strides.iter());
+            let (mut axes, mut own, mut inside) = (PerAxis::new(), source.strides.iter(), 1);
             partition.walk_piece(piece, |walk| {
                 let (len, dst) = (walk.len, walk.step * strides[walk.axis]);
                 axes.extend(own.next().map(|&src| Axis { len, src, dst }));
+                if walk.axis == axis {
+                    inside += len.saturating_sub(1) * walk.step as usize;
+                }
             });
+            if range.start < done || (!range.is_empty() && inside > range.len()) {
+                return Err(Unsound);
+            }
             let offsets = (source.offset, range.start as isize * strides[axis]);
             self.add_copy(&source, offsets, axes.iter().copied())?;
             done = range.end;

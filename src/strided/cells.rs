@@ -7,6 +7,8 @@ use alloc::vec::Vec;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::coverage::{Layout, covers_once, is_dense};
+use super::region::Refusal;
 use crate::plan::PerAxis;
 
 /// A length and its stride, in elements.
@@ -78,18 +80,28 @@ impl Track {
             self.cells.push(cell);
         }
     }
+
+    fn is_covered_once(&self) -> bool {
+        let layout = |cell: &Cell| Layout::new(cell.dst, &cell.axes);
+        matches!(&self.cells[..], [only] if (only.dst, &only.axes) == (0, &self.gap.axes))
+            || covers_once(layout(&self.gap), self.cells.iter().map(layout))
+    }
 }
 
 /// Visits the products of one cell from each track. A gap on one track spans all later ones.
-pub(super) fn each_cell<E>(
+///
+/// It first checks that the tracks together span `elements` densely, and that each one's cells
+/// cover it once. The products then cover `0..elements` once.
+pub(super) fn each_cell(
     tracks: &[Track],
-    visit: &mut dyn FnMut(&Cell) -> Result<(), E>,
-) -> Result<(), E> {
-    fn extend<E>(
+    elements: usize,
+    visit: &mut dyn FnMut(&Cell) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
+    fn extend(
         so_far: &Cell,
         tracks: &[Track],
-        visit: &mut dyn FnMut(&Cell) -> Result<(), E>,
-    ) -> Result<(), E> {
+        visit: &mut dyn FnMut(&Cell) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         match tracks.split_first() {
             None => visit(so_far),
             Some((track, rest)) if so_far.terms.is_empty() => {
@@ -99,6 +111,10 @@ pub(super) fn each_cell<E>(
                 track.cells.iter().try_for_each(|cell| extend(&so_far.times(cell), rest, visit))
             }
         }
+    }
+    let spans = tracks.iter().flat_map(|track| track.gap.axes.iter().copied());
+    if !is_dense(spans, elements) || !tracks.iter().all(Track::is_covered_once) {
+        return Err(Refusal::Unsound);
     }
     extend(&Cell::new(0, &[], [Term::default()]), tracks, visit)
 }

@@ -48,6 +48,10 @@ impl Element {
         }
     }
 
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+
     /// Eight bytes of elements that all have this value.
     pub fn repeated(self, value: f64) -> [u8; 8] {
         fn all<T: bytemuck::Pod>(value: f64) -> [u8; 8]

@@ -2,6 +2,7 @@
 
 mod assembly;
 mod cells;
+mod coverage;
 mod kernel;
 mod memory;
 mod pick;
@@ -16,12 +17,14 @@ mod tests;
 mod tiling;
 mod tracks;
 mod view;
+#[cfg(test)]
+pub(crate) mod window_samples;
 
 pub(crate) use assembly::{Assembly, Destination, Mode};
 pub(crate) use kernel::{Kernel, MAX_STREAMS};
 pub(crate) use memory::{Element, Memory, Source};
 pub(crate) use pick::Pick;
-pub(crate) use region::{Axis, Region, Unsound};
+pub(crate) use region::{Axis, Region};
 pub(crate) use sum::{Combine, Sum};
 pub(crate) use table::Table;
 pub(crate) use tiling::{Tile, Tiling};

@@ -1,6 +1,6 @@
 //! A copy of rows that are picked by index, checked for every index that there could be.
 
-use super::region::{Side, Unsound, check_reach};
+use super::region::{Refusal, Refusal::Unsound, Side, check_reach};
 use super::{Axis, Memory, Region, Source, dense_strides};
 use crate::plan::{Lookup, PerAxis};
 
@@ -8,16 +8,15 @@ use crate::plan::{Lookup, PerAxis};
 /// into the next [`Region::bytes`] of a dense output. With any pick below `axis.len`, that keeps
 /// the promises of a [`Region`]. Strides are in bytes.
 #[derive(Debug)]
-#[non_exhaustive]
 pub(crate) struct Pick<M> {
-    pub outer: PerAxis<Axis>,
-    pub axis: Axis,
-    pub row: Region<M>,
+    outer: PerAxis<Axis>,
+    axis: Axis,
+    row: Region<M>,
 }
 
 impl<M: Memory> Pick<M> {
     /// Checks a lookup whose table is not empty.
-    pub fn new(lookup: &Lookup, table: &Source<'_, M>) -> Result<Self, Unsound> {
+    pub fn new(lookup: &Lookup, table: &Source<'_, M>) -> Result<Self, Refusal> {
         let (element, inner) = (table.element, &lookup.table[lookup.axis + 1..]);
         let axes = || lookup.table.iter().copied().zip(table.strides.iter().copied());
         let side = Side { element, start: table.offset, bytes: table.memory.bytes() };
@@ -37,5 +36,18 @@ impl<M: Memory> Pick<M> {
         outer.retain(|axis| axis.len > 1);
         super::region::merge(&mut outer);
         Ok(Self { outer, axis, row })
+    }
+
+    /// The axes before the picked one.
+    pub fn outer(&self) -> &[Axis] {
+        &self.outer
+    }
+
+    pub fn axis(&self) -> Axis {
+        self.axis
+    }
+
+    pub fn row(&self) -> &Region<M> {
+        &self.row
     }
 }

@@ -1,7 +1,9 @@
 //! One strided copy, checked and reduced to the fewest axes.
 
 use super::{Element, Memory};
+use crate::error::Cause;
 use crate::plan::PerAxis;
+use Refusal::Unsound;
 
 /// A length, with its stride in the source and in the destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,9 +25,23 @@ pub(super) struct Side {
     pub bytes: usize,
 }
 
-/// A layout reaches outside its buffer, or a destination overlaps itself.
+/// Why a checked constructor made nothing.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Unsound;
+pub(crate) enum Refusal {
+    /// A layout reaches outside its buffer, or a destination overlaps itself.
+    Unsound,
+    NoMemory(Cause),
+}
+
+impl From<Refusal> for Cause {
+    /// No input that safe code can make is unsound, so that is a panic.
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Unsound => panic!("a tensor's layout reaches outside its buffer"),
+            Refusal::NoMemory(cause) => cause,
+        }
+    }
+}
 
 /// A copy of `run` consecutive elements for every index of `axes`. Offsets and strides are
 /// in bytes. [`Region::new`] is the only constructor, and all unsafe code rests on these:
@@ -52,7 +68,7 @@ impl<M: Memory> Region<M> {
         (element, start): (Element, usize),
         dst: Side,
         given: impl Iterator<Item = Axis>,
-    ) -> Result<Option<Self>, Unsound> {
+    ) -> Result<Option<Self>, Refusal> {
         let mut axes = PerAxis::new();
         for axis in given {
             match axis.len {
@@ -154,7 +170,7 @@ pub(super) fn check_reach(side: Side, axes: impl Iterator<Item = (usize, isize)>
 pub(super) fn check_disjoint(
     axes: impl DoubleEndedIterator<Item = (usize, isize)>,
     width: isize,
-) -> Result<(), Unsound> {
+) -> Result<(), Refusal> {
     let mut written = width;
     for (len, stride) in axes.rev() {
         if stride < written {

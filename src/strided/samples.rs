@@ -4,7 +4,8 @@ use alloc::{vec, vec::Vec};
 
 use fastrand::Rng;
 
-use super::{Assembly, Destination, Element, Memory, Mode, Source, Unsound, dense_strides};
+use super::region::Refusal;
+use super::{Assembly, Destination, Element, Memory, Mode, Source, dense_strides};
 use crate::plan::{Bounds, Dims, Move, Partition, Plan, ReduceOp, Slice, Window};
 
 /// Every index of a shape, in row-major order.
@@ -65,6 +66,30 @@ impl Sample {
         Self::new(rng, element, shape, &order, plain)
     }
 
+    /// The same layout over whole numbers below 5, whose sums are exact.
+    pub fn with_small_values(mut self, rng: &mut Rng) -> Self {
+        let width = self.element.width();
+        for element in self.buffer[self.skipped..].chunks_mut(width) {
+            element.copy_from_slice(&self.element.repeated(rng.u8(..5).into())[..width]);
+        }
+        self
+    }
+
+    /// Each element's bytes, in row-major order.
+    pub fn elements(&self) -> impl Iterator<Item = &[u8]> {
+        let (memory, width) = (&self.buffer[self.skipped..], self.element.width());
+        indices(&self.shape)
+            .map(move |index| &memory[self.position(&index, &self.strides) * width..][..width])
+    }
+
+    /// The elements of a sample with small values.
+    pub fn small_values(&self) -> Vec<f64> {
+        let is = |value: &f64, bytes: &[u8]| self.element.repeated(*value).starts_with(bytes);
+        self.elements()
+            .map(|bytes| (0..5).map(f64::from).find(|value| is(value, bytes)).unwrap())
+            .collect()
+    }
+
     pub fn source(&self) -> Source<'_, &[u8]> {
         Source {
             memory: &self.buffer[self.skipped..],
@@ -87,7 +112,7 @@ pub(crate) fn assembled<'a, M: Memory>(
     element: Element,
     fill: M,
     source: impl Fn(usize) -> Option<Source<'a, M>>,
-) -> Result<Assembly<M>, Unsound> {
+) -> Result<Assembly<M>, Refusal> {
     let shape = plan.output_shape(0);
     let strides = &dense_strides(&shape);
     Assembly::new(

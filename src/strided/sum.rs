@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::cmp::Reverse;
 
 use super::cells::{Cell, Stretch, Term};
-use super::region::{Side, Unsound, check_disjoint, check_reach};
+use super::region::{Refusal, Refusal::Unsound, Side, check_disjoint, check_reach};
 use super::{Element, Memory, Source};
 use crate::plan::{PerAxis, ReduceOp};
 
@@ -31,7 +31,7 @@ pub(crate) struct Sum<M> {
 
 impl<M: Memory> Sum<M> {
     /// Checks a cell that is not empty.
-    pub(super) fn new(source: &Source<'_, M>, dst: Side, cell: &Cell) -> Result<Self, Unsound> {
+    pub(super) fn new(source: &Source<'_, M>, dst: Side, cell: &Cell) -> Result<Self, Refusal> {
         let mut terms = cell.terms.to_vec();
         let lens = || cell.axes.iter().map(|&(len, _)| len);
         check_reach(dst, cell.axes.iter().copied()).ok_or(Unsound)?;

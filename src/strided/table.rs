@@ -13,22 +13,25 @@ const LOADS: [usize; 6] = [1, 2, 3, 4, 6, 8];
 /// A mask's entry that picks no byte.
 const NOTHING: u8 = 0x80;
 
-/// Offsets are in bytes. After the first two, the public fields are a shuffle's, and the
-/// others a transpose's.
-#[derive(Clone, Debug, Default)]
+/// Where to load a vector, and which of its bytes goes to each place.
+pub(crate) type Load = (isize, [u8; VECTOR]);
+
+/// Offsets are in bytes. The last two fields are a transpose's, and the five before them a
+/// shuffle's. The kernels trust them all, so only the two constructors set them.
+#[derive(Clone, Debug)]
 pub(crate) struct Table {
-    pub unit: usize,
+    unit: usize,
     /// Where each unit of a cell comes from.
-    pub sources: Vec<isize>,
+    sources: Vec<isize>,
     /// The cells that one round of stores writes.
-    pub group: usize,
-    pub stores: Vec<usize>,
+    group: usize,
+    stores: Vec<usize>,
     /// For each store, this many of the picks: where to load, and which bytes go where.
-    pub loads: usize,
-    pub picks: Vec<(isize, [u8; VECTOR])>,
+    loads: usize,
+    picks: Vec<Load>,
     /// A faster way through the middle of a long line: one load and one store for this many
     /// cells, where the store's other bytes are written again by the next.
-    pub stride: Option<(usize, isize, [u8; VECTOR])>,
+    stride: Option<(usize, isize, [u8; VECTOR])>,
     /// For each unit in one step of the cross axis, where its line goes, if it is kept.
     targets: Vec<Option<isize>>,
     /// One past the last of those that is.
@@ -50,6 +53,11 @@ fn sources(cell: &[Axis], run: usize, unit: usize) -> Vec<isize> {
 }
 
 impl Table {
+    fn new(unit: usize, sources: Vec<isize>) -> Self {
+        let (group, stores, loads, picks, stride, targets, span) = Default::default();
+        Self { unit, sources, group, stores, loads, picks, stride, targets, span }
+    }
+
     /// For runs of `run` bytes on the axes of `cell` and then of `line`, which are dense in the
     /// destination. No load reaches past the bytes that its group reads.
     pub fn shuffle(line: Axis, cell: &[Axis], run: usize) -> Option<Self> {
@@ -97,7 +105,7 @@ impl Table {
             (fits && 2 * wanted.len() * loads > VECTOR).then_some((cells, load, mask))
         };
         let stride = (1..=VECTOR / sources.len()).rev().find_map(one_load);
-        Some(Self { unit: 1, sources, group, stores, loads, picks, stride, ..Self::default() })
+        Some(Self { group, stores, loads, picks, stride, ..Self::new(1, sources) })
     }
 
     /// The axes `within` lie inside one step of `cross` in the source, in whole units.
@@ -119,7 +127,42 @@ impl Table {
         }
         let span = targets.iter().rposition(Option::is_some)? + 1;
         let sources = sources(cell, run, unit).into_iter().map(|source| source + lowest).collect();
-        Some(Self { unit, sources, targets, span, ..Self::default() })
+        Some(Self { targets, span, ..Self::new(unit, sources) })
+    }
+
+    #[inline(always)]
+    pub fn unit(&self) -> usize {
+        self.unit
+    }
+
+    #[inline(always)]
+    pub fn sources(&self) -> &[isize] {
+        &self.sources
+    }
+
+    #[inline(always)]
+    pub fn group(&self) -> usize {
+        self.group
+    }
+
+    #[inline(always)]
+    pub fn stores(&self) -> &[usize] {
+        &self.stores
+    }
+
+    #[inline(always)]
+    pub fn loads(&self) -> usize {
+        self.loads
+    }
+
+    #[inline(always)]
+    pub fn picks(&self) -> &[Load] {
+        &self.picks
+    }
+
+    #[inline(always)]
+    pub fn stride(&self) -> Option<&(usize, isize, [u8; VECTOR])> {
+        self.stride.as_ref()
     }
 
     /// The units of a source line, from the first that is kept to the last.

@@ -94,7 +94,7 @@ fn shuffled(axes: &[Axis], line: usize, run: usize, to_beat: f32) -> Option<Tabl
     let fixed = 0.5 + START / (axes[line].len as f32 * axes[line].dst as f32) + 4.0 * wasted;
     let table =
         (fixed + 0.8 < to_beat).then(|| Table::shuffle(axes[line], &axes[line + 1..], run))??;
-    let cost = fixed + 0.8 * table.loads as f32;
+    let cost = fixed + 0.8 * table.loads() as f32;
     (cost < to_beat).then(|| Tabled {
         kernel: Kernel::Shuffle,
         table,

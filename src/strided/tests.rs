@@ -2,8 +2,9 @@ use alloc::{vec, vec::Vec};
 
 use fastrand::Rng;
 
-use super::region::{Side, Unsound};
+use super::region::{Refusal::Unsound, Side};
 use super::samples::{BITS, Case, Sample, ZEROS, assembled, copy, indices};
+use super::window_samples::WindowCase;
 use super::*;
 use crate::plan::{Bounds, Concat, Dims, Move, Partition, Plan, ReduceOp, Slice, Window};
 
@@ -54,6 +55,60 @@ fn tiles_write_each_byte_once_with_the_right_value() {
         );
     }
     assert!(woven_cases > 0);
+}
+
+#[test]
+fn borders_and_sums_write_each_element_once() {
+    let mut kinds = [0; 2];
+    for seed in 0..1500 {
+        let case =
+            WindowCase::random(&mut Rng::with_seed(seed), &[(Element::Bits8, Element::Bits8)]);
+        let assembly = case.assembly();
+        let mut writes = vec![0; assembly.bytes()];
+        let mut count = |first: usize, axes: Vec<(usize, isize)>| {
+            for index in indices(&axes.iter().map(|axis| axis.0).collect::<Vec<_>>()) {
+                let steps = index.iter().zip(&axes).map(|(&at, axis)| at as isize * axis.1);
+                writes[first.strict_add_signed(steps.sum())] += 1;
+            }
+        };
+        for region in assembly.regions() {
+            let axes = region.axes().iter().map(|axis| (axis.len, axis.dst));
+            count(region.offsets().1, axes.chain([(region.run(), 1)]).collect());
+        }
+        assembly.sums().iter().for_each(|sum| count(sum.dst(), sum.axes().into()));
+        let least = i32::from(assembly.is_fresh());
+        assert!(writes.iter().all(|count| (least..=1).contains(count)), "seed {seed}");
+        kinds[usize::from(assembly.sums().is_empty())] += 1;
+    }
+    assert!(kinds.iter().all(|&count| count > 300), "{kinds:?}");
+}
+
+#[test]
+fn parts_that_overlap_are_refused_though_their_sizes_add_up() {
+    use super::cells::{Cell, Track, each_cell};
+    let cells = |starts: [isize; 2], stride| {
+        let mut tracks = [Track::over(&[(2, stride)]), Track::over(&[(6, 1)])];
+        tracks[0].push(Cell::new(0, &[(2, stride)], []));
+        starts.into_iter().for_each(|start| tracks[1].push(Cell::new(start, &[(3, 1)], [])));
+        each_cell(&tracks, 12, &mut |_| Ok(()))
+    };
+    assert_eq!(
+        [cells([3, 0], 6), cells([0, 2], 6), cells([0, 3], 5)],
+        [Ok(()), Err(Unsound), Err(Unsound)]
+    );
+
+    let join = |strides: &[isize]| {
+        let plan = Move::Join(Partition::each([2, 3][..].into(), 0));
+        let destination = Destination {
+            element: Element::F32,
+            shape: &[2, 3],
+            strides,
+            mode: Mode::Fresh,
+            fill: ZEROS,
+        };
+        Assembly::new(&plan, 0, |_| f32_source(0, &[1]), destination).map(drop)
+    };
+    assert_eq!([join(&[3, 1]), join(&[1, 2]), join(&[2, 1])], [Ok(()), Ok(()), Err(Unsound)]);
 }
 
 #[test]
@@ -187,7 +242,7 @@ fn each_layout_gets_its_kernel() {
     ];
     for (shape, strides, kernel) in table {
         assert_eq!(
-            Tiling::new(&dense_copy(shape, 0, strides), 1024).kernel,
+            Tiling::new(&dense_copy(shape, 0, strides), 1024).kernel(),
             kernel,
             "{shape:?} {strides:?}"
         );
@@ -206,7 +261,7 @@ fn tile_lens(tiling: &Tiling) -> [usize; 5] {
 fn the_smallest_tile_keeps_its_streams_and_its_unit_whole() {
     let smallest = |shape: &[usize], strides: &[isize]| {
         let tiling = Tiling::new(&dense_copy(shape, 0, strides), 1);
-        (tiling.kernel, tiling.streams_and_unit(), tile_lens(&tiling))
+        (tiling.kernel(), tiling.streams_and_unit(), tile_lens(&tiling))
     };
     assert_eq!(smallest(&[64, 3, 2], &[2, 128, 1]), (Kernel::Interleave, (3, 8), [1, 1, 1, 3, 2]));
     assert_eq!(smallest(&[5, 64], &[1, 5]), (Kernel::Deinterleave, (5, 4), [1, 1, 5, 1, 1]));
@@ -221,7 +276,7 @@ fn inputs_that_alternate_in_short_units_are_woven_and_never_divided() {
         let assembly =
             assembled(&Move::Join(partition), Element::F32, ZEROS, |_| f32_source(0, &strides))
                 .unwrap();
-        Tiling::woven(assembly.regions(), 64).map(|tiling| (tiling.kernel, tile_lens(&tiling)))
+        Tiling::woven(assembly.regions(), 64).map(|tiling| (tiling.kernel(), tile_lens(&tiling)))
     };
     assert_eq!(woven(2, 1), Some((Kernel::Interleave, [1, 1, 64, 2, 1])));
     assert_eq!(woven(3, 2), Some((Kernel::Interleave, [1, 1, 64, 3, 2])));

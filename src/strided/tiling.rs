@@ -33,8 +33,8 @@ struct GridAxis {
 /// Tiles that cover a copy, each index once.
 #[derive(Clone, Debug)]
 pub(crate) struct Tiling {
-    pub kernel: Kernel,
-    pub table: Option<Box<Table>>,
+    kernel: Kernel,
+    table: Option<Box<Table>>,
     full: [Axis; 5],
     /// Fastest first.
     grid: SmallVec<[GridAxis; 2]>,
@@ -59,7 +59,7 @@ impl Tiling {
         let Tabled { kernel, table, axes, cross, .. } =
             (from == to).then(|| tabulate(region.axes(), region.unit()))??;
         // Each index of the cross axis also stands for the axes that lie inside it.
-        let cell = Axis { len: table.sources.len() * table.unit, src: 1, dst: 1 };
+        let cell = Axis { len: table.sources().len() * table.unit(), src: 1, dst: 1 };
         let inside =
             region.bytes() / (axes.iter().map(|axis| axis.len).product::<usize>() * cell.len);
         let tiling = Self::divide(&axes, cell, (kernel, cross), target.div_ceil(inside), false);
@@ -150,11 +150,19 @@ impl Tiling {
         }
     }
 
+    pub fn kernel(&self) -> Kernel {
+        self.kernel
+    }
+
+    pub fn table(&self) -> Option<&Table> {
+        self.table.as_deref()
+    }
+
     /// The number of streams that an interleaving kernel takes, and the bytes in a run.
     pub fn streams_and_unit(&self) -> (usize, usize) {
         let streams = if self.kernel == Kernel::Deinterleave { CROSS } else { INNER };
         let run = self.full[RUN].len * self.full[RUN].dst as usize;
-        (self.full[streams].len, self.table.as_ref().map_or(run, |table| table.unit))
+        (self.full[streams].len, self.table.as_ref().map_or(run, |table| table.unit()))
     }
 
     pub fn count(&self) -> usize {

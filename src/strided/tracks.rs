@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::cells::{Cell, Stretch, Term, Track};
-use crate::plan::{Border, Padding, PerAxis, Window};
+use crate::plan::{Border, Padding, PerAxis, Window, greatest_common_divisor};
 
 /// A walk, with its stride in the piece.
 #[derive(Clone, Copy)]
@@ -295,8 +295,4 @@ fn write_sliding(line: &Line, track: &mut Track) {
             track.push(cell(turns, term));
         }
     }
-}
-
-fn greatest_common_divisor(a: isize, b: isize) -> isize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

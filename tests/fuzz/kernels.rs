@@ -61,6 +61,69 @@ fn check<const D: usize>(output: Tensor<D, Int>, expected: Array) {
     assert!(Array { shape, items } == expected);
 }
 
+/// The sums, by `target`, of items that wrap around at `bits`.
+fn sums(array: &Array, shape: &[usize], bits: usize, target: impl Fn(&[usize]) -> usize) -> Array {
+    let mut sums = Array::from_fn(shape, |_| 0);
+    Array::from_fn(&array.shape, |index| {
+        let sum = &mut sums.items[target(&index)];
+        *sum = sum.wrapping_add(array.at(&index)) & u64::MAX >> (64 - bits);
+        0
+    });
+    sums
+}
+
+/// A border, a sum, a take or a put along one axis of a tensor that is not empty.
+fn run_window(input: &mut Unstructured, x: Tensor<3, Int>, array: &Array, axis: usize) -> Result<()> {
+    let (shape, len, bits) = (x.dims(), x.dims()[axis] as isize, 8 * x.dtype().size());
+    let [before, after] = input.arbitrary::<[u8; 2]>()?.map(isize::from);
+    let along = |source: &dyn Fn(isize) -> isize, count: isize| {
+        array.take(axis, &(0..count).map(|at| source(at) as usize).collect::<Vec<_>>())
+    };
+    let indices = |count| {
+        let picks: Vec<i64> = (0..count).map(|at| ((at * before + after) % len) as i64).collect();
+        Tensor::<1, Int>::from_data(TensorData::new(picks, [count as usize]), &Device::flex())
+    };
+    match input.choose_index(6)? {
+        0 => {
+            let padding = *input.choose(&[Padding::Edge, Padding::Circular, Padding::Symmetric])?;
+            let mut widths = [(0, 0); 3];
+            widths[axis] = (before, after);
+            let source = |at: isize| match (padding, (at - before).rem_euclid(2 * len)) {
+                (Padding::Edge, _) => (at - before).clamp(0, len - 1),
+                (Padding::Circular, turned) => turned % len,
+                (_, turned) => turned.min(2 * len - 1 - turned),
+            };
+            check(x.padded(&widths, padding), along(&source, before + len + after));
+        }
+        1 => check(x.rolled(&[before], &[axis as isize]), along(&|at| (at - before).rem_euclid(len), len)),
+        2 => {
+            let step = before as usize % 7 + 1;
+            let folded = [shape[0], (shape[1] - 1) * step + shape[2]];
+            let target = |index: &[usize]| index[0] * folded[1] + index[1] * step + index[2];
+            check::<2>(x.folded(1, step), sums(array, &folded, bits, target));
+        }
+        3 if bits >= 32 => {
+            let pattern = format!("a b c -> {}", ["a", "b", "c"][axis]);
+            let expected = sums(array, &[shape[axis]], bits, |index| index[axis]);
+            check::<1>(x.reduced(&pattern, ReduceOp::Sum, &[]), expected);
+        }
+        4 => check::<3>(x.taken(axis as isize, indices(after)), along(&|at| (at * before + after) % len, after)),
+        _ => {
+            let rows = array.map(|item| item % 256);
+            let values: Vec<f32> = rows.items.iter().map(|&item| item as f32).collect();
+            let grad = Tensor::<3>::from_data(TensorData::new(values, shape), &Device::flex());
+            let table: Tensor<3> = TakeLayerConfig::new(axis as isize).init().backward(grad, shape, indices(len));
+            let target = |index: &[usize]| {
+                let mut index = index.to_vec();
+                index[axis] = ((index[axis] as isize * before + after) % len) as usize;
+                (index[0] * shape[1] + index[1]) * shape[2] + index[2]
+            };
+            check(table.int(), sums(&rows, &shape, 32, target));
+        }
+    }
+    Ok(())
+}
+
 fn run(input: &mut Unstructured) -> Result<()> {
     let dtype = *input.choose(&[DType::U8, DType::I16, DType::I32, DType::I64])?;
     let (shape, axis) = (input.arbitrary::<[u8; 3]>()?.map(usize::from), input.choose_index(3)?);
@@ -71,7 +134,8 @@ fn run(input: &mut Unstructured) -> Result<()> {
     let views = (0..count).map(|_| view(input, shape, dtype)).collect::<Result<Vec<_>>>()?;
     let (tensors, arrays): (Vec<_>, Vec<_>) = views.into_iter().unzip();
     let (first, array) = (tensors[0].clone(), &arrays[0]);
-    match input.choose_index(4)? {
+    match input.choose_index(8)? {
+        4.. if !array.items.is_empty() => run_window(input, first, array, axis)?,
         0 => check(ops::concat(tensors, axis as isize), Array::concat(&arrays, axis)),
         1 => {
             let parts: Vec<_> = arrays.iter().map(|array| array.with_unit_axis(axis + 1)).collect();

@@ -88,15 +88,6 @@ fn a_gradient_must_fit_its_output() {
 }
 
 #[test]
-fn a_quantized_tensor_is_refused_with_the_remedy() {
-    let quantized = || r_on([4, 8], &Device::flex()).quantize_dynamic(&Default::default());
-    assert_error(ops::try_concat([quantized(), quantized()], 0), &["quantized", "dequantize"]);
-    assert_error(ops::try_slice(quantized(), s![1..]), &["quantized", "dequantize"]);
-    assert_error(ops::try_chunk(quantized(), 0, 2), &["quantized", "dequantize"]);
-    assert_error(ops::try_contiguous(quantized()), &["quantized", "dequantize"]);
-}
-
-#[test]
 fn a_panic_has_the_same_message_at_the_callers_line() {
     in_own_process(None, || {
         let (sender, places) = std::sync::mpsc::channel();

@@ -90,6 +90,10 @@ fn ties_share_the_gradient_and_a_nan_wins() {
     assert_values(shares, [4], &[1, 1, 1, 0]);
     for op in [ReduceOp::Max, ReduceOp::Min] {
         assert!(values(reduce!(tensor([1.0, f32::NAN, 9.0, -9.0]), "a -> 1", op))[0].is_nan());
+        let (x, layer) =
+            (tensor([f32::NAN, 1.0, 9.0, f32::NAN]), ReduceLayerConfig::new("a -> 1", op).init());
+        assert_values(gradient(x.clone(), |x| layer.forward::<1, 1, _>(x) * 4), [4], &[2, 0, 0, 2]);
+        assert_values(layer.backward_with_input(r([1]) + 4, x), [4], &[2, 0, 0, 2]);
     }
     assert_values(reduce!(r([2, 2]).bool(), "a b -> a", ReduceOp::Min).int(), [2], &[0, 1]);
     assert_values(reduce!(r([2, 2]).int() - 2, "a b -> b", ReduceOp::Max), [2], &[0, 1]);
@@ -98,21 +102,27 @@ fn ties_share_the_gradient_and_a_nan_wins() {
 }
 
 #[test]
-fn an_index_out_of_range_is_an_error_or_on_a_gpu_a_row_of_zeros() {
-    let take = |x, picks: [i64; 2]| {
-        ops::try_take::<1, 1, 1, _>(x, 0, Tensor::from_data(picks, &Device::default()))
+fn an_int_pad_constant_is_exact_or_refused() {
+    let dtype = available(DType::I64);
+    let pad = |value| ops::try_pad(r([1]).int().cast(dtype), &[(1, 0)], Padding::Constant(value));
+    let large: &[i64] =
+        if dtype == DType::I64 { &[i64::MIN, (1 << 53) + 2, 10i64.pow(18)] } else { &[] };
+    for &value in large.iter().chain(&[i32::MIN.into(), (1 << 24) + 1]) {
+        assert_eq!(pad(value as f64).unwrap().into_data().iter::<i64>().next(), Some(value));
+    }
+    for value in [1.5, -0.5, i64::MAX as f64, f64::INFINITY] {
+        assert_error(pad(value), &["PadLayer", "cannot hold the padding's constant exactly"]);
+    }
+    let load = |text: &str| {
+        let json =
+            format!(r#"{{"widths": {{"pairs": [[1, 0]]}}, "padding": {{"constant": {text}}}}}"#);
+        PadLayerConfig::load_binary(json.as_bytes()).map(|config| config.padding())
     };
-    assert_values(take(r([4]), [-1, -4]).unwrap(), [2], &[3, 0]);
-    for index in [4, -5, i32::MAX.into()] {
-        if backend_path(&Device::default()) != BackendPath::Gpu {
-            assert_error(
-                take(r([4]), [0, index]),
-                &["TakeLayer", &format!("index {index} is out of range"), "length 4"],
-            );
-            continue;
-        }
-        assert_values(take(r([4]) + 1, [1, index]).unwrap(), [2], &[2, 0]);
-        assert_values(gradient(r([4]), |x| take(x, [1, index]).unwrap().sum()), [4], &[0, 1, 0, 0]);
+    assert_eq!(load("9007199254740994").unwrap(), Padding::Constant(9007199254740994.0));
+    for text in
+        ["9007199254740993", "-9223372036854775807", "18446744073709551615", "\"9007199254740993\""]
+    {
+        assert_error(load(text), &["padding.constant", text, "would be rounded"]);
     }
 }
 

@@ -148,3 +148,31 @@ fn absurd_configs_are_refused_under_a_memory_cap() {
         );
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn no_try_call_aborts_for_lack_of_memory() {
+    in_own_process(Some("ulimit -v 1500000"), || {
+        const HUGE: usize = 300_000_000;
+        // A GPU's driver needs more address space than this.
+        let device = if cfg!(feature = "cube") { Device::flex() } else { Device::default() };
+        let (one, words) = (|| r_on([1], &device), &["cannot allocate"]);
+        let (table, ids) = (r_on([4], &device), one().int().expand([HUGE]));
+        assert_error(ops::try_take::<1, 1, 1, _>(table, 0, ids.clone()), words);
+        let take = TakeLayerConfig::new(0).init();
+        assert_error(take.try_backward::<1, 1, 1>(one().expand([HUGE]), [4], ids), words);
+        assert_error(take.try_backward::<1, 1, 1>(one(), [HUGE], one().int()), words);
+        assert_error(ops::try_pad(one(), &[(0, 4 * HUGE as isize)], Padding::Edge), words);
+        assert_error(
+            ops::try_unstack::<2, 1, _>(r_on([1, 1], &device).expand([1 << 20, 1]), 0),
+            words,
+        );
+        assert_error(ops::try_concat(std::iter::repeat_n(one(), 1 << 20), 0), words);
+        let largest = ReduceLayerConfig::new("a -> 1", ReduceOp::Max).init();
+        assert_error(largest.try_backward_with_input::<1, 1>(one(), one().expand([HUGE])), words);
+        assert_error(AppendBuffer::with_capacity(0, 4 * HUGE).try_append(one()), words);
+        let sum = Graph::builder().input("a", [-1, 1]).input("b", [-1]).then(Operator::add());
+        let inputs = (r_on([40_000, 1], &device), r_on([40_000], &device));
+        assert_error(sum.build().unwrap().try_forward::<Tensor<2>>(inputs), words);
+    });
+}

@@ -212,3 +212,13 @@ fn a_large_piece_of_a_split_is_copied_if_it_has_gaps_between_long_runs() {
     assert!(!is_view([128, 1024], 1));
     assert!(is_view([128, 1024], 0) && is_view([127, 1024], 1) && is_view([256, 1022], 1));
 }
+
+#[test]
+fn buffers_that_a_loop_has_left_behind_are_freed() {
+    in_own_process(None, || {
+        drop([(); 4].map(|()| doubled(LEN)));
+        let halves = [cpu([10_000]), cpu([10_000])];
+        (0..5000).for_each(|_| drop(ops::concat(halves.clone(), 0)));
+        assert_eq!(reuse::idle_bytes(), 80_000);
+    });
+}

@@ -17,13 +17,13 @@ use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::Checkpoi
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops};
 use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Autodiff, AutodiffBackend, TensorMetadata};
+use burn::backend::{Autodiff, AutodiffBackend};
 use spin::mutex::SpinMutex;
 
+use super::pieces::write_out;
 use super::{Taped, in_backward, replayable};
-use crate::backend::{Mover, Outputs, Primitive, Target, converted, run_one, widened};
-use crate::error::Cause;
-use crate::plan::{Move, Partition, ReduceOp, Window};
+use crate::backend::{Mover, Outputs, Primitive};
+use crate::plan::{Move, Window};
 
 /// Gradients of windows of one tensor.
 type Pile<B> = SpinMutex<Vec<(Window, Primitive<B>)>>;
@@ -83,25 +83,6 @@ impl<B: Mover> Backward<B, 1> for Spoke<B> {
             (plan.window(output).expect("a cut has windows"), grads.consume::<B>(&ops.node));
         hub.current_pile(grads).lock().push(piece);
     }
-}
-
-/// One join, if the windows lie side by side. Otherwise each is added in place.
-fn write_out<B: Mover>(pile: Vec<(Window, Primitive<B>)>) -> Result<Primitive<B>, Cause> {
-    let dtype = pile[0].1.dtype();
-    let (windows, mut grads): (Vec<_>, Vec<_>) =
-        pile.into_iter().map(|(window, grad)| (window, Some(grad))).unzip();
-    if let Some((partition, numbers)) = Partition::around(&windows) {
-        let mut pieces: Vec<_> = numbers.into_iter().map(|number| grads[number?].take()).collect();
-        return run_one::<B>(&Move::Join(partition), &mut pieces, Target::New(dtype));
-    }
-    // Rounding after each of many additions would lose the small ones.
-    let carried = if windows.len() > 2 { widened(dtype) } else { dtype };
-    let mut total = None;
-    for (window, grad) in windows.into_iter().zip(grads) {
-        let target = total.map_or(Target::New(carried), Target::Onto);
-        total = Some(run_one::<B>(&Move::Write(window, ReduceOp::Sum), &mut [grad], target)?);
-    }
-    converted::<B>(total.expect("the pile is not empty"), dtype)
 }
 
 /// Puts the pieces of a tracked input on the tape.

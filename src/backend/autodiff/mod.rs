@@ -2,6 +2,7 @@
 
 mod cut;
 mod link;
+mod pieces;
 
 use alloc::{sync::Arc, vec::Vec};
 use core::marker::PhantomData;

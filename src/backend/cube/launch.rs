@@ -61,12 +61,13 @@ pub(super) struct Launch {
     pub table: Table,
 }
 
+/// The kernels trust its words, so only this file sets them.
 #[derive(Debug)]
 pub(super) struct Table {
     /// The rows, and after them the terms of sums.
-    pub words: Vec<u32>,
-    pub rows: usize,
-    pub row_len: usize,
+    words: Vec<u32>,
+    rows: usize,
+    row_len: usize,
 }
 
 impl Table {
@@ -120,6 +121,15 @@ impl Table {
             table.words.extend([0, 0]);
         }
         table
+    }
+
+    pub fn words(&self) -> &[u32] {
+        &self.words
+    }
+
+    /// The number of rows, and the words in each.
+    pub fn size(&self) -> (usize, usize) {
+        (self.rows, self.row_len)
     }
 
     pub fn steps(&self) -> usize {

@@ -3,6 +3,7 @@
 mod kernels;
 mod launch;
 mod layout;
+mod quantized;
 #[cfg(all(test, feature = "wgpu"))]
 mod tests;
 
@@ -13,11 +14,10 @@ use burn::tensor::DType;
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
 
-use super::{
-    Mover, Outputs, Target, apply, converted, fill, first_present, run_one, to_shape, widened,
-};
+use super::{Mover, Outputs, Target, apply, converted, fill, first_present, run_one, stock};
+use super::{to_shape, widened};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, PerAxis, ReduceOp, Walk, Window, check_limit};
+use crate::plan::{Dims, Lookup, Move, PerAxis, ReduceOp, Walk, Window};
 use crate::strided::{Assembly, Destination, Element, Pick, Source, Sum, View, dense_strides};
 use launch::Binding;
 
@@ -26,21 +26,37 @@ pub(super) const MOST_ELEMENTS: usize = (1 << 31) - 1;
 /// A longer sum is shared among threads, and their parts are summed again.
 const MOST_TAPS: usize = 256;
 
-const OUTSIDE: &str = "a tensor's layout reaches outside its buffer";
-
-/// Refuses an output that the kernels cannot address, or that the device cannot bind.
-pub(super) fn check_output(
-    shape: &[usize],
-    dtype: DType,
-    device: &CubeDevice,
-) -> Result<(), Cause> {
-    let elements = shape.iter().product();
-    check_limit("the number of elements in a GPU copy", elements, MOST_ELEMENTS)?;
+/// Refuses a tensor that the device cannot bind.
+fn check_buffer(shape: &[usize], dtype: DType, device: &CubeDevice) -> Result<(), Cause> {
     let largest = device.client().properties().memory.max_page_size;
-    match elements as u64 * dtype.size() as u64 {
+    match shape.iter().product::<usize>() as u64 * dtype.size() as u64 {
         bytes if bytes > largest => Err(Cause::Allocation { bytes }),
         _ => Ok(()),
     }
+}
+
+/// The shape of the input whose elements a write or a put adds up.
+fn terms(plan: &Move) -> Option<&[usize]> {
+    match plan {
+        Move::Write(window, _) => Some(window.piece()),
+        Move::Put(lookup) => Some(&lookup.rows),
+        _ => None,
+    }
+}
+
+/// Refuses an output that the device has no buffers to make, though it may still be a view.
+pub(super) fn check_buffers(
+    plan: &Move,
+    output: usize,
+    dtype: DType,
+    device: &CubeDevice,
+) -> Result<(), Cause> {
+    let is_put = matches!(plan, Move::Put(_));
+    check_buffer(&plan.output_shape(output), if is_put { widened(dtype) } else { dtype }, device)?;
+    // A put and the stock operations both make a broadcast dense.
+    let dense =
+        terms(plan).filter(|terms| is_put || terms.iter().product::<usize>() > MOST_ELEMENTS);
+    dense.map_or(Ok(()), |terms| check_buffer(terms, dtype, device))
 }
 
 /// A tensor with its layout in the form that regions take.
@@ -71,9 +87,8 @@ impl Input {
         }
     }
 
-    fn check_reach(&self) -> Result<(), Cause> {
-        let reach = layout::reach(self.tensor.meta.shape(), &self.strides);
-        check_limit("the reach of a GPU copy's input, in elements,", reach, MOST_ELEMENTS)
+    fn reach(&self) -> usize {
+        layout::reach(self.tensor.meta.shape(), &self.strides)
     }
 
     fn is_channels_last(&self) -> bool {
@@ -90,7 +105,7 @@ impl Input {
         dtype: DType,
     ) -> Result<CubeTensor, Cause> {
         let CubeTensor { client, device, .. } = &self.tensor;
-        check_output(shape, dtype, device)?;
+        check_buffer(shape, dtype, device)?;
         let mut tensor =
             empty_device_contiguous_dtype(client.clone(), device.clone(), to_shape(shape), dtype);
         *tensor.meta = layout::metadata(shape, strides);
@@ -114,17 +129,75 @@ impl Mover for CubeBackend {
         inputs: &mut [Option<CubeTensor>],
         target: Target<CubeTensor>,
     ) -> Result<Outputs<CubeTensor>, Cause> {
-        let inputs: Vec<_> = inputs.iter_mut().map(|input| input.take().map(Input::new)).collect();
-        let Target::New(dtype) = target else {
-            return Ok([copy(plan, 0, &inputs, target)?].into());
-        };
-        let output = |output| match (plan, &inputs[..]) {
-            (Move::Take(lookup), [Some(table), Some(indices)]) => take(lookup, table, indices),
-            (Move::Put(lookup), [Some(rows), Some(indices)]) => put(lookup, rows, indices),
-            (_, [Some(input)]) if let Some(view) = input.view(plan, output, dtype) => Ok(view),
-            _ => copy(plan, output, &inputs, Target::New(dtype)),
-        };
-        (0..plan.output_count()).map(output).collect()
+        run_within(MOST_ELEMENTS, plan, inputs, target)
+    }
+}
+
+/// The kernels get what counts at most `most` elements, and stock Burn the rest.
+fn run_within(
+    most: usize,
+    plan: &Move,
+    inputs: &mut [Option<CubeTensor>],
+    target: Target<CubeTensor>,
+) -> Result<Outputs<CubeTensor>, Cause> {
+    let inputs: Vec<_> = inputs.iter_mut().map(|input| input.take().map(Input::new)).collect();
+    let Target::New(dtype) = target else {
+        return Ok([make(most, plan, 0, &inputs, writable(target)?)?].into());
+    };
+    let output = |output| match &inputs[..] {
+        [Some(input)] if let Some(view) = input.view(plan, output, dtype) => Ok(view),
+        _ => make(most, plan, output, &inputs, Target::New(dtype)),
+    };
+    (0..plan.output_count()).map(output).collect()
+}
+
+/// A given tensor's values, dense, in a buffer that nothing else can read.
+fn writable(target: Target<CubeTensor>) -> Result<Target<CubeTensor>, Cause> {
+    let owned = |tensor: CubeTensor, is_free: bool| {
+        let (dense, dtype) = (Move::Dense(tensor.meta.shape()[..].into()), tensor.dtype);
+        match is_free && tensor.can_mut() {
+            true => apply::<CubeBackend>(&dense, tensor),
+            false => {
+                make(MOST_ELEMENTS, &dense, 0, &[Some(Input::new(tensor))], Target::New(dtype))
+            }
+        }
+    };
+    Ok(match target {
+        Target::New(dtype) => Target::New(dtype),
+        Target::Over(tensor) => {
+            // `into_data` reads later, through a binding that `can_mut` does not count. A launch
+            // has one too, but only until it is sent.
+            let is_bound = || tensor.handle.memory.is_bound();
+            let is_free = !is_bound() || (tensor.client.flush().is_ok() && !is_bound());
+            Target::Over(owned(tensor, is_free)?)
+        }
+        Target::Onto(tensor) => Target::Onto(owned(tensor, true)?),
+    })
+}
+
+/// An output that is no view. A given target is dense, and may be written.
+fn make(
+    most: usize,
+    plan: &Move,
+    output: usize,
+    inputs: &[Option<Input>],
+    target: Target<CubeTensor>,
+) -> Result<CubeTensor, Cause> {
+    check_buffers(plan, output, target.dtype(), &first_present(inputs).tensor.device)?;
+    let shape = plan.output_shape(output);
+    let counts = terms(plan).into_iter().chain([&shape[..]]).map(|shape| shape.iter().product());
+    if counts.chain(inputs.iter().flatten().map(Input::reach)).any(|count: usize| count > most) {
+        let part = plan.window(output).map(Move::Read);
+        let tensor = |input: &Option<Input>| Some(input.as_ref()?.tensor.clone());
+        let inputs = &mut inputs.iter().map(tensor).collect::<Vec<_>>();
+        let outputs =
+            stock::run_plain::<CubeBackend, _>(part.as_ref().unwrap_or(plan), inputs, target);
+        return Ok(outputs?.swap_remove(0));
+    }
+    match (plan, inputs) {
+        (Move::Take(lookup), [Some(table), Some(indices)]) => take(lookup, table, indices),
+        (Move::Put(lookup), [Some(rows), Some(indices)]) => put(lookup, rows, indices),
+        _ => copy(plan, output, inputs, target),
     }
 }
 
@@ -155,31 +228,27 @@ fn copy(
 ) -> Result<CubeTensor, Cause> {
     let (shape, dtype, mode) = (plan.output_shape(output), target.dtype(), target.mode());
     let (first, strides) = (first_present(inputs), output_strides(plan, inputs, &shape));
-    check_output(&shape, dtype, &first.tensor.device)?;
-    inputs.iter().flatten().try_for_each(Input::check_reach)?;
     let (element, source) =
         (Element::of(dtype), |at: usize| Some(inputs.get(at)?.as_ref()?.source(at)));
     let destination =
         Destination { element, shape: &shape, strides: &strides, mode, fill: Binding::FILL };
-    let assembly = Assembly::new(plan, output, source, destination).expect(OUTSIDE);
+    let assembly = Assembly::new(plan, output, source, destination)?;
     let result = match target {
         Target::New(_) => first.allocate(&shape, &strides, dtype)?,
-        Target::Over(tensor) | Target::Onto(tensor) if tensor.can_mut() => {
-            apply::<CubeBackend>(&Move::Dense(shape.clone()), tensor)?
-        }
-        Target::Over(tensor) | Target::Onto(tensor) => {
-            copy(&Move::Dense(shape.clone()), 0, &[Some(Input::new(tensor))], Target::New(dtype))?
-        }
+        Target::Over(tensor) | Target::Onto(tensor) => tensor,
     };
     let tensors: Vec<_> =
         inputs.iter().map(|input| input.as_ref().map(|input| &input.tensor)).collect();
     kernels::copy(&assembly, &tensors, &result, fill(plan, dtype));
     let taps = assembly.sums().iter().map(Sum::tap_count).max().unwrap_or(0);
-    if taps <= MOST_TAPS {
-        kernels::sum(&assembly, &first.tensor, &result, 1);
-        return Ok(result);
+    let summed: usize = assembly.sums().iter().map(Sum::len).sum();
+    match taps.div_ceil(MOST_TAPS).min(MOST_ELEMENTS / summed.max(1)) {
+        parts @ 2.. => sum_in_parts(&assembly, first, result, [parts, summed]),
+        _ => {
+            kernels::sum(&assembly, &first.tensor, &result, 1);
+            Ok(result)
+        }
     }
-    sum_in_parts(&assembly, first, result, taps.div_ceil(MOST_TAPS))
 }
 
 /// Finishes `result`, in which only the assembly's regions are written.
@@ -187,10 +256,9 @@ fn sum_in_parts(
     assembly: &Assembly<Binding>,
     input: &Input,
     result: CubeTensor,
-    parts: usize,
+    shape @ [parts, summed]: [usize; 2],
 ) -> Result<CubeTensor, Cause> {
-    let summed: usize = assembly.sums().iter().map(Sum::len).sum();
-    let (shape, combine) = ([parts, summed], assembly.combine());
+    let combine = assembly.combine();
     let partial = input.allocate(&shape, &dense_strides(&shape), widened(result.dtype))?;
     kernels::sum(assembly, &input.tensor, &partial, parts);
     let walks = [Walk { len: parts, axis: 0, step: 0 }, Walk { len: summed, axis: 0, step: 1 }];
@@ -207,10 +275,9 @@ fn dense(input: &Input) -> Result<CubeTensor, Cause> {
 }
 
 fn take(lookup: &Lookup, table: &Input, indices: &Input) -> Result<CubeTensor, Cause> {
-    table.check_reach()?;
     let rows = table.allocate(&lookup.rows, &dense_strides(&lookup.rows), table.tensor.dtype)?;
     if !lookup.rows.contains(&0) {
-        let pick = Pick::new(lookup, &table.source(0)).expect(OUTSIDE);
+        let pick = Pick::new(lookup, &table.source(0))?;
         kernels::take(&pick, &table.tensor, &dense(indices)?, &rows);
     }
     Ok(rows)
@@ -218,13 +285,13 @@ fn take(lookup: &Lookup, table: &Input, indices: &Input) -> Result<CubeTensor, C
 
 fn put(lookup: &Lookup, rows: &Input, indices: &Input) -> Result<CubeTensor, Cause> {
     let CubeTensor { device, dtype, .. } = &rows.tensor;
-    check_output(&lookup.table, widened(*dtype), device)?;
     // Burn may pad the rows of a tensor with more axes.
     let elements = [lookup.table.iter().product()];
     let mut table = CubeBackend::float_zeros(to_shape(&elements), device, widened(*dtype).into());
     *table.meta = layout::metadata(&lookup.table, &dense_strides(&lookup.table));
     if !lookup.rows.contains(&0) {
-        kernels::put(lookup, &dense(rows)?, &dense(indices)?, &table);
+        let errors = rows.allocate(&elements, &[1], table.dtype)?;
+        kernels::put(lookup, &dense(rows)?, &dense(indices)?, [&table, &errors]);
     }
     converted::<CubeBackend>(table, *dtype)
 }

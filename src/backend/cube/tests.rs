@@ -3,7 +3,7 @@
 use alloc::{vec, vec::Vec};
 
 use burn::backend::ops::FloatTensorOps;
-use burn::tensor::{DType, TensorData};
+use burn::tensor::{DType, IntDType, TensorData};
 use burn_cubecl::ops::into_data_sync;
 use fastrand::Rng;
 use half::f16;
@@ -11,7 +11,9 @@ use half::f16;
 use super::launch::{Launch, plan};
 use super::*;
 use crate::plan::Partition;
+use crate::strided::Mode;
 use crate::strided::samples::{Case, Sample, assembled, copy};
+use crate::strided::window_samples::{WindowCase, encoded};
 
 fn upload(bytes: &[u8], shape: &[usize], dtype: DType) -> CubeTensor {
     let data = TensorData::from_bytes_vec(bytes.to_vec(), shape.to_vec(), dtype);
@@ -175,6 +177,26 @@ fn reshapes_and_aligned_cuts_are_views() {
 }
 
 #[test]
+fn a_write_is_in_place_behind_queued_launches_but_not_under_a_reader() {
+    let write = |whole: CubeTensor| {
+        let plan = Move::Write(Window::slab(&[4, 64], 0, 1..2), ReduceOp::Sum);
+        let before = whole.handle.memory.clone().binding().id();
+        let after =
+            run_one::<CubeBackend>(&plan, &mut [Some(zeros(&[1, 64]))], Target::Over(whole))
+                .unwrap();
+        (after.handle.memory.clone().binding().id() == before, after)
+    };
+    let mut whole = zeros(&[4, 64]);
+    for _ in 0..3 {
+        let is_in_place;
+        (is_in_place, whole) = write(whole);
+        assert!(is_in_place);
+    }
+    let _reader = into_data_sync(whole.clone());
+    assert!(!write(whole).0);
+}
+
+#[test]
 fn channels_last_inputs_give_a_channels_last_output() {
     let images =
         |channels| Some(CubeBackend::float_permute(zeros(&[2, 5, 7, channels]), &[0, 3, 1, 2]));
@@ -194,10 +216,47 @@ fn channels_last_inputs_give_a_channels_last_output() {
     assert_eq!(strides(Some(zeros(&[2, 8, 5, 7]))), [315, 35, 7, 1]);
 }
 
+/// With a limit of 0, every move counts as past the kernels' reach.
 #[test]
-fn an_output_past_31_bits_is_refused() {
-    let huge = CubeBackend::float_expand(zeros(&[1, 2]), [1 << 30, 2].into());
-    assert!(
-        matches!(dense(&Input::new(huge)), Err(Cause::Limit { value, .. }) if value == 1 << 31)
+fn stock_burn_takes_over_past_the_kernels_reach() {
+    let floats = |values: Vec<f64>, shape: &[usize]| {
+        upload(&encoded(Element::F32, values), shape, DType::F32)
+    };
+    let run = |most, plan: &Move, inputs: &[Option<CubeTensor>], target| -> Vec<Vec<f64>> {
+        let outputs = run_within(most, plan, &mut inputs.to_vec(), target).unwrap();
+        outputs.into_iter().map(|output| into_data_sync(output).iter().collect()).collect()
+    };
+    for seed in 0..30 {
+        let case = WindowCase::random(&mut Rng::with_seed(seed), &[(Element::F32, Element::F32)]);
+        let input = floats(case.input.small_values(), &case.plan.adjoint().output_shape(0));
+        let expected = case.expected();
+        for most in [0, MOST_ELEMENTS] {
+            let target = match case.mode {
+                Mode::Add => {
+                    Target::Onto(floats(vec![1.0; expected.len()], &case.plan.output_shape(0)))
+                }
+                _ => Target::New(DType::F32),
+            };
+            let found = run(most, &case.plan, &[Some(input.clone())], target);
+            approx::assert_relative_eq!(found[0][..], expected[..], max_relative = 1e-6);
+        }
+    }
+    let x = || Some(floats((1..=6).map(f64::from).collect(), &[3, 2]));
+    let (new, columns) = (|| Target::New(DType::F32), Partition::each([3, 2][..].into(), 1));
+    assert_eq!(run(0, &Move::Split(columns), &[x()], new()), [[1., 3., 5.], [2., 4., 6.]]);
+    let halves = Partition::along([3, 3][..].into(), 1, [1, 3][..].into());
+    assert_eq!(
+        run(0, &Move::Join(halves), &[None, x()], new()),
+        [[0., 1., 2., 0., 3., 4., 0., 5., 6.]]
+    );
+    let lookup = Lookup { table: [3, 2][..].into(), axis: 0, rows: [3, 2][..].into() };
+    let inputs =
+        [x(), Some(CubeBackend::float_into_int(floats(vec![-1.0, 0.0, 2.0], &[3]), IntDType::I32))];
+    assert_eq!(run(0, &Move::Take(lookup.clone()), &inputs, new()), [[5., 6., 1., 2., 5., 6.]]);
+    assert_eq!(run(0, &Move::Put(lookup), &inputs, new()), [[3., 4., 0., 0., 6., 8.]]);
+    let over = Move::Write(Window::slab(&[3, 2], 0, 1..2), ReduceOp::Sum);
+    assert_eq!(
+        run(0, &over, &[Some(zeros(&[1, 2]))], Target::Over(x().unwrap())),
+        [[1., 2., 0., 0., 5., 6.]]
     );
 }

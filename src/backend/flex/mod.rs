@@ -2,6 +2,7 @@
 
 mod kernels;
 pub(super) mod pool;
+mod quantized;
 
 use alloc::vec::Vec;
 
@@ -10,10 +11,10 @@ use burn::backend::flex::{FlexTensor, Layout};
 use burn::tensor::DType;
 use burn_std::Bytes;
 
-use super::{Mover, Outputs, Target, apply, fill, resolve_indices, to_shape};
+use super::{Mover, Outputs, Target, apply, fill, indices, to_shape};
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, Move};
-use crate::strided::{Assembly, Destination, Element, Pick, Source, Unsound, View, dense_strides};
+use crate::strided::{Assembly, Destination, Element, Pick, Source, View, dense_strides};
 
 impl Mover for Flex {
     #[inline]
@@ -94,24 +95,10 @@ fn source(tensor: &FlexTensor) -> Source<'_, &[u8]> {
     }
 }
 
-/// A row-major tensor on the bytes that a kernel wrote, or found no memory for.
+/// A row-major tensor on the bytes that a kernel wrote.
 #[inline]
-fn written(
-    data: Result<Option<Bytes>, Unsound>,
-    shape: &[usize],
-    strides: &[isize],
-    dtype: DType,
-) -> Result<FlexTensor, Cause> {
-    let bytes = || shape.iter().product::<usize>() as u64 * dtype.size() as u64;
-    match data {
-        Ok(Some(data)) => {
-            Ok(FlexTensor::new(data, Layout::new(to_shape(shape), strides.to_vec(), 0), dtype))
-        }
-        Err(Unsound) if bytes() <= isize::MAX as u64 => {
-            panic!("a tensor's layout reaches outside its buffer")
-        }
-        _ => Err(Cause::Allocation { bytes: bytes() }),
-    }
+fn written(data: Bytes, shape: &[usize], strides: &[isize], dtype: DType) -> FlexTensor {
+    FlexTensor::new(data, Layout::new(to_shape(shape), strides.to_vec(), 0), dtype)
 }
 
 fn copy(
@@ -126,10 +113,9 @@ fn copy(
     let destination =
         Destination { element, shape: &shape, strides: &strides, mode, fill: &constant[..] };
     let assembly =
-        Assembly::new(plan, output, |at| inputs.get(at)?.as_ref().map(source), destination);
+        Assembly::new(plan, output, |at| inputs.get(at)?.as_ref().map(source), destination)?;
     let (Target::Over(tensor) | Target::Onto(tensor)) = target else {
-        let data = assembly.as_ref().map(kernels::assemble).map_err(|_| Unsound);
-        return written(data, &shape, &strides, dtype);
+        return Ok(written(kernels::assemble(&assembly)?, &shape, &strides, dtype));
     };
     let bytes = shape.iter().product::<usize>() * element.width();
     let tensor = match tensor.is_unique() {
@@ -138,7 +124,7 @@ fn copy(
     };
     let mut data = { tensor }.data_arc();
     let bytes = burn_std::sync::Arc::make_mut(&mut data);
-    kernels::update(&assembly.expect("a tensor's layout reaches outside its buffer"), bytes);
+    kernels::update(&assembly, bytes);
     Ok(FlexTensor::from_arc(data, Layout::new(to_shape(&shape), strides.to_vec(), 0), dtype))
 }
 
@@ -154,15 +140,13 @@ fn look_up(
         (positions(lookup, indices)?, plan.output_shape(0), values.dtype());
     let data = match plan {
         _ if shape.contains(&0) => return Ok(FlexTensor::empty(to_shape(&shape), dtype)),
-        Move::Take(_) => {
-            Pick::new(lookup, &source(&values)).map(|pick| kernels::take(&pick, &positions))
-        }
+        Move::Take(_) => kernels::take(&Pick::new(lookup, &source(&values))?, &positions)?,
         _ => {
             let rows = apply::<Flex>(&Move::Dense(lookup.rows.clone()), values)?;
-            Ok(kernels::put(rows.bytes(), Element::of(dtype), lookup.sizes().0, &positions))
+            kernels::put(rows.bytes(), Element::of(dtype), lookup.sizes().0, &positions)?
         }
     };
-    written(data, &shape, &dense_strides(&shape), dtype)
+    Ok(written(data, &shape, &dense_strides(&shape), dtype))
 }
 
 fn positions(lookup: &Lookup, indices: FlexTensor) -> Result<Vec<usize>, Cause> {
@@ -171,7 +155,7 @@ fn positions(lookup: &Lookup, indices: FlexTensor) -> Result<Vec<usize>, Cause> 
         bytes: &[u8],
     ) -> Result<Vec<usize>, Cause> {
         let indices = bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
-        resolve_indices(lookup, indices.map(T::into))
+        indices::resolve(lookup, indices.map(T::into))
     }
     let indices = apply::<Flex>(&Move::Dense(Dims::from_slice(indices.layout().shape())), indices)?;
     let resolve = match Element::of(indices.dtype()) {

@@ -3,9 +3,11 @@
 //! A steady loop asks for the same sizes again and again, and should find them all. A loop
 //! whose sizes grow or drift leaves buffers behind that nothing will ask for. So before a new
 //! size is allocated, the pool shrinks to a budget that follows the memory in use; and a size
-//! that was given up and comes back is allocated without that.
+//! that was given up and comes back is allocated without that. A loop that goes on with other
+//! sizes frees a buffer by passing it over for long enough.
 
 use alloc::{collections::VecDeque, vec::Vec};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use spin::mutex::SpinMutex;
 
@@ -17,16 +19,25 @@ const SMALLEST: usize = 64 << 10;
 const MOST_BUFFERS: usize = 256;
 /// The least budget for all buffers, idle and in use.
 const LEAST_BUDGET: usize = 16 << 20;
+/// The requests, of any size, in one tick of the pool's clock.
+const REQUESTS_PER_TICK: usize = 256;
+/// The ticks that a buffer may stay idle: at first, and for a loop whose turns have proved longer.
+const LEAST_PATIENCE: u64 = 16;
+const MOST_PATIENCE: u64 = 256;
 pub(crate) const DEFAULT_CAP: usize = 1 << 30;
 
 pub(crate) static POOL: Pool = Pool::new(DEFAULT_CAP);
 
 /// A spin lock needs no `std` and cannot be poisoned. No buffer is made or freed under it.
-pub(crate) struct Pool(SpinMutex<State>);
+pub(crate) struct Pool {
+    state: SpinMutex<State>,
+    /// Threads may lose each other's counts, which only slows the clock.
+    requests: AtomicUsize,
+}
 
 struct State {
-    /// The longest idle first.
-    idle: Vec<Buffer>,
+    /// Each with the tick since which it is idle, the earliest first.
+    idle: Vec<(Buffer, u64)>,
     idle_bytes: usize,
     cap: usize,
     used_bytes: usize,
@@ -34,6 +45,10 @@ struct State {
     peak_bytes: usize,
     /// The sizes that the budget has lately given up.
     given_up: VecDeque<usize>,
+    now: u64,
+    patience: u64,
+    /// The sizes that were lately freed for their age, each with its tick from `idle`.
+    expired: VecDeque<(usize, u64)>,
 }
 
 impl State {
@@ -41,26 +56,42 @@ impl State {
     fn evict(&mut self, bytes: usize) -> Vec<Buffer> {
         let mut count = 0;
         while self.idle_bytes > bytes || self.idle.len() - count > MOST_BUFFERS {
-            self.idle_bytes -= self.idle[count].len();
+            self.idle_bytes -= self.idle[count].0.len();
             count += 1;
         }
-        self.idle.drain(..count).collect()
+        self.idle.drain(..count).map(|(buffer, _)| buffer).collect()
+    }
+
+    /// Advances the clock, and removes the buffers that have been idle for too long.
+    fn tick(&mut self) -> Vec<Buffer> {
+        self.now += 1;
+        let old = self.idle.iter().take_while(|(_, since)| self.now - since > self.patience);
+        let old_bytes: usize = old.clone().map(|(buffer, _)| buffer.len()).sum();
+        self.expired.extend(old.map(|(buffer, since)| (buffer.len(), *since)));
+        self.expired.drain(..self.expired.len().saturating_sub(MOST_BUFFERS));
+        self.evict(self.idle_bytes - old_bytes)
     }
 
     /// The tightest idle buffer with at most `spare` bytes more than are needed.
     fn reuse(&mut self, bytes: usize, spare: usize) -> Option<Buffer> {
-        let fits =
-            |&at: &usize| self.idle[at].len().checked_sub(bytes).is_some_and(|more| more <= spare);
+        let len = |&at: &usize| self.idle[at].0.len();
+        let fits = |at: &usize| len(at).checked_sub(bytes).is_some_and(|more| more <= spare);
         // Among equals the newest wins, as it may still be in a cache.
-        let at = (0..self.idle.len()).rev().filter(fits).min_by_key(|&at| self.idle[at].len())?;
-        self.idle_bytes -= self.idle[at].len();
-        Some(self.idle.remove(at))
+        let at = (0..self.idle.len()).rev().filter(fits).min_by_key(len)?;
+        self.idle_bytes -= len(&at);
+        Some(self.idle.remove(at).0)
     }
 
     /// An idle buffer, or else those to free before a new one is made.
     fn find(&mut self, bytes: usize) -> Result<Buffer, Vec<Buffer>> {
         if let Some(buffer) = self.reuse(bytes, bytes / 4) {
             return Ok(buffer);
+        }
+        if let Some(at) = self.expired.iter().rposition(|&(size, _)| size == bytes) {
+            let turn = self.expired.remove(at).map_or(0, |(_, since)| self.now - since);
+            if turn <= MOST_PATIENCE {
+                self.patience = (2 * turn).clamp(self.patience, MOST_PATIENCE);
+            }
         }
         let needed = self.used_bytes.saturating_add(bytes);
         let room = self.peak_bytes.max(needed).saturating_mul(2).max(LEAST_BUDGET) - needed;
@@ -83,16 +114,18 @@ impl State {
 
 impl Pool {
     const fn new(cap: usize) -> Self {
-        let idle = Vec::new();
-        let given_up = VecDeque::new();
-        Self(SpinMutex::new(State {
-            idle,
+        let state = SpinMutex::new(State {
+            idle: Vec::new(),
             idle_bytes: 0,
             cap,
             used_bytes: 0,
             peak_bytes: 0,
-            given_up,
-        }))
+            given_up: VecDeque::new(),
+            now: 0,
+            patience: LEAST_PATIENCE,
+            expired: VecDeque::new(),
+        });
+        Self { state, requests: AtomicUsize::new(0) }
     }
 
     /// A buffer of at least `bytes`, and at most a quarter more; past the budget, twice as much.
@@ -104,12 +137,17 @@ impl Pool {
                 Buffer::new(bytes)
             })
         };
+        let requests = self.requests.load(Relaxed).wrapping_add(1);
+        self.requests.store(requests, Relaxed);
+        if requests.is_multiple_of(REQUESTS_PER_TICK) {
+            let _freed_after_the_lock = self.state.lock().tick();
+        }
         if bytes < SMALLEST {
             return allocate();
         }
-        let found = self.0.lock().find(bytes);
+        let found = self.state.lock().find(bytes);
         let buffer = found.map_err(drop).ok().or_else(allocate)?;
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.used_bytes += buffer.len();
         state.peak_bytes = state.peak_bytes.max(state.used_bytes);
         Some(buffer)
@@ -120,37 +158,38 @@ impl Pool {
         if buffer.len() < SMALLEST {
             return;
         }
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.used_bytes = state.used_bytes.saturating_sub(buffer.len());
-        let cap = state.cap;
+        let (cap, now) = (state.cap, state.now);
         if buffer.len() <= cap {
             state.idle_bytes += buffer.len();
-            state.idle.push(buffer);
+            state.idle.push((buffer, now));
             let _freed_after_the_lock = state.evict(cap);
             drop(state);
         }
     }
 
     pub fn release(&self) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         (state.peak_bytes, state.given_up) = (state.used_bytes, VecDeque::new());
+        (state.patience, state.expired) = (LEAST_PATIENCE, VecDeque::new());
         let _freed_after_the_lock = state.evict(0);
         drop(state);
     }
 
     pub fn set_cap(&self, cap: usize) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.cap = cap;
         let _freed_after_the_lock = state.evict(cap);
         drop(state);
     }
 
     pub fn cap(&self) -> usize {
-        self.0.lock().cap
+        self.state.lock().cap
     }
 
     pub fn idle_bytes(&self) -> usize {
-        self.0.lock().idle_bytes
+        self.state.lock().idle_bytes
     }
 }
 
@@ -196,10 +235,10 @@ mod tests {
     fn run(pool: &Pool, sizes: impl Iterator<Item = usize>) -> (usize, usize) {
         let (mut held, mut most, mut misses) = (None::<Buffer>, 0, 0);
         for size in sizes {
-            let known: Vec<_> = pool.0.lock().idle.iter().map(Buffer::len).collect();
+            let known: Vec<_> = pool.state.lock().idle.iter().map(|idle| idle.0.len()).collect();
             let next = pool.take(size).unwrap();
             misses += usize::from(!known.contains(&next.len()));
-            most = most.max(pool.idle_bytes() + pool.0.lock().used_bytes);
+            most = most.max(pool.idle_bytes() + pool.state.lock().used_bytes);
             held.replace(next).into_iter().for_each(|last| pool.give_back(last));
         }
         held.into_iter().for_each(|last| pool.give_back(last));
@@ -231,6 +270,25 @@ mod tests {
             run(&pool, rounds(4));
             assert_eq!(run(&pool, rounds(3)).1, 0, "seed {seed}");
         }
+    }
+
+    #[test]
+    fn sizes_that_a_loop_has_left_behind_are_freed() {
+        for later in [160 << 10, 100] {
+            let pool = pool_with(DEFAULT_CAP, &[96 * MB; 4]);
+            run(&pool, core::iter::repeat_n(later, 5000));
+            assert!(pool.idle_bytes() < MB, "{} MB", pool.idle_bytes() / MB);
+        }
+    }
+
+    #[test]
+    fn a_size_that_comes_back_after_a_long_turn_is_kept() {
+        let pool = Pool::new(DEFAULT_CAP);
+        let turn = || [8 * MB].into_iter().chain(core::iter::repeat_n(100, 20_000));
+        run(&pool, turn());
+        assert_eq!(pool.idle_bytes(), 0);
+        run(&pool, turn());
+        assert_eq!(pool.idle_bytes(), 8 * MB);
     }
 
     #[test]

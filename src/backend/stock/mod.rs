@@ -1,18 +1,17 @@
 //! The moves spelled with Burn's own operations, for backends without kernels of ours.
 //! On a tape, the gradients are those operations' too.
 
+mod sums;
 mod tensor;
 mod windows;
-
-use alloc::vec::Vec;
 
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, get_device_settings};
 use burn::tensor::DType;
 
-use super::{Outputs, Target, apply, fill, gradient, on_tape, resolve_indices, widened};
+use super::{Outputs, Target, apply, check_room, fill, gradient, on_tape, read_positions, widened};
 use crate::error::Cause;
-use crate::plan::{Lookup, Move, Partition, ReduceOp, Window};
+use crate::plan::{Move, Partition, ReduceOp, Window};
 use tensor::{Stock, Uniform};
 
 pub(super) fn run(
@@ -20,6 +19,7 @@ pub(super) fn run(
     inputs: &mut [Option<DispatchTensor>],
     target: Target<DispatchTensor>,
 ) -> Result<Outputs<DispatchTensor>, Cause> {
+    check_room(super::first_present(inputs), peak_bytes(plan, &target))?;
     if !inputs.iter().flatten().any(on_tape) {
         return run_plain::<Dispatch, _>(plan, inputs, target);
     }
@@ -27,8 +27,22 @@ pub(super) fn run(
         (Some((window, ReduceOp::Max | ReduceOp::Min)), Some(input)) => {
             Ok([shared_extreme(plan, window, input.clone())?].into())
         }
-        _ => spelled::<Dispatch, _>(plan, inputs, target),
+        _ => spelled::<Dispatch, _>(plan, inputs, target, true),
     }
+}
+
+/// About the most that the stock operations of a move allocate at once.
+fn peak_bytes(plan: &Move, target: &Target<DispatchTensor>) -> usize {
+    let count = |shape: &[usize]| shape.iter().product::<usize>();
+    let elements = match (plan, target) {
+        (Move::Write(window, _), Target::Over(_)) => count(window.piece()),
+        (Move::Write(window, _), _) => count(window.piece()).saturating_add(count(window.whole())),
+        (Move::Read(window), _) if !window.is_part() => count(window.piece()).saturating_mul(2),
+        (Move::Put(lookup), _) => count(&lookup.rows).saturating_add(count(&lookup.table)),
+        (Move::Split(partition), _) => count(partition.shape()),
+        _ => count(&plan.output_shape(0)),
+    };
+    elements.saturating_mul(widened(target.dtype()).size())
 }
 
 /// Burn fails on some empty tensors. Only a tape needs them to go through real operations.
@@ -47,7 +61,7 @@ pub(super) fn run_plain<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     if let (Move::Take(lookup), Some(Some(indices))) = (plan, inputs.get(1))
         && lookup.rows.contains(&0)
     {
-        positions::<B, T>(lookup, indices.clone())?;
+        read_positions::<B>(lookup, indices.clone())?;
     }
     let nothing_in = inputs.iter().flatten().next().is_none_or(is_empty);
     match plan {
@@ -70,14 +84,16 @@ pub(super) fn run_plain<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
                 Ok(pieces)
             })
         }
-        _ => spelled::<B, T>(plan, inputs, target),
+        _ => spelled::<B, T>(plan, inputs, target, false),
     }
 }
 
+/// With `taped`, a move that repeats elements is spelled so that its gradient adds accurately.
 fn spelled<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     plan: &Move,
     inputs: &mut [Option<T>],
     target: Target<T>,
+    taped: bool,
 ) -> Result<Outputs<T>, Cause> {
     let dtype = target.dtype();
     let mut input =
@@ -86,48 +102,35 @@ fn spelled<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
         (Move::Reshape { to, .. }, _) => input(0).reshape(to),
         (Move::Dense(_), _) => Stock::cat([input(0)].into(), 0),
         (Move::Divide(_, divisor), _) => input(0).cast(widened(dtype)).divide(*divisor),
-        (Move::Read(window), _) => windows::read(input(0), window, fill(plan, dtype)),
-        (Move::Write(window, op), Target::New(_)) => windows::write(input(0), window, *op),
+        (Move::Read(window), _) => windows::read(input(0), window, fill(plan, dtype), taped)?,
+        (Move::Write(window, op), Target::New(_)) => {
+            windows::write(input(0).cast(dtype), window, *op)?
+        }
         (Move::Write(window, _), Target::Over(whole)) => {
-            windows::assign(Stock::new(whole), input(0), window)
+            windows::assign(Stock::new(whole), input(0), window)?
         }
         (Move::Write(window, op), Target::Onto(whole)) => {
-            Stock::new(whole).add(windows::write(input(0), window, *op).cast(dtype))
+            Stock::new(whole).add(windows::write(input(0), window, *op)?.cast(dtype))
         }
         (Move::Split(partition), _) => {
             let whole = input(0);
-            let piece = |at| windows::read(whole.clone(), &partition.window(at), 0.0).0;
-            return Ok((0..partition.count()).map(piece).collect());
+            let piece = |at| windows::read(whole.clone(), &partition.window(at), 0.0, taped);
+            return (0..partition.count()).map(|at| Ok(piece(at)?.0)).collect();
         }
         (Move::Join(partition), _) => join(inputs, partition, dtype),
         (Move::Take(lookup), _) => {
-            let positions = positions::<B, T>(lookup, input(1).0)?;
-            input(0).cast(widened(dtype)).select(lookup.axis, &positions).reshape(&lookup.rows)
+            let positions = read_positions::<B>(lookup, input(1).0)?;
+            sums::select(input(0), lookup.axis, &positions, taped)?.reshape(&lookup.rows)
         }
         (Move::Put(lookup), _) => {
             let (positions, mut shape) =
-                (positions::<B, T>(lookup, input(1).0)?, lookup.table.clone());
+                (read_positions::<B>(lookup, input(1).0)?, lookup.table.clone());
             shape[lookup.axis] = positions.len();
             let rows = input(0).cast(widened(dtype)).reshape(&shape);
-            rows.add_at(lookup.axis, &positions, lookup.table[lookup.axis])
+            sums::add_at(rows, lookup.axis, &positions, lookup.table[lookup.axis])?
         }
     };
     Ok([output.cast(dtype).0].into())
-}
-
-/// Burn's own lookups panic on a bad index, so the indices are read back and checked.
-fn positions<B: Uniform<T>, T: TensorMetadata>(
-    lookup: &Lookup,
-    indices: T,
-) -> Result<Vec<usize>, Cause> {
-    let failed = |message| Cause::Device { message };
-    let data = burn_std::reader::try_read_sync(B::int_into_data(indices))
-        .ok_or_else(|| failed("it cannot be read without waiting".into()))?
-        .map_err(|error| failed(alloc::format!("{error}")))?;
-    match data.dtype().is_uint() {
-        true => resolve_indices(lookup, data.iter::<u64>().map(i128::from)),
-        false => resolve_indices(lookup, data.iter::<i64>().map(i128::from)),
-    }
 }
 
 /// One cat.
@@ -154,7 +157,8 @@ fn shared_extreme(
     type B = Dispatch;
     let (dtype, bools) = (input.dtype(), get_device_settings::<B>(&input.device()).bool_dtype);
     let values = B::float_detach(input.clone());
-    let extreme = spelled::<B, _>(plan, &mut [Some(values.clone())], Target::New(dtype))?.remove(0);
+    let extreme =
+        spelled::<B, _>(plan, &mut [Some(values.clone())], Target::New(dtype), false)?.remove(0);
     let (misses, ties) = gradient::ties::<B>(window, values, extreme.clone())?;
     // An infinity less itself would be NaN.
     let constant = B::float_mask_fill(extreme.clone(), B::float_is_inf(extreme, bools), 0.0.into());

@@ -1,14 +1,15 @@
 //! Burn's own operations on a tensor of any kind and rank.
 
 use alloc::vec::Vec;
-use core::marker::PhantomData;
+use core::{marker::PhantomData, ops::Range};
 
 use burn::backend::tensor::IndexingUpdateOp;
 use burn::backend::{Backend, Scalar, TensorMetadata, get_device_settings};
-use burn::tensor::{DType, Slice, TensorData};
+use burn::tensor::{DType, Slice};
 
-use crate::backend::to_shape;
-use crate::plan::{Dims, ReduceOp};
+use crate::backend::{to_shape, upload};
+use crate::error::Cause;
+use crate::plan::{Dims, PerAxis, ReduceOp};
 
 /// A backend with one primitive for floats, ints and bools.
 pub(in crate::backend) trait Uniform<T>:
@@ -109,6 +110,15 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
         by_kind!(self.0.dtype(), float_slice | int_slice | bool_slice, (self.0, ranges))
     }
 
+    /// A range of one axis.
+    pub fn narrow(self, axis: usize, range: Range<usize>) -> Self {
+        let mut ranges: PerAxis<_> = self.shape().into_iter().map(|len| 0..len).collect();
+        if core::mem::replace(&mut ranges[axis], range) == ranges[axis] {
+            return self;
+        }
+        self.slice(&ranges.into_iter().map(Slice::from).collect::<PerAxis<_>>())
+    }
+
     pub fn assign(self, ranges: &[Slice], values: Self) -> Self {
         by_kind!(
             self.0.dtype(),
@@ -117,9 +127,12 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
         )
     }
 
-    /// Between floats.
+    /// Between floats, or between ints.
     pub fn cast(self, dtype: DType) -> Self {
-        if self.0.dtype() == dtype { self } else { Self::new(B::float_cast(self.0, dtype.into())) }
+        if self.0.dtype() == dtype {
+            return self;
+        }
+        by_kind!(dtype, float_cast | int_cast, (self.0, dtype.into()))
     }
 
     pub fn add(self, other: Self) -> Self {
@@ -144,27 +157,23 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
         }
     }
 
-    fn indices(&self, positions: &[usize]) -> T {
-        let (device, positions) = (self.0.device(), positions.iter().map(|&at| at as i64));
-        let data = TensorData::new(positions.clone().collect::<Vec<_>>(), [positions.len()]);
-        B::int_from_data(
-            data.convert_dtype(get_device_settings::<B>(&device).int_dtype.into()),
-            &device,
-        )
-    }
-
-    pub fn select(self, axis: usize, positions: &[usize]) -> Self {
-        let indices = self.indices(positions);
-        by_kind!(self.0.dtype(), float_select | int_select | bool_select, (self.0, axis, indices))
+    pub fn select(self, axis: usize, positions: &[usize]) -> Result<Self, Cause> {
+        let indices = upload::<B>(positions, &self.0.device())?;
+        Ok(by_kind!(
+            self.0.dtype(),
+            float_select | int_select | bool_select,
+            (self.0, axis, indices)
+        ))
     }
 
     /// The adjoint of [`Self::select`] from an axis of length `len`.
-    pub fn add_at(self, axis: usize, positions: &[usize], len: usize) -> Self {
-        let (zeros, indices) = (self.slab(axis, len, 0.0).0, self.indices(positions));
-        by_kind!(
+    pub fn add_at(self, axis: usize, positions: &[usize], len: usize) -> Result<Self, Cause> {
+        let (zeros, indices) =
+            (self.slab(axis, len, 0.0).0, upload::<B>(positions, &self.0.device())?);
+        Ok(by_kind!(
             self.0.dtype(),
             float_select_assign | int_select_assign,
             (zeros, axis, indices, self.0, IndexingUpdateOp::Add)
-        )
+        ))
     }
 }

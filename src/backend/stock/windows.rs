@@ -7,8 +7,11 @@ use core::cmp::Reverse;
 use burn::backend::TensorMetadata;
 use burn::tensor::Slice;
 
+use super::sums;
 use super::tensor::{Stock, Uniform};
+use crate::allocation::check_available;
 use crate::backend::widened;
+use crate::error::Cause;
 use crate::plan::{Border, Dims, Padding, PerAxis, ReduceOp, Window};
 
 /// The most axes on the narrowest of Burn's backends, which is ndarray.
@@ -26,7 +29,7 @@ struct Steps {
 }
 
 impl Steps {
-    fn new(window: &Window) -> Self {
+    fn new(window: &Window) -> Result<Self, Cause> {
         let mut steps = Self {
             ranges: PerAxis::new(),
             selections: vec![],
@@ -45,6 +48,8 @@ impl Steps {
                 0 => Slice::new(0, Some(0), 1),
                 _ if is_range => Slice::new(hull.start, Some(hull.end), step),
                 _ => {
+                    // A list that grows by doubling, beside the one that it is made from.
+                    check_available(steps.picked[axis].saturating_mul(4 * size_of::<usize>()))?;
                     let mut indices = vec![window.starts()[axis]];
                     for (_, walk) in walks {
                         let along =
@@ -58,7 +63,7 @@ impl Steps {
             });
         }
         steps.order.extend((0..window.walks().len()).filter(|&at| window.walks()[at].step == 0));
-        steps
+        Ok(steps)
     }
 
     fn cuts(&self, whole: &[usize]) -> bool {
@@ -118,13 +123,14 @@ pub(super) fn read<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     mut tensor: Stock<B, T>,
     window: &Window,
     fill: f64,
-) -> Stock<B, T> {
-    let (steps, dtype, repeats) = (Steps::new(window), tensor.0.dtype(), window.repeats());
+    taped: bool,
+) -> Result<Stock<B, T>, Cause> {
+    let (steps, dtype, repeats) = (Steps::new(window)?, tensor.0.dtype(), window.repeats());
     if steps.cuts(window.whole()) {
         tensor = tensor.slice(&steps.ranges);
     }
     // The gradient of the steps below adds, so they run in the dtype of sums.
-    if repeats > 1 || !steps.selections.is_empty() {
+    if taped && (repeats > 1 || !steps.selections.is_empty()) {
         tensor = tensor.cast(widened(dtype));
     }
     for (axis, indices) in &steps.selections {
@@ -132,22 +138,21 @@ pub(super) fn read<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
             let constant = tensor.slab(*axis, 1, fill);
             tensor = Stock::cat(vec![tensor, constant], *axis);
         }
-        tensor = tensor.select(*axis, indices);
+        tensor = sums::select(tensor, *axis, indices, taped)?;
     }
     if repeats != 1 {
         let count = steps.picked.iter().product();
-        tensor = tensor.fit(&[count, 1]).expand(&[count, repeats]);
+        tensor = sums::repeat_rows(tensor.fit(&[count, 1]), repeats, taped);
     }
     let lens: Dims = steps.order.iter().map(|&at| window.walks()[at].len).collect();
     let mut places = steps.order.clone();
     steps.order.iter().enumerate().for_each(|(place, &at)| places[at] = place);
     let output = regroup(tensor, &lens, &places).cast(dtype);
     // Where nothing was done, the reshape gives the output a node of its own.
-    if steps.cuts(window.whole()) || !places.is_sorted() {
-        output.fit(window.piece())
-    } else {
-        output.reshape(window.piece())
-    }
+    Ok(match steps.cuts(window.whole()) || !places.is_sorted() {
+        true => output.fit(window.piece()),
+        false => output.reshape(window.piece()),
+    })
 }
 
 /// The result may be in the dtype of sums.
@@ -155,8 +160,8 @@ pub(super) fn write<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     mut tensor: Stock<B, T>,
     window: &Window,
     op: ReduceOp,
-) -> Stock<B, T> {
-    let (steps, repeats) = (Steps::new(window), window.repeats());
+) -> Result<Stock<B, T>, Cause> {
+    let (steps, repeats) = (Steps::new(window)?, window.repeats());
     if repeats > 1 || !steps.selections.is_empty() {
         let wide = widened(tensor.0.dtype());
         tensor = tensor.cast(wide);
@@ -164,20 +169,18 @@ pub(super) fn write<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     let lens: Dims = window.walks().iter().map(|walk| walk.len).collect();
     tensor = regroup(tensor, &lens, &steps.order);
     if repeats != 1 {
-        tensor = tensor.fit(&[steps.picked.iter().product(), repeats]).reduce(1, op);
+        tensor = sums::reduce_rows(tensor.fit(&[steps.picked.iter().product(), repeats]), op);
     }
     tensor = tensor.reshape(&steps.picked);
     for (axis, indices) in &steps.selections {
         let len = window.whole()[*axis];
-        let mut ranges: PerAxis<_> = (0..*axis).map(|_| Slice::full()).collect();
-        ranges.push(Slice::new(0, Some(len as isize), 1));
-        tensor = tensor.add_at(*axis, indices, len + 1).slice(&ranges);
+        tensor = sums::add_at(tensor, *axis, indices, len + 1)?.narrow(*axis, 0..len);
     }
     if steps.cuts(window.whole()) {
         let zeros = Stock::full(window.whole(), 0.0, &tensor.0.device(), tensor.0.dtype());
         tensor = zeros.assign(&steps.ranges, tensor);
     }
-    if op == ReduceOp::Mean { tensor.divide(repeats) } else { tensor }
+    Ok(if op == ReduceOp::Mean { tensor.divide(repeats) } else { tensor })
 }
 
 /// Replaces a window of ranges, in place if nothing else holds the whole.
@@ -185,9 +188,9 @@ pub(super) fn assign<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     whole: Stock<B, T>,
     piece: Stock<B, T>,
     window: &Window,
-) -> Stock<B, T> {
-    let steps = Steps::new(window);
+) -> Result<Stock<B, T>, Cause> {
+    let steps = Steps::new(window)?;
     // Burn's unfused GPU kernel misreads overlapping windows, which a reshape makes dense.
     let flat = piece.reshape(&[steps.picked.iter().product()]);
-    whole.assign(&steps.ranges, flat.reshape(&steps.picked))
+    Ok(whole.assign(&steps.ranges, flat.reshape(&steps.picked)))
 }

@@ -15,6 +15,7 @@ use super::shapes::ShapeRule;
 use super::symbol::Lens;
 use super::value::take_all;
 use super::{Operator, Value};
+use crate::backend::check_room;
 use crate::plan::{Len, checked_size};
 pub(super) use modules::*;
 
@@ -70,7 +71,7 @@ pub(super) fn checked<M: Module + Sync + 'static>(
     };
     let check = rule.clone();
     let call = move |module: &M, values: &mut Vec<Value>| {
-        let input: Value = take_all(values)?;
+        let input = take_all::<Value>(values)?.dequantized().map_err(|cause| format!("{cause}"))?;
         let (output, found, own) = (check(&input.lens())?, input.0.dtype(), dtype(module));
         // Only an embedding takes another dtype than its parameters', and it adds an axis.
         let embeds = output.len() > input.0.rank();
@@ -81,6 +82,9 @@ pub(super) fn checked<M: Module + Sync + 'static>(
                 own.name()
             ));
         }
+        let elements = output.iter().map(Len::example).fold(1, usize::saturating_mul);
+        check_room(&input.0, elements.saturating_mul(found.size()))
+            .map_err(|cause| format!("{cause}"))?;
         let is_empty = output.iter().any(|len| len.known() == Some(0));
         values.push(match (input.is_empty(), is_empty) {
             (false, false) => forward(module, input)?,
@@ -94,10 +98,12 @@ pub(super) fn checked<M: Module + Sync + 'static>(
                 input.reshaped(&Len::examples(&output)).map_err(|cause| format!("{cause}"))?
             }
             _ => {
-                let nothing = burn::Tensor::<1>::zeros(
-                    [0],
-                    (&Device::from(input.0.device()), own.unwrap_or(found)),
-                );
+                let device = Device::from(input.0.device());
+                let dtype = match own {
+                    Some(DType::QFloat(_)) => device.settings().float_dtype.into(),
+                    own => own.unwrap_or(found),
+                };
+                let nothing = burn::Tensor::<1>::zeros([0], (&device, dtype));
                 Value::from(nothing)
                     .reshaped(&Len::examples(&output))
                     .map_err(|cause| format!("{cause}"))?

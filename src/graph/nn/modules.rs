@@ -4,7 +4,7 @@ use std::{format, vec, vec::Vec};
 
 use burn::backend::ops::conv::calculate_conv_transpose_output_size;
 use burn::module::Param;
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::{DType, Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::window::{Margin1d, Margin2d, Rounding, Window, slide};
@@ -13,6 +13,7 @@ use crate::graph::Value;
 use crate::graph::symbol::{Expr, Lens};
 use crate::layer::saved::Number;
 use crate::plan::Len;
+use crate::{Cause, ops};
 
 fn require_rank(shape: &[Expr], rank: usize) -> Checked {
     if shape.len() == rank { Ok(()) } else { Err(format!("the module takes rank {rank}")) }
@@ -63,8 +64,20 @@ fn epsilon(norm: &burns::LayerNorm) -> f64 {
     value.expect("Burn's LayerNorm prints its epsilon last")
 }
 
+/// Burn's `Embedding` reads out of range on a GPU, and dequantizes all of its table.
+fn embed(module: &burns::Embedding, ids: Value) -> Checked<Value> {
+    let (ids, table): (Tensor<2, Int>, _) = (ids.typed()?, module.weight.val());
+    // A take would count a negative one from the end.
+    if let least @ ..0 = ids.clone().min().into_scalar::<i64>() {
+        let len = table.dims()[0];
+        return Err(format!("{}", Cause::IndexOutOfRange { index: least.into(), axis: 0, len }));
+    }
+    let rows = ops::try_take::<2, 2, 3, _>(table, 0, ids);
+    rows.map(Value::from).map_err(|error| format!("{}", error.cause()))
+}
+
 /// Each entry reads its fields from the module `m`; the rest has them in scope by name.
-/// `fixed` is a `forward` that takes one rank, and `any` one that is generic.
+/// `fixed` is a `forward` that takes one rank, `any` one that is generic, and `rows` a lookup.
 macro_rules! modules {
     (|$m:ident, $device:ident, $shape:ident| $(
         $name:ident, $rank:ident { $($field:ident: $type:ty = $read:expr,)* }
@@ -111,6 +124,9 @@ macro_rules! modules {
     (@fixed $module:ident, $input:ident) => {
         Ok($module.forward($input.typed()?).into())
     };
+    (@rows $module:ident, $input:ident) => {
+        embed($module, $input)
+    };
     (@any $module:ident, $input:ident) => {
         at_any_rank!($module, $input)
     };
@@ -130,7 +146,7 @@ modules! {
         .with_bias(bias).init(device),
     shape: map_last(shape, features);
 
-    Embedding, fixed {
+    Embedding, rows {
         rows: usize = m.weight.lazy_shape()[0],
         features: usize = m.weight.lazy_shape()[1],
     }

@@ -1,5 +1,6 @@
 //! Copies rows by index, and adds them back by index. An index out of range cannot be
-//! reported without a read-back, so its row is zeros and takes no gradient.
+//! reported without a read-back, so its row is NaNs, and so is the first row of its gradient.
+//! Indices into ints and bools have been checked.
 
 use std::prelude::rust_2024::*;
 
@@ -35,13 +36,14 @@ fn take_rows<E: Numeric, X: Int, W: Int, N: Size>(
     count: u32,
     len: u32,
     apart: u32,
+    missing: InputScalar,
     #[define(E, X, W)] _types: [ElemType; 3],
 ) {
     let index = ABSOLUTE_POS as u32;
     if index < word(&*output, COUNT) {
         let picked = position::<X, W>(indices[(index / row_len % count) as usize], len);
         let (src, _dst) = locate(&*output, 0usize, 0u32, index);
-        let mut value = Vector::<E, N>::new(E::from_int(0));
+        let mut value = Vector::<E, N>::new(missing.get::<E>());
         if picked < len {
             value = table[(src + picked * apart) as usize];
         }
@@ -57,24 +59,26 @@ pub(in super::super) fn take(
     output: &CubeTensor,
 ) {
     let (client, width, count) = (&output.client, table.elem_size(), indices.meta.num_elements());
-    let slower = pick.outer.iter().copied().chain([Axis { len: count, src: 0, dst: 0 }]);
-    let mut axes: PerAxis<Axis> = slower.chain(pick.row.axes().iter().copied()).rev().collect();
-    let starts = axes
-        .iter()
-        .fold(pick.axis.src as usize | pick.row.offsets().0, |all, axis| all | axis.src as usize);
-    let aligned = 1 << (starts | pick.row.unit()).trailing_zeros();
+    let slower = pick.outer().iter().copied().chain([Axis { len: count, src: 0, dst: 0 }]);
+    let mut axes: PerAxis<Axis> = slower.chain(pick.row().axes().iter().copied()).rev().collect();
+    let starts =
+        axes.iter().fold(pick.axis().src as usize | pick.row().offsets().0, |all, axis| {
+            all | axis.src as usize
+        });
+    let aligned = 1 << (starts | pick.row().unit()).trailing_zeros();
     let lanes = widest(client, [table, output].into_iter(), width).min(aligned / width);
     let vector = lanes * width;
     axes.iter_mut().for_each(|axis| axis.src /= vector as isize);
-    axes.insert(0, Axis { len: pick.row.unit() / vector, src: 1, dst: 1 });
-    let steps = Table::single([pick.row.offsets().0 / vector, 0], &axes);
+    axes.insert(0, Axis { len: pick.row().unit() / vector, src: 1, dst: 1 });
+    let steps = Table::single([pick.row().offsets().0 / vector, 0], &axes);
     assert!(
-        holds(table, pick.row.source().bytes)
+        holds(table, pick.row().source().bytes)
             && holds(indices, count * indices.elem_size())
             && holds(output, steps.steps() * vector)
     );
     let cube = CubeDim::new(client, steps.steps());
-    let [index, wide] = index_types(indices);
+    let ([index, wide], element) = (index_types(indices), element_type(table.dtype));
+    let missing = InputScalar::new(if table.dtype.is_float() { f64::NAN } else { 0.0 }, element);
     // SAFETY: a pick is checked for every position on its axis, the kernel reads no other,
     // and the buffers were checked against it above.
     unsafe {
@@ -86,11 +90,12 @@ pub(in super::super) fn take(
             buffer(table, table.dtype),
             buffer(indices, indices.dtype),
             carrying(output, &steps),
-            (pick.row.bytes() / vector) as u32,
+            (pick.row().bytes() / vector) as u32,
             count as u32,
-            pick.axis.len as u32,
-            (pick.axis.src / vector as isize) as u32,
-            [element_type(table.dtype), index, wide],
+            pick.axis().len as u32,
+            (pick.axis().src / vector as isize) as u32,
+            missing,
+            [element, index, wide],
         );
     }
 }
@@ -103,6 +108,25 @@ struct Sizes {
     count: u32,
     /// The threads that share a column of the table, each with the positions of one remainder.
     owners: u32,
+    /// Always 0, which the shader's compiler cannot know.
+    zero: u32,
+}
+
+/// Hides where a value came from, so that no algebra cancels its rounding error.
+#[cube]
+fn opaque(value: f32, zero: u32) -> f32 {
+    f32::reinterpret(u32::reinterpret(value) ^ zero)
+}
+
+/// Kahan's summation: the new total, and how much it is over. A total of 0 is exact, so its
+/// `error` may be any bits.
+#[cube]
+fn add_with_error(total: f32, error: f32, value: f32, zero: u32) -> (f32, f32) {
+    const EXPONENT: u32 = 0x7f80_0000;
+    let step = opaque(value - select(u32::reinterpret(total) == 0u32, 0.0f32, error), zero);
+    let sum = opaque(total + step, zero);
+    let is_finite = u32::reinterpret(sum) & EXPONENT != EXPONENT;
+    (sum, select(is_finite, opaque(sum - total, zero) - step, 0.0f32))
 }
 
 /// Each thread owns some elements of the table, and goes through the indices in their order.
@@ -111,9 +135,12 @@ fn put_rows<E: Numeric, A: Numeric, X: Int, W: Int>(
     rows: &[E],
     indices: &[X],
     table: &mut [A],
+    errors: &mut [A],
     sizes: &Sizes,
     first: u32,
     end: u32,
+    missing: InputScalar,
+    #[comptime] is_f32: bool,
     #[define(E, A, X, W)] _types: [ElemType; 4],
 ) {
     let thread = ABSOLUTE_POS as u32;
@@ -122,21 +149,32 @@ fn put_rows<E: Numeric, A: Numeric, X: Int, W: Int>(
     if owner < sizes.owners {
         for row in first..end {
             let picked = position::<X, W>(indices[row as usize], sizes.len);
-            if picked < sizes.len && picked % sizes.owners == owner {
-                let value = rows[((plane * sizes.count + row) * sizes.inner + column) as usize];
-                table[((plane * sizes.len + picked) * sizes.inner + column) as usize] +=
-                    A::cast_from(value);
+            let target = select(picked < sizes.len, picked, 0u32);
+            if target % sizes.owners == owner {
+                let given = rows[((plane * sizes.count + row) * sizes.inner + column) as usize];
+                let value = select(picked < sizes.len, A::cast_from(given), missing.get::<A>());
+                let at = ((plane * sizes.len + target) * sizes.inner + column) as usize;
+                if comptime![is_f32] {
+                    let (total, error) = (f32::cast_from(table[at]), f32::cast_from(errors[at]));
+                    let (sum, over) =
+                        add_with_error(total, error, f32::cast_from(value), sizes.zero);
+                    table[at] = A::cast_from(sum);
+                    errors[at] = A::cast_from(over);
+                } else {
+                    table[at] += value;
+                }
             }
         }
     }
 }
 
-/// Adds rows, of which there are some, into `table`. All three tensors are dense.
+/// Adds rows, of which there are some, into a `table` of zeros. `errors` is scratch like the
+/// table. All the tensors are dense.
 pub(in super::super) fn put(
     lookup: &Lookup,
     rows: &CubeTensor,
     indices: &CubeTensor,
-    table: &CubeTensor,
+    [table, errors]: [&CubeTensor; 2],
 ) {
     /// Enough to keep a device busy.
     const THREADS: usize = 1 << 14;
@@ -145,13 +183,18 @@ pub(in super::super) fn put(
     let (client, ([outer, len, inner], count)) = (&table.client, lookup.sizes());
     let has = |tensor: &CubeTensor, elements: usize| holds(tensor, elements * tensor.elem_size());
     assert!(
-        has(rows, outer * count * inner) && has(indices, count) && has(table, outer * len * inner)
+        has(rows, outer * count * inner)
+            && has(indices, count)
+            && len > 0
+            && table.dtype == errors.dtype
+            && has(table, outer * len * inner)
+            && has(errors, outer * len * inner)
     );
-    let owners = (THREADS / (outer * inner)).clamp(1, len.clamp(1, 64));
+    let owners = (THREADS / (outer * inner)).clamp(1, len.min(64));
     let cube = CubeDim::new(client, owners * outer * inner);
     let [index, wide] = index_types(indices);
     for first in (0..count).step_by(ROWS_PER_LAUNCH) {
-        // SAFETY: the buffers hold these sizes, and the kernel skips positions out of range.
+        // SAFETY: the buffers hold these sizes, and the kernel writes no position out of range.
         unsafe {
             put_rows::launch_unchecked(
                 client,
@@ -160,15 +203,19 @@ pub(in super::super) fn put(
                 buffer(rows, rows.dtype),
                 buffer(indices, indices.dtype),
                 buffer(table, table.dtype),
+                buffer(errors, errors.dtype),
                 SizesLaunch::new(
                     outer as u32,
                     len as u32,
                     inner as u32,
                     count as u32,
                     owners as u32,
+                    0,
                 ),
                 first as u32,
                 count.min(first + ROWS_PER_LAUNCH) as u32,
+                InputScalar::new(f64::NAN, element_type(table.dtype)),
+                table.elem_size() == 4,
                 [element_type(rows.dtype), element_type(table.dtype), index, wide],
             );
         }

@@ -109,12 +109,13 @@ fn share_out(
     cubes_for: impl Fn(usize) -> usize,
 ) -> (CubeCount, RowsLaunch) {
     let (cubes, alike) = table.share_out(cubes_for);
-    let order = match (table.rows, alike) {
+    let (rows, row_len) = table.size();
+    let order = match (rows, alike) {
         (1, _) => Order::Single,
         (_, true) => Order::InTurns,
         (_, false) => Order::OneAfterAnother,
     };
-    (grid(client, cubes), RowsLaunch::new(table.rows as u32, table.row_len as u32, order))
+    (grid(client, cubes), RowsLaunch::new(rows as u32, row_len as u32, order))
 }
 
 fn element_type(dtype: DType) -> ElemType {
@@ -146,7 +147,7 @@ fn buffer(tensor: &CubeTensor, dtype: DType) -> BufferArg {
 
 /// The output's buffer, with the table in place of its shape.
 fn carrying(output: &CubeTensor, table: &Table) -> TensorArg {
-    let words: Shape = table.words.iter().map(|&word| word as usize).collect::<Vec<_>>().into();
+    let words: Shape = table.words().iter().map(|&word| word as usize).collect::<Vec<_>>().into();
     // SAFETY: these kernels index the buffer directly, and read the shape only as the table.
     unsafe { TensorArg::from_raw_parts(output.handle.clone(), Strides::new(&[1]), words) }
 }

@@ -11,6 +11,10 @@ use crate::backend::widened;
 use crate::plan::ReduceOp;
 use crate::strided::{Assembly, Combine, Element, Sum};
 
+/// A thread adds this many terms, and then their sum to its total. So a hundred million terms
+/// pass through about a hundred roundings each.
+const RUN: u32 = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Stage {
     Whole,
@@ -51,7 +55,7 @@ fn combined<A: Numeric>(total: A, value: A, #[comptime] form: Form) -> A {
     result
 }
 
-/// Combines the taps `part`, `part + parts` and so on of each term of a row's element.
+/// Combines the taps `part`, `part + parts` and so on of a row's element, counted through its terms.
 #[cube]
 fn collect<I: Numeric, A: Numeric, O: Numeric>(
     input: &[I],
@@ -64,6 +68,9 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
 ) -> A {
     let rank = word(output, row + RANK) as usize;
     let mut total = A::from_int(0);
+    let mut earlier = A::from_int(0);
+    let mut run = 0u32;
+    let mut tap = part;
     let mut term = word(output, row + INPUT) as usize;
     let mut taps = word(output, term + 1);
     while taps > 0 {
@@ -80,7 +87,6 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
         }
         let tap_rank = word(output, term + 2) as usize;
         let tap_axes = term + 3 + rank;
-        let mut tap = part;
         while tap < taps {
             let mut src = origin;
             let mut left = tap;
@@ -91,9 +97,21 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
             }
             total = combined::<A>(total, A::cast_from(input[src as usize]), form);
             tap += parts;
+            if comptime![matches!(form.op, ReduceOp::Sum | ReduceOp::Mean)] {
+                run += 1;
+                if run == RUN {
+                    earlier += total;
+                    total = A::from_int(0);
+                    run = 0;
+                }
+            }
         }
+        tap -= taps;
         term = tap_axes + 2 * tap_rank;
         taps = word(output, term + 1);
+    }
+    if comptime![matches!(form.op, ReduceOp::Sum | ReduceOp::Mean)] {
+        total += earlier;
     }
     total
 }
@@ -175,7 +193,7 @@ fn run(
     };
     assert!(sums.iter().all(reads) && holds(output, written));
 
-    let carried = widened(input.dtype);
+    let carried = if input.dtype.is_float() { widened(input.dtype) } else { output.dtype };
     let types = [input.dtype, carried, output.dtype].map(element_type);
     let is_f32 = Element::of(carried) == Element::F32;
     let form = Form { stage, op, is_f32, divides: divisor != 1, onto };

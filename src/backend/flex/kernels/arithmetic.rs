@@ -1,11 +1,15 @@
-//! Sums, maxima and minima over lines of memory, written so that the compiler vectorises them.
+//! The numbers in which sums, maxima and minima are carried, in forms that vectorise.
 
 use bytemuck::Pod;
 use half::{bf16, f16};
-use num_traits::{Bounded, WrappingAdd};
+use num_traits::{AsPrimitive, Bounded, WrappingAdd};
 
 /// A number in which a reduction is carried.
-pub(super) trait Wide: Pod + PartialOrd {
+pub(super) trait Wide: Pod + PartialOrd + AsPrimitive<f64> {
+    /// Whether a long running total loses too much, which only an f32 does.
+    const DRIFTS: bool;
+
+    fn from_f64(value: f64) -> Self;
     fn plus(self, other: Self) -> Self;
     /// Only floats are divided.
     fn over(self, divisor: usize) -> Self;
@@ -23,8 +27,15 @@ pub(super) trait Summand: Pod {
 }
 
 macro_rules! own_width {
-    ($($type:ty),* => |$a:ident, $b:ident| $plus:expr, $over:expr, $ends:expr) => {$(
+    ($($type:ty),* => $drifts:expr, |$a:ident, $b:ident| $plus:expr, $over:expr, $ends:expr) => {$(
         impl Wide for $type {
+            const DRIFTS: bool = $drifts;
+
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                value.as_()
+            }
+
             #[inline(always)]
             fn plus(self, $b: Self) -> Self {
                 let $a = self;
@@ -59,10 +70,13 @@ macro_rules! own_width {
     )*};
 }
 
-own_width!(f32, f64 => |a, b| a + b, a / b as Self, [Self::NEG_INFINITY, Self::INFINITY]);
+own_width! {
+    f32, f64 =>
+    size_of::<Self>() == 4, |a, b| a + b, a / b as Self, [Self::NEG_INFINITY, Self::INFINITY]
+}
 own_width! {
     u8, u16, u32, u64, i8, i16, i32, i64 =>
-    |a, b| WrappingAdd::wrapping_add(&a, &b), a, [Bounded::min_value(), Bounded::max_value()]
+    false, |a, b| WrappingAdd::wrapping_add(&a, &b), a, [Bounded::min_value(), Bounded::max_value()]
 }
 
 impl Summand for bf16 {
@@ -110,6 +124,9 @@ impl Summand for f16 {
 }
 
 pub(super) trait Reduction {
+    /// Whether `apply` rounds.
+    const ROUNDS: bool;
+
     fn identity<W: Wide>() -> W;
     fn apply<W: Wide>(a: W, b: W) -> W;
 }
@@ -117,6 +134,8 @@ pub(super) trait Reduction {
 pub(super) struct Add;
 
 impl Reduction for Add {
+    const ROUNDS: bool = true;
+
     #[inline(always)]
     fn identity<W: Wide>() -> W {
         W::zeroed()
@@ -132,6 +151,8 @@ impl Reduction for Add {
 pub(super) struct Extreme<const MAX: bool>;
 
 impl<const MAX: bool> Reduction for Extreme<MAX> {
+    const ROUNDS: bool = false;
+
     #[inline(always)]
     fn identity<W: Wide>() -> W {
         W::ends()[usize::from(!MAX)]
@@ -141,140 +162,6 @@ impl<const MAX: bool> Reduction for Extreme<MAX> {
     #[allow(clippy::eq_op, reason = "it finds a NaN")]
     fn apply<W: Wide>(a: W, b: W) -> W {
         if (if MAX { b > a } else { b < a }) | (b != b) { b } else { a }
-    }
-}
-
-/// The elements that are carried at a time, in the first-level cache.
-pub(super) const CHUNK: usize = 1024;
-
-/// Combines lines of elements, a few at a time, so that the total is stored once for them all.
-pub(super) struct Lines<'a, T: Summand> {
-    total: &'a mut [T::Wide],
-    stride: isize,
-    waiting: [*const T; 12],
-    count: usize,
-    /// Whether `total` has a value yet.
-    begun: bool,
-}
-
-impl<'a, T: Summand> Lines<'a, T> {
-    #[inline(always)]
-    pub fn new(total: &'a mut [T::Wide], stride: isize, begun: bool) -> Self {
-        Self { total, stride, waiting: [core::ptr::null(); _], count: 0, begun }
-    }
-
-    /// # Safety
-    /// Until [`Self::finish`], the line can be read for each element of the total.
-    #[inline(always)]
-    pub unsafe fn push<R: Reduction>(&mut self, line: *const T) {
-        if self.count == self.waiting.len() {
-            self.finish::<R>();
-        }
-        self.waiting[self.count] = line;
-        self.count += 1;
-    }
-
-    #[inline(always)]
-    pub fn finish<R: Reduction>(&mut self) {
-        // SAFETY: the promise of `push`, and each arm's blocks fit the total.
-        unsafe {
-            match (self.stride, self.total.len()) {
-                (1, 32..) => self.blocks::<R, 32>(),
-                (1, 8..) => self.blocks::<R, 8>(),
-                _ => self.one_by_one::<R>(),
-            }
-        }
-        (self.count, self.begun) = (0, true);
-    }
-
-    /// # Safety
-    /// The waiting lines can be read.
-    #[inline(always)]
-    unsafe fn one_by_one<R: Reduction>(&mut self) {
-        if !self.begun {
-            self.total.fill(R::identity());
-        }
-        for line in &self.waiting[..self.count] {
-            for (at, total) in self.total.iter_mut().enumerate() {
-                // SAFETY: the caller's promise.
-                let value = unsafe { line.offset(at as isize * self.stride).read_unaligned() };
-                *total = R::apply(*total, value.widen());
-            }
-        }
-    }
-
-    /// # Safety
-    /// The waiting lines are dense and can be read, and the total has at least `N` elements.
-    #[inline(always)]
-    unsafe fn blocks<R: Reduction, const N: usize>(&mut self) {
-        let (last, total) = (self.total.len() - N, self.total.as_mut_ptr());
-        // SAFETY: no block starts past `last`. That one overlaps the one before it, so it is
-        // read first and written last.
-        unsafe {
-            let end = self.block::<R, N>(total, last);
-            for at in (0..last).step_by(N) {
-                total.add(at).cast::<[T::Wide; N]>().write(self.block::<R, N>(total, at));
-            }
-            total.add(last).cast::<[T::Wide; N]>().write(end);
-        }
-    }
-
-    /// # Safety
-    /// The total and the waiting lines have `N` elements from `at` on.
-    #[inline(always)]
-    unsafe fn block<R: Reduction, const N: usize>(
-        &self,
-        total: *const T::Wide,
-        at: usize,
-    ) -> [T::Wide; N] {
-        let mut block = [R::identity::<T::Wide>(); N];
-        // SAFETY: the caller's promise.
-        unsafe {
-            if self.begun {
-                block = total.add(at).cast::<[T::Wide; N]>().read();
-            }
-            for line in self.waiting.get_unchecked(..self.count) {
-                let values = line.add(at).cast::<[T; N]>().read_unaligned();
-                for lane in 0..N {
-                    block[lane] = R::apply(block[lane], values[lane].widen());
-                }
-            }
-        }
-        block
-    }
-}
-
-/// Combines each `group` neighbours into one of `results`.
-#[inline(always)]
-pub(super) fn fold_groups<W: Wide, R: Reduction>(values: &[W], group: usize, results: &mut [W]) {
-    #[inline(always)]
-    fn small<W: Wide, R: Reduction, const G: usize>(values: &[W], results: &mut [W]) {
-        for (result, group) in results.iter_mut().zip(values.as_chunks::<G>().0) {
-            *result = group[1..].iter().fold(group[0], |total, &value| R::apply(total, value));
-        }
-    }
-    match group {
-        2 => small::<W, R, 2>(values, results),
-        3 => small::<W, R, 3>(values, results),
-        4 => small::<W, R, 4>(values, results),
-        _ => {
-            for (result, group) in results.iter_mut().zip(values.chunks(group)) {
-                let ((blocks, rest), mut lanes) = (group.as_chunks::<8>(), [R::identity::<W>(); 8]);
-                for block in blocks {
-                    for lane in 0..8 {
-                        lanes[lane] = R::apply(lanes[lane], block[lane]);
-                    }
-                }
-                let [a, b, c, d, e, f, g, h] = lanes;
-                let halves = [
-                    R::apply(R::apply(a, e), R::apply(c, g)),
-                    R::apply(R::apply(b, f), R::apply(d, h)),
-                ];
-                *result = rest
-                    .iter()
-                    .fold(R::apply(halves[0], halves[1]), |total, &value| R::apply(total, value));
-            }
-        }
     }
 }
 

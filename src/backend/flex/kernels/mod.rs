@@ -9,19 +9,23 @@ mod block;
 mod buffer;
 mod columns;
 mod convert;
-mod lookup;
 mod portable;
+mod put;
 mod routines;
 mod rows;
 mod schedule;
 mod select;
 mod storage;
+#[cfg(test)]
+mod sum_tests;
 mod sums;
+mod take;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "std")]
 mod threads;
 mod thresholds;
+mod totals;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;
 

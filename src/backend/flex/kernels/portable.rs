@@ -180,7 +180,7 @@ impl Routine for ByBytes {
     #[inline(never)]
     unsafe fn run(block: &Block<'_>) {
         each_run!(block, |src, dst| {
-            for (byte, &from) in block.table().sources.iter().enumerate() {
+            for (byte, &from) in block.table().sources().iter().enumerate() {
                 // SAFETY: the block is sound, and its table has the source of each byte of a run.
                 unsafe { dst.add(byte).write(src.offset(from).read()) }
             }
@@ -199,7 +199,7 @@ impl<T: Copy> Routine for ByList<T> {
             let lines = (0..table.height(cross)).zip(table.targets_from(0, cross));
             for (line, target) in lines.filter_map(|(line, target)| Some((line, target?))) {
                 for (at, source) in
-                    (0..inner.len * table.sources.len()).zip(table.sources_from(0, inner, cross))
+                    (0..inner.len * table.sources().len()).zip(table.sources_from(0, inner, cross))
                 {
                     // SAFETY: the block is sound, and these are one of its units.
                     unsafe {

@@ -14,7 +14,7 @@ use crate::strided::{Assembly, Axis, Region, Tile, Tiling};
 /// A tiling with its code and addresses.
 pub(super) struct Job<'a> {
     tiling: Tiling,
-    pub tiles: usize,
+    tiles: usize,
     entry: Entry,
     origins: &'a [*const u8],
     dst: *mut u8,
@@ -44,6 +44,10 @@ impl<'a> Job<'a> {
         }
     }
 
+    pub fn tiles(&self) -> usize {
+        self.tiles
+    }
+
     /// # Safety
     /// The job was made as [`Self::new`] says, its buffers are alive, and nobody else runs
     /// these tiles.
@@ -65,7 +69,7 @@ impl<'a> Job<'a> {
                 src: src + shift.0,
                 dst,
                 axes,
-                table: self.tiling.table.as_deref(),
+                table: self.tiling.table(),
             };
             // SAFETY: the tile is part of a checked region, and the caller promises the rest.
             // The entry was chosen for this tiling, from an instruction set that the CPU has.
@@ -85,8 +89,7 @@ pub(super) unsafe fn write(
     isa: Isa,
     limits: &Thresholds,
 ) {
-    assert_eq!(out.len(), assembly.bytes());
-    copy_regions(assembly.regions(), out, isa, limits);
+    copy_regions(assembly, out, isa, limits);
     if assembly.sums().is_empty() {
         return;
     }
@@ -117,13 +120,16 @@ pub(super) unsafe fn write(
     });
 }
 
-/// The regions were checked against a destination of the size of `out`.
+/// # Panics
+/// Unless `out` has the size that the assembly was checked against.
 fn copy_regions(
-    regions: &[Region<&[u8]>],
+    assembly: &Assembly<&[u8]>,
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
     limits: &Thresholds,
 ) {
+    assert_eq!(out.len(), assembly.bytes());
+    let regions = assembly.regions();
     let (bytes, out) = (regions.iter().map(Region::bytes).sum(), out.as_mut_ptr().cast::<u8>());
     let origin = |region: &Region<&[u8]>| region.source().as_ptr().wrapping_add(region.offsets().0);
     let job = |region: &Region<&[u8]>, tiling: Tiling, origins| {

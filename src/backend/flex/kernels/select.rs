@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use super::arithmetic::{Add, Extreme, Reduction};
+use super::arithmetic::{Add, Extreme, Reduction, Summand};
 use super::convert::Convert;
 use super::portable::General;
 use super::routines::{Entry, Portable, Routines, Task, TaskEntry};
@@ -65,7 +65,9 @@ impl Isa {
         match (elements, op) {
             ((Element::F16, Element::F32), ReduceOp::Sum) => self.task::<Reduce<f16, f32, Add>>(),
             ((Element::BF16, Element::F32), ReduceOp::Sum) => self.task::<Reduce<bf16, f32, Add>>(),
-            ((from, to), _) if from != to => unreachable!("only sums of halves are widened"),
+            ((from, to), ReduceOp::Sum) if from != to && to.width() == 4 => widening::<i32>(from),
+            ((from, to), ReduceOp::Sum) if from != to && to.width() == 8 => widening::<i64>(from),
+            ((from, to), _) if from != to => unreachable!("only sums are widened"),
             (_, ReduceOp::Max) => self.reduction_by::<Extreme<true>>(elements.0),
             (_, ReduceOp::Min) => self.reduction_by::<Extreme<false>>(elements.0),
             _ => self.reduction_by::<Add>(elements.0),
@@ -91,13 +93,27 @@ impl Isa {
     }
 }
 
+/// A sum of narrow ints into `O`, or into the unsigned int with the same bits.
+fn widening<'a, O>(from: Element) -> TaskEntry<Steps<'a>>
+where
+    O: Summand<Wide: From<u8> + From<u16> + From<i8> + From<i16>>,
+{
+    match from {
+        Element::Bits8 => portable::<Reduce<u8, O, Add>>(),
+        Element::Bits16 => portable::<Reduce<u16, O, Add>>(),
+        Element::I8 => portable::<Reduce<i8, O, Add>>(),
+        Element::I16 => portable::<Reduce<i16, O, Add>>(),
+        _ => unreachable!("only halves and narrow ints are widened"),
+    }
+}
+
 fn portable<'a, T: Task>() -> TaskEntry<T::Work<'a>> {
     T::run
 }
 
 fn entry<S: Routines>(tiling: &Tiling, elements: (Element, Element), bypass_cache: bool) -> Entry {
     let (streams, unit) = tiling.streams_and_unit();
-    match (tiling.kernel, unit) {
+    match (tiling.kernel(), unit) {
         (Kernel::Rows, _) => S::rows(unit, bypass_cache),
         (Kernel::Convert, _) => conversion::<S>(elements),
         (Kernel::Shuffle, _) => S::shuffle(),

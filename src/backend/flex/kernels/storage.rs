@@ -6,31 +6,37 @@ use core::mem::MaybeUninit;
 use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProperty, Bytes};
 
 use super::buffer::{BASIC_ALIGN, Buffer};
-use super::lookup;
 use super::schedule::write;
 use super::select::Isa;
 use super::thresholds::Thresholds;
 use crate::backend::flex::pool::POOL;
+use crate::error::Cause;
 use crate::strided::{Assembly, Element, Pick};
 
-/// `None` if there is no memory.
-///
 /// # Safety
-/// `write` initialises every byte that it is given.
+/// `write` initialises every byte that it is given, unless it returns an error.
 #[inline]
-unsafe fn fresh(len: usize, write: impl FnOnce(&mut [MaybeUninit<u8>])) -> Option<Bytes> {
-    let mut lease = Box::new(Lease { buffer: Some(POOL.take(len)?), len });
-    write(&mut lease.buffer.as_mut()?.memory_mut()[..len]);
+unsafe fn fresh(
+    len: usize,
+    write: impl FnOnce(&mut [MaybeUninit<u8>], Isa, &Thresholds) -> Result<(), Cause>,
+) -> Result<Bytes, Cause> {
+    let buffer = POOL.take(len).ok_or(Cause::Allocation { bytes: len as u64 })?;
+    let mut lease = Box::new(Lease { buffer: None, len });
+    let out = &mut lease.buffer.insert(buffer).memory_mut()[..len];
+    write(out, Isa::best(), Thresholds::of_this_cpu())?;
     // SAFETY: `write` has initialised the `len` bytes that the lease shows.
-    Some(unsafe { Bytes::from_controller(lease, len) })
+    Ok(unsafe { Bytes::from_controller(lease, len) })
 }
 
-/// A fresh assembly's output, or `None` if there is no memory for it.
-pub(in crate::backend::flex) fn assemble(assembly: &Assembly<&[u8]>) -> Option<Bytes> {
+/// A fresh assembly's output.
+pub(in crate::backend::flex) fn assemble(assembly: &Assembly<&[u8]>) -> Result<Bytes, Cause> {
     assert!(assembly.is_fresh());
     // SAFETY: a fresh assembly writes every byte, and reads none.
     unsafe {
-        fresh(assembly.bytes(), |out| write(assembly, out, Isa::best(), Thresholds::of_this_cpu()))
+        fresh(assembly.bytes(), |out, isa, limits| {
+            write(assembly, out, isa, limits);
+            Ok(())
+        })
     }
 }
 
@@ -43,26 +49,35 @@ pub(in crate::backend::flex) fn update(assembly: &Assembly<&[u8]>, bytes: &mut [
     }
 }
 
-/// The rows at these positions, or `None` if there is no memory for them.
-pub(in crate::backend::flex) fn take(pick: &Pick<&[u8]>, positions: &[usize]) -> Option<Bytes> {
-    let len = lookup::taken_bytes(pick, positions)?;
+/// The rows at these positions.
+pub(in crate::backend::flex) fn take(
+    pick: &Pick<&[u8]>,
+    positions: &[usize],
+) -> Result<Bytes, Cause> {
+    let len = super::take::taken_bytes(pick, positions).unwrap_or(usize::MAX);
     // SAFETY: a take writes every byte.
     unsafe {
-        fresh(len, |out| lookup::take(pick, positions, out, Isa::best(), Thresholds::of_this_cpu()))
+        fresh(len, |out, isa, limits| {
+            super::take::take(pick, positions, out, isa, limits);
+            Ok(())
+        })
     }
 }
 
-/// A table with dense rows added at these positions, or `None` if there is no memory for it.
+/// A table with dense rows added at these positions.
 pub(in crate::backend::flex) fn put(
     rows: &[u8],
     element: Element,
     table: [usize; 3],
     positions: &[usize],
-) -> Option<Bytes> {
-    let len = table.into_iter().try_fold(element.width(), usize::checked_mul)?;
-    let (isa, limits) = (Isa::best(), Thresholds::of_this_cpu());
-    // SAFETY: a put writes every byte.
-    unsafe { fresh(len, |out| lookup::put((rows, element), table, positions, out, isa, limits)) }
+) -> Result<Bytes, Cause> {
+    let len = table.into_iter().fold(element.width(), usize::saturating_mul);
+    // SAFETY: a put that succeeds writes every byte.
+    unsafe {
+        fresh(len, |out, isa, limits| {
+            super::put::put((rows, element), table, positions, out, isa, limits)
+        })
+    }
 }
 
 /// Shows `len` bytes only, because a reused buffer has an older tensor's bytes after them.

@@ -5,8 +5,9 @@ use core::ops::Range;
 
 use bytemuck::Zeroable;
 
-use super::arithmetic::{CHUNK, Lines, Reduction, Summand, Wide, fold_groups};
+use super::arithmetic::{Reduction, Summand, Wide};
 use super::routines::Task;
+use super::totals::{CHUNK, Lines, Totals, fold_groups};
 use crate::plan::PerAxis;
 use crate::strided::{Combine, Sum};
 
@@ -60,14 +61,13 @@ impl<'a> Steps<'a> {
 /// Reduces elements of type `T` by `R`, into elements of type `O`.
 pub(super) struct Reduce<T, O, R>(PhantomData<(T, O, R)>);
 
-impl<T: Summand, O: Summand<Wide = T::Wide>, R: Reduction> Task for Reduce<T, O, R> {
+impl<T: Summand, O: Summand<Wide: From<T::Wide>>, R: Reduction> Task for Reduce<T, O, R> {
     type Work<'a> = Steps<'a>;
 
     #[inline(always)]
     unsafe fn run(steps: &Steps<'_>, numbers: Range<usize>) {
         let Steps { sum, combine, line, per_step, group, .. } = *steps;
-        let (mut carried, mut folded) =
-            ([T::Wide::zeroed(); CHUNK], [T::Wide::zeroed(); CHUNK / 2]);
+        let (mut carried, mut folded) = (Totals::<O::Wide>::new(), [O::Wide::zeroed(); CHUNK / 2]);
         let mut index = steps.counts.clone();
         let mut rest = numbers.start;
         index.iter_mut().rev().for_each(|at| (rest, *at) = (rest / *at, rest % *at));
@@ -79,7 +79,7 @@ impl<T: Summand, O: Summand<Wide = T::Wide>, R: Reduction> Task for Reduce<T, O,
             let place =
                 |axis: usize| (if Some(axis) == line { first } else { index[axis] }) as isize;
             let width = CHUNK.min(len * group);
-            let mut begun = false;
+            carried.begin(width);
             for term in sum.terms() {
                 let steps =
                     term.strides.iter().enumerate().map(|(axis, stride)| place(axis) * stride);
@@ -91,15 +91,15 @@ impl<T: Summand, O: Summand<Wide = T::Wide>, R: Reduction> Task for Reduce<T, O,
                 let stride = line.filter(|_| group == 1).map_or(1, |line| term.strides[line]);
                 let taps = &term.taps[..term.taps.len() - usize::from(group > 1)];
                 for done in (0..len * group).step_by(CHUNK) {
-                    let mut lines =
-                        Lines::new(&mut carried[..width.min(len * group - done)], stride, begun);
+                    let mut lines = carried.lines(width.min(len * group - done), stride);
                     // SAFETY: these are the lines of this step of a checked sum.
-                    unsafe { push_taps::<T, R>(&mut lines, origin.wrapping_add(done), taps) };
-                    lines.finish::<R>();
-                    begun = true;
+                    unsafe {
+                        push_taps::<T, O::Wide, R>(&mut lines, origin.wrapping_add(done), taps)
+                    };
+                    lines.flush::<R>();
                 }
             }
-            let mut totals = &mut carried[..width];
+            let mut totals = carried.finish();
             if group > 1 {
                 fold_groups::<_, R>(totals, group.min(CHUNK), &mut folded[..len]);
                 totals = &mut folded[..len];
@@ -131,8 +131,8 @@ impl<T: Summand, O: Summand<Wide = T::Wide>, R: Reduction> Task for Reduce<T, O,
 /// # Safety
 /// A line can be read at each of the taps from `origin`.
 #[inline(always)]
-unsafe fn push_taps<T: Summand, R: Reduction>(
-    lines: &mut Lines<'_, T>,
+unsafe fn push_taps<T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
+    lines: &mut Lines<'_, T, W>,
     origin: *const T,
     taps: &[(usize, isize)],
 ) {

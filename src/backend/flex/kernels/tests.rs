@@ -14,7 +14,7 @@ use crate::plan::{Dims, Move, Partition};
 use crate::strided::Element;
 use crate::strided::samples::{BITS, Case, Sample, copy};
 
-fn thresholds(rng: &mut Rng) -> Thresholds {
+pub(super) fn thresholds(rng: &mut Rng) -> Thresholds {
     let mut size = || 1 << rng.u8(3..15);
     let [tile, stretch, band, band_per_region, task, per_thread, bypass_cache] =
         [(); 7].map(|()| size());

@@ -14,11 +14,11 @@ impl Routine for Shuffle {
         let mut axes = *block.axes;
         // SAFETY: the block is sound, and so are its ends.
         unsafe {
-            if let Some(stride) = table.stride.as_ref().filter(|_| inner.len >= 6 * table.group) {
+            if let Some(stride) = table.stride().filter(|_| inner.len >= 6 * table.group()) {
                 middles(block, stride);
                 // What is left is a group at each end.
-                let gap = (inner.len - table.group) as isize;
-                axes[3].len = table.group;
+                let gap = (inner.len - table.group()) as isize;
+                axes[3].len = table.group();
                 let (src, dst) = (block.src + gap * inner.src, block.dst.offset(gap * inner.dst));
                 groups(&Block { axes: &axes, src, dst, ..*block });
             }
@@ -33,7 +33,7 @@ impl Routine for Shuffle {
 /// Needs the vector instructions and a sound block, whose lines hold two groups.
 #[inline(always)]
 unsafe fn middles(block: &Block<'_>, &(cells, load, mask): &(usize, isize, [u8; 16])) {
-    let (group, cross, inner) = (block.table().group, block.cross(), block.inner());
+    let (group, cross, inner) = (block.table().group(), block.cross(), block.inner());
     let apart = [inner.src, inner.dst].map(|stride| stride * cells as isize);
     each_plane!(block, |offset, plane| {
         for line in 0..cross.len as isize {
@@ -57,8 +57,8 @@ unsafe fn middles(block: &Block<'_>, &(cells, load, mask): &(usize, isize, [u8; 
 unsafe fn groups(block: &Block<'_>) {
     // SAFETY: the caller's promise, and but for the first arm the lines hold a group.
     unsafe {
-        match block.table().loads {
-            _ if block.inner().len < block.table().group => ByBytes::run(block),
+        match block.table().loads() {
+            _ if block.inner().len < block.table().group() => ByBytes::run(block),
             1 => lines::<1>(block),
             2 => lines::<2>(block),
             3 => lines::<3>(block),
@@ -77,9 +77,9 @@ unsafe fn groups(block: &Block<'_>) {
 #[inline(always)]
 unsafe fn lines<const K: usize>(block: &Block<'_>) {
     let (table, cross, inner) = (block.table(), block.cross(), block.inner());
-    let (stores, loads) = (&table.stores[..], table.picks.as_chunks::<K>().0);
-    let (together, len) = match inner.len >= 8 * table.group || cross.len == 1 {
-        true => (1, inner.len.div_ceil(2).max(table.group)),
+    let (stores, loads) = (table.stores(), table.picks().as_chunks::<K>().0);
+    let (together, len) = match inner.len >= 8 * table.group() || cross.len == 1 {
+        true => (1, inner.len.div_ceil(2).max(table.group())),
         false => (2, inner.len),
     };
     let later = (inner.len - len) as isize;
@@ -87,7 +87,7 @@ unsafe fn lines<const K: usize>(block: &Block<'_>) {
         if together == 2 { [cross.src, cross.dst] } else { [later * inner.src, later * inner.dst] };
     each_plane!(block, |offset, plane| {
         for line in overlapping(cross.len, together) {
-            for first in overlapping(len, table.group) {
+            for first in overlapping(len, table.group()) {
                 let (line, first) = (line as isize, first as isize);
                 let src =
                     block.stream(0).wrapping_offset(offset + line * cross.src + first * inner.src);

@@ -109,7 +109,7 @@ impl<T: Copy, const W: usize, const N: usize> Routine for Listed<T, W, N> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let (table, cross, inner) = (block.table(), block.cross(), block.inner());
-        let (width, height) = (inner.len * table.sources.len(), table.height(cross));
+        let (width, height) = (inner.len * table.sources().len(), table.height(cross));
         if width < N || height < N {
             // SAFETY: the block is sound.
             return unsafe { ByList::<T>::run(block) };

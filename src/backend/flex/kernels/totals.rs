@@ -1,0 +1,214 @@
+//! Combines lines of memory into totals, written so that the compiler vectorises it.
+//!
+//! An f32 addition is off by at most 2^-24 of its result. No term passes through more than
+//! [`LONGEST_RUN`] of them here and 50 in [`fold_groups`], so a sum is within 1e-5 of the sum of
+//! its terms' magnitudes, however many there are.
+
+use alloc::vec::Vec;
+
+use super::arithmetic::{Reduction, Summand, Wide};
+
+/// The elements that are carried at a time, in the first-level cache.
+pub(super) const CHUNK: usize = 1024;
+/// The lines that are read together, so that a total is stored once for them all.
+const TOGETHER: usize = 12;
+/// The most lines that are added in f32, before their total moves on to an f64.
+const LONGEST_RUN: usize = 8 * TOGETHER;
+
+/// Up to [`CHUNK`] totals.
+pub(super) struct Totals<W> {
+    recent: [W; CHUNK],
+    width: usize,
+    /// Whether `recent` has values yet.
+    begun: bool,
+    /// The lines in `recent`.
+    run: usize,
+    /// The lines before those. It is empty if there are none.
+    earlier: Vec<f64>,
+}
+
+impl<W: Wide> Totals<W> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { recent: [W::zeroed(); CHUNK], width: 0, begun: false, run: 0, earlier: Vec::new() }
+    }
+
+    /// Starts again, with `width` totals. The first lines must be as long.
+    #[inline(always)]
+    pub fn begin(&mut self, width: usize) {
+        (self.width, self.begun, self.run) = (width, false, 0);
+        self.earlier.clear();
+    }
+
+    /// For lines of `len` elements, `stride` apart, which go into the first `len` totals.
+    #[inline(always)]
+    pub fn lines<T>(&mut self, len: usize, stride: isize) -> Lines<'_, T, W> {
+        assert!(len <= CHUNK);
+        Lines { totals: self, len, stride, waiting: [core::ptr::null(); _], count: 0 }
+    }
+
+    #[inline(always)]
+    pub fn finish(&mut self) -> &mut [W] {
+        for (recent, earlier) in self.recent.iter_mut().zip(&self.earlier) {
+            *recent = W::from_f64(earlier + recent.as_());
+        }
+        &mut self.recent[..self.width]
+    }
+
+    #[inline(always)]
+    fn end_run(&mut self) {
+        self.earlier.resize(self.width, 0.0);
+        for (recent, earlier) in self.recent.iter_mut().zip(&mut self.earlier) {
+            *earlier += core::mem::replace(recent, W::zeroed()).as_();
+        }
+        self.run = 0;
+    }
+}
+
+/// Lines on their way into some [`Totals`].
+pub(super) struct Lines<'a, T, W> {
+    totals: &'a mut Totals<W>,
+    len: usize,
+    stride: isize,
+    waiting: [*const T; TOGETHER],
+    count: usize,
+}
+
+impl<T: Summand, W: Wide + From<T::Wide>> Lines<'_, T, W> {
+    /// # Safety
+    /// Until [`Self::flush`], the line's elements can be read.
+    #[inline(always)]
+    pub unsafe fn push<R: Reduction>(&mut self, line: *const T) {
+        if self.count == TOGETHER {
+            self.flush::<R>();
+        }
+        self.waiting[self.count] = line;
+        self.count += 1;
+    }
+
+    #[inline(always)]
+    pub fn flush<R: Reduction>(&mut self) {
+        if W::DRIFTS && R::ROUNDS {
+            if self.totals.run + self.count > LONGEST_RUN {
+                self.totals.end_run();
+            }
+            self.totals.run += self.count;
+        }
+        // SAFETY: the promise of `push`, and each arm's blocks fit the lines.
+        unsafe {
+            match (self.stride, self.len) {
+                (1, 32..) => self.blocks::<R, 32>(),
+                (1, 8..) => self.blocks::<R, 8>(),
+                _ => self.one_by_one::<R>(),
+            }
+        }
+        (self.count, self.totals.begun) = (0, true);
+    }
+
+    /// # Safety
+    /// The waiting lines can be read.
+    #[inline(always)]
+    unsafe fn one_by_one<R: Reduction>(&mut self) {
+        let (begun, waiting) = (self.totals.begun, &self.waiting[..self.count]);
+        for (at, total) in self.totals.recent[..self.len].iter_mut().enumerate() {
+            let first = if begun { *total } else { R::identity() };
+            *total = waiting.iter().fold(first, |total, line| {
+                // SAFETY: the caller's promise.
+                let value = unsafe { line.offset(at as isize * self.stride).read_unaligned() };
+                R::apply(total, value.widen().into())
+            });
+        }
+    }
+
+    /// # Safety
+    /// The waiting lines are dense, can be read, and have at least `N` elements.
+    #[inline(always)]
+    unsafe fn blocks<R: Reduction, const N: usize>(&mut self) {
+        let (last, begun) = (self.len - N, self.totals.begun);
+        let (total, lines) = (self.totals.recent.as_mut_ptr(), &self.waiting[..self.count]);
+        // SAFETY: no block starts past `last`. That one overlaps the one before it, so it is
+        // read first and written last.
+        unsafe {
+            let end = block::<T, W, R, N>(lines, total, begun, last);
+            for at in (0..last).step_by(N) {
+                total.add(at).cast::<[W; N]>().write(block::<T, W, R, N>(lines, total, begun, at));
+            }
+            total.add(last).cast::<[W; N]>().write(end);
+        }
+    }
+}
+
+/// # Safety
+/// The total and the lines have `N` elements from `at` on.
+#[inline(always)]
+unsafe fn block<T: Summand, W: Wide + From<T::Wide>, R: Reduction, const N: usize>(
+    lines: &[*const T],
+    total: *const W,
+    begun: bool,
+    at: usize,
+) -> [W; N] {
+    let mut block = [R::identity::<W>(); N];
+    // SAFETY: the caller's promise.
+    unsafe {
+        if begun {
+            block = total.add(at).cast::<[W; N]>().read();
+        }
+        for line in lines {
+            let values = line.add(at).cast::<[T; N]>().read_unaligned();
+            for lane in 0..N {
+                block[lane] = R::apply(block[lane], values[lane].widen().into());
+            }
+        }
+    }
+    block
+}
+
+/// Combines each `group` neighbours, at most [`CHUNK`], into one of `results`.
+#[inline(always)]
+pub(super) fn fold_groups<W: Wide, R: Reduction>(values: &[W], group: usize, results: &mut [W]) {
+    #[inline(always)]
+    fn small<W: Wide, R: Reduction, const G: usize>(values: &[W], results: &mut [W]) {
+        for (result, group) in results.iter_mut().zip(values.as_chunks::<G>().0) {
+            *result = group[1..].iter().fold(group[0], |total, &value| R::apply(total, value));
+        }
+    }
+    match group {
+        2 => small::<W, R, 2>(values, results),
+        3 => small::<W, R, 3>(values, results),
+        4 => small::<W, R, 4>(values, results),
+        _ => {
+            for (result, group) in results.iter_mut().zip(values.chunks(group)) {
+                let (mut lanes, mut rest) = ([R::identity::<W>(); 8], group);
+                if group.len() >= CHUNK / 4 {
+                    let mut wide = [R::identity::<W>(); 32];
+                    rest = fold_lanes::<W, R, 32>(group, &mut wide);
+                    fold_lanes::<W, R, 8>(&wide, &mut lanes);
+                }
+                let rest = fold_lanes::<W, R, 8>(rest, &mut lanes);
+                let [a, b, c, d, e, f, g, h] = lanes;
+                let halves = [
+                    R::apply(R::apply(a, e), R::apply(c, g)),
+                    R::apply(R::apply(b, f), R::apply(d, h)),
+                ];
+                *result = rest
+                    .iter()
+                    .fold(R::apply(halves[0], halves[1]), |total, &value| R::apply(total, value));
+            }
+        }
+    }
+}
+
+/// Combines whole blocks of the values into `lanes`, and returns the rest.
+#[inline(always)]
+fn fold_lanes<'a, W: Wide, R: Reduction, const N: usize>(
+    values: &'a [W],
+    lanes: &mut [W; N],
+) -> &'a [W] {
+    let (blocks, rest) = values.as_chunks::<N>();
+    for block in blocks {
+        for lane in 0..N {
+            lanes[lane] = R::apply(lanes[lane], block[lane]);
+        }
+    }
+    rest
+}
