@@ -3,6 +3,8 @@
 mod ancestry;
 mod rows;
 mod store;
+mod stores;
+mod streams;
 
 use core::marker::PhantomData;
 
@@ -16,7 +18,8 @@ use rows::Rows;
 /// An append writes only the new rows, amortised, and returns the filled part as a view.
 /// A view that is still held never changes: the buffer then writes to a second copy. Holding
 /// views from two or more earlier appends makes each append copy everything, as a concat
-/// would; so do inputs on an autodiff device, which get their gradients.
+/// would; so do inputs on an autodiff device, which get their gradients. Threads may take turns
+/// with one buffer; on a GPU, each change then waits for the device.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -55,11 +58,12 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
     /// assert_eq!(filled.dims(), [1, 64]);
     /// ```
     pub fn with_capacity(axis: isize, capacity: usize) -> Self {
-        Self { rows: Rows::new(axis, capacity), kind: PhantomData }
+        Self { rows: Rows::new(axis, capacity, usize::MAX, 0), kind: PhantomData }
     }
 
     /// An empty buffer that keeps only its first `prefix` rows (attention sinks) and its last
-    /// `window` rows, in order, in about twice their memory. An append also moves the prefix.
+    /// `window` rows, in order, in about twice their memory. An append also moves the prefix or
+    /// the window, whichever is shorter.
     ///
     /// # Panics
     /// Where [`Self::try_sliding`] returns an error.
@@ -67,9 +71,11 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
     /// ```
     /// # use burn::prelude::*;
     /// # use burn_shape_layers::AppendBuffer;
-    /// let mut tokens = AppendBuffer::sliding(0, 3, 1);
-    /// let kept = tokens.append(Tensor::<1, Int>::arange(0..9, &Device::default()));
-    /// assert_eq!(kept.into_data().iter::<i64>().collect::<Vec<_>>(), [0, 6, 7, 8]);
+    /// # let list = |rows: Tensor<1, Int>| rows.into_data().iter::<i64>().collect::<Vec<_>>();
+    /// let (mut tokens, device) = (AppendBuffer::sliding(0, 3, 1), Device::default());
+    /// tokens.append(Tensor::arange(0..7, &device));
+    /// assert_eq!(list(tokens.append(Tensor::arange(7..9, &device))), [0, 5, 6, 7, 8]);
+    /// assert_eq!(list(tokens.view().unwrap()), [0, 6, 7, 8]);
     /// ```
     #[track_caller]
     pub fn sliding(axis: isize, window: usize, prefix: usize) -> Self {
@@ -78,14 +84,16 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
 
     /// [`Self::sliding`], with an error in place of a panic for a window of 0.
     pub fn try_sliding(axis: isize, window: usize, prefix: usize) -> Result<Self, LayerError> {
-        let rows = Rows::new(axis, 0).sliding(window, prefix);
+        let rows = Rows::new(axis, 0, window, prefix);
         match window {
             0 => Err(rows.error(Cause::Zero { what: "window" })),
             _ => Ok(Self { rows, kind: PhantomData }),
         }
     }
 
-    /// Adds rows at the end, and returns all the rows that are kept.
+    /// Adds rows at the end, and returns every row that they attend to. That is all the rows, or
+    /// in a [sliding](Self::sliding) buffer the prefix, the `window - 1` rows before the new
+    /// ones, and all of those. With no new rows, it is the [`view`](Self::view).
     ///
     /// # Panics
     /// Where [`Self::try_append`] returns an error.
@@ -113,11 +121,10 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
     /// assert!(buffer.try_append(Tensor::ones([1, 5], &device)).is_err());
     /// ```
     pub fn try_append(&mut self, rows: Tensor<D, K>) -> Result<Tensor<D, K>, LayerError> {
-        let appended = self.rows.append(rows.into_dispatch());
-        appended.map(Tensor::from_dispatch).map_err(|cause| self.rows.error(cause))
+        self.rows.in_order(|all| all.append(rows.into_dispatch())).map(Tensor::from_dispatch)
     }
 
-    /// All the rows, or `None` before the first append and after a reset.
+    /// The rows that are kept, or `None` before the first append and after a reset.
     ///
     /// ```
     /// # use burn_shape_layers::AppendBuffer;
@@ -130,7 +137,7 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
         )))
     }
 
-    /// The number of rows.
+    /// The number of rows that are kept.
     ///
     /// ```
     /// # use burn_shape_layers::AppendBuffer;
@@ -152,6 +159,9 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
 
     /// Keeps at most the first `len` rows, and all of the room.
     ///
+    /// # Panics
+    /// Where [`Self::try_truncate`] returns an error.
+    ///
     /// ```
     /// # use burn::prelude::*;
     /// # use burn_shape_layers::AppendBuffer;
@@ -160,8 +170,42 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
     /// buffer.truncate(2);
     /// assert_eq!(buffer.view().unwrap().dims(), [2, 4]);
     /// ```
+    #[track_caller]
     pub fn truncate(&mut self, len: usize) {
-        self.rows.truncate(len);
+        or_panic(self.try_truncate(len));
+    }
+
+    /// [`Self::truncate`], with an error in place of a panic. A window that has slid can only be
+    /// cut off whole, as a part of it would lack the rows before it; [`Self::drop_back`] restores
+    /// those. The buffer then keeps what it had.
+    pub fn try_truncate(&mut self, len: usize) -> Result<(), LayerError> {
+        self.rows.in_order(|rows| rows.truncate(len))
+    }
+
+    /// Takes back the `count` newest rows, as if they had never been appended. Those of the latest
+    /// append can always be taken back, as speculative decoding needs.
+    ///
+    /// # Panics
+    /// Where [`Self::try_drop_back`] returns an error.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_shape_layers::AppendBuffer;
+    /// let (mut tokens, device) = (AppendBuffer::sliding(0, 4, 0), Device::default());
+    /// tokens.append(Tensor::<1, Int>::arange(0..5, &device));
+    /// tokens.append(Tensor::arange(5..9, &device));
+    /// tokens.drop_back(3);
+    /// assert_eq!(tokens.view().unwrap().into_data().iter::<i64>().collect::<Vec<_>>(), [2, 3, 4, 5]);
+    /// ```
+    #[track_caller]
+    pub fn drop_back(&mut self, count: usize) {
+        or_panic(self.try_drop_back(count));
+    }
+
+    /// [`Self::drop_back`], with an error in place of a panic if there are fewer rows, or if the
+    /// window would need rows that are gone. The buffer then keeps what it had.
+    pub fn try_drop_back(&mut self, count: usize) -> Result<(), LayerError> {
+        self.rows.in_order(|rows| rows.drop_back(count))
     }
 
     /// Drops the `count` oldest rows, after the prefix of a [sliding](Self::sliding) buffer.
@@ -186,7 +230,7 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
     /// [`Self::drop_front`], with an error in place of a panic if there are fewer such rows.
     /// The buffer then keeps what it had.
     pub fn try_drop_front(&mut self, count: usize) -> Result<(), LayerError> {
-        self.rows.drop_front(count).map_err(|cause| self.rows.error(cause))
+        self.rows.in_order(|rows| rows.drop_front(count))
     }
 
     /// Gives index `i` of a batch axis what index `sources[i]` had, as beam search does.
@@ -213,7 +257,7 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
     /// [`Self::reorder`], with an error in place of a panic for a bad axis or index, or before
     /// the first append. The buffer then keeps what it had.
     pub fn try_reorder(&mut self, batch_axis: isize, sources: &[usize]) -> Result<(), LayerError> {
-        self.rows.reorder(batch_axis, sources).map_err(|cause| self.rows.error(cause))
+        self.rows.in_order(|rows| rows.reorder(batch_axis, sources))
     }
 
     /// Lets go of the rows and their memory. The next append may have any shape.

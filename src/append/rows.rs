@@ -1,209 +1,188 @@
-//! The buffer without its rank and kind: which store a change goes to, and when a new one is made.
+//! The buffer without its rank and kind: which rows it keeps, shows and can take back.
+//!
+//! After the prefix, the stores hold all that the latest append returned. So they have more rows
+//! than the window until the next append, and taking rows back only shortens them.
 
-use alloc::{format, vec::Vec};
-use core::ops::Range;
+use alloc::format;
 
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
-use burn::tensor::{Device, Int, Tensor, TensorData};
+use burn::backend::{DispatchTensor, TensorMetadata};
 
-use super::ancestry::Ancestry;
-use super::store::{Store, dense, rows_of};
-use crate::backend::{Target, check_together, on_tape, run_one};
+use super::store::{Store, dense, joined, reordered};
+use super::stores::Stores;
+use super::streams::Streams;
+use crate::backend::{check_together, dequantized};
 use crate::error::{Cause, LayerError};
 use crate::ops::run::common_dtype;
-use crate::plan::{Concat, Plan, Take, checked_size, resolve_axis};
+use crate::plan::{Concat, Plan, check_limit, checked_size, resolve_axis};
 
-/// With room for a multiple of this many rows, a GPU can show the filled ones as a view.
-const ROOM_MULTIPLE: usize = 16;
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Rows {
     axis: isize,
-    least_capacity: usize,
     /// The leading rows that are never dropped.
     prefix: usize,
-    most_rows: usize,
-    front: Option<Store>,
-    /// An earlier front that a caller's view kept busy. Its rows begin the front's, once it has
-    /// dropped as many as are counted here.
-    spare: Option<(Store, usize)>,
-    ancestry: Ancestry,
+    window: usize,
+    stores: Stores,
+    /// The row that the latest append pushed out of the window, for when all of that is taken
+    /// back. Only a prefix makes it leave the stores, where it would stand in the view's way.
+    parted: Option<DispatchTensor>,
+    /// The rows that have left the window for good.
+    lost: usize,
+    streams: Streams,
 }
 
 impl Rows {
-    pub fn new(axis: isize, least_capacity: usize) -> Self {
-        Self { axis, least_capacity, most_rows: usize::MAX, ..Self::default() }
-    }
-
-    pub fn sliding(self, window: usize, prefix: usize) -> Self {
-        Self { prefix, most_rows: prefix.saturating_add(window), ..self }
+    pub fn new(axis: isize, least_capacity: usize, window: usize, prefix: usize) -> Self {
+        let stores = Stores::new(prefix, least_capacity, window < usize::MAX);
+        Self { axis, prefix, window, stores, parted: None, lost: 0, streams: Streams::default() }
     }
 
     pub fn error(&self, cause: Cause) -> LayerError {
         LayerError::new(format!("AppendBuffer(axis {})", self.axis), cause, None)
     }
 
+    /// Makes a change after all the earlier ones, from whichever threads those came.
+    pub fn in_order<T>(
+        &mut self,
+        change: impl FnOnce(&mut Self) -> Result<T, Cause>,
+    ) -> Result<T, LayerError> {
+        self.streams.begin_change(self.stores.front());
+        let changed = change(self);
+        self.streams.end_change(self.stores.front());
+        changed.map_err(|cause| self.error(cause))
+    }
+
+    /// The stored rows of the prefix, and those after it.
+    fn stored(&self) -> (usize, usize) {
+        let len = self.stores.front().map_or(0, |front| front.len);
+        (len.min(self.prefix), len.saturating_sub(self.prefix))
+    }
+
+    /// The rows after the prefix that are still there, in the window or before it.
+    fn recent(&self) -> usize {
+        self.stored().1 + usize::from(self.parted.is_some())
+    }
+
     pub fn len(&self) -> usize {
-        self.front.as_ref().map_or(0, |front| front.len)
+        self.stored().0 + self.recent().min(self.window)
     }
 
     pub fn view(&self) -> Option<Result<DispatchTensor, Cause>> {
-        self.front.as_ref().map(|front| front.rows(0..front.len))
+        let (front, (head, tail)) = (self.stores.front()?, self.stored());
+        self.streams.wait_for_changes(front);
+        let shown = self.recent().min(self.window);
+        Some(match shown == tail || head == 0 {
+            true => front.show(tail - shown..head + tail),
+            false => self.gathered(front, shown, tail),
+        })
+    }
+
+    /// A copy of the prefix, and of the `count` rows that end `end` stored ones after it.
+    fn gathered(&self, front: &Store, count: usize, end: usize) -> Result<DispatchTensor, Cause> {
+        let last = front.rows(self.prefix + end.saturating_sub(count)..self.prefix + end)?;
+        let parted = self.parted.clone().filter(|_| count > end);
+        let parts = [Some(front.rows(0..self.prefix)?), parted, Some(last)];
+        joined(parts.into_iter().flatten().collect(), front.axis, self.prefix + count)
     }
 
     pub fn reset(&mut self) {
-        (self.front, self.spare, self.ancestry) = Default::default();
-    }
-
-    pub fn truncate(&mut self, len: usize) {
-        self.spare.take_if(|(_, behind)| *behind > 0);
-        for store in self.front.iter_mut().chain(self.spare.iter_mut().map(|(spare, _)| spare)) {
-            store.len = store.len.min(len);
-        }
-        self.ancestry.remove(len..usize::MAX);
+        self.stores.clear();
+        (self.parted, self.lost, self.streams) = Default::default();
     }
 
     pub fn append(&mut self, rows: DispatchTensor) -> Result<DispatchTensor, Cause> {
-        let shape = rows.shape();
+        let (shape, front) = (rows.shape(), self.stores.front());
         checked_size(&shape)?;
-        let axis = resolve_axis(self.axis as i64, shape.len())?;
-        if let Some(front) = &self.front {
+        let (axis, rows) = (resolve_axis(self.axis as i64, shape.len())?, dequantized(rows)?);
+        if let Some(front) = front {
             let mut joined =
                 Concat(self.axis).shapes(&[&front.shape()[..], &shape])?.into_iter().flatten();
             joined.try_for_each(|joined| checked_size(&joined).map(drop))?;
         }
-        let both = || self.front.iter().map(|front| (0, &front.tensor)).chain([(1, &rows)]);
+        let both = || front.iter().map(|front| (0, &front.tensor)).chain([(1, &rows)]);
         check_together(both()).and_then(|()| common_dtype(both()))?;
+        if shape[axis] == 0
+            && let Some(view) = self.view()
+        {
+            return view;
+        }
 
-        // The rows that leave follow the prefix, in the old rows or in the new.
-        let (old, count) = (self.len(), shape[axis]);
-        let excess = (old + count).saturating_sub(self.most_rows);
-        let leaving = [self.prefix, self.prefix.saturating_add(excess)];
-        let [start, end] = leaving.map(|at| at.saturating_sub(old).min(count));
-        let added = match start < end {
-            true => Vec::from([rows_of(&rows, axis, 0..start)?, rows_of(&rows, axis, end..count)?]),
-            false => Vec::from([rows]),
-        };
-        self.change(axis, leaving[0].min(old)..leaving[1].min(old), added)?.lend()
+        // The first new row attends to so many old ones, and one more is kept to go back to.
+        let tail = self.stored().1;
+        let attended = tail.min(self.window - 1);
+        let kept = if self.prefix == 0 { tail.min(self.window) } else { attended };
+        let leaving = self.prefix..self.prefix.saturating_add(tail - kept);
+        let parting = front.filter(|_| self.prefix > 0 && !leaving.is_empty());
+        let parted =
+            parting.map(|front| dense(front.rows(leaving.end - 1..leaving.end)?)).transpose()?;
+        let (recent, count) = (self.recent(), shape[axis]);
+        self.stores.change(axis, leaving, Some(rows))?;
+        self.parted = parted.or(self.parted.take());
+        self.lost += recent - kept - usize::from(self.parted.is_some());
+        self.stores.lend(kept - attended).inspect_err(|_| _ = self.drop_back(count))
     }
 
-    pub fn drop_front(&mut self, count: usize) -> Result<(), Cause> {
-        let limit = self.len().saturating_sub(self.prefix);
-        crate::plan::check_limit("the number of rows to drop", count, limit)?;
-        match &self.front {
-            Some(front) if count > 0 => {
-                self.change(front.axis, self.prefix..self.prefix + count, Vec::new()).map(drop)
+    pub fn drop_back(&mut self, count: usize) -> Result<(), Cause> {
+        let ((head, tail), recent) = (self.stored(), self.recent());
+        let all = head + self.lost + recent;
+        check_limit("the number of rows to take back", count, all)?;
+        if all - count <= head {
+            self.stores.truncate(all - count);
+            (self.parted, self.lost) = (None, 0);
+            return Ok(());
+        }
+        let most = recent.saturating_sub(self.window);
+        if self.lost > 0 && count > most {
+            return Err(Cause::RowsGone { count, most });
+        }
+        match self.stores.front() {
+            // The next append would attend to the parted row, so it goes back in its place.
+            Some(front) if self.parted.is_some() && recent - count < self.window => {
+                let whole = self.gathered(front, recent - count, tail - count)?;
+                self.stores.replace(whole);
+                self.parted = None;
             }
-            _ => Ok(()),
+            _ => self.stores.truncate(head + tail - count),
+        }
+        Ok(())
+    }
+
+    pub fn truncate(&mut self, len: usize) -> Result<(), Cause> {
+        let all = self.stored().0 + self.lost + self.recent();
+        match self.len() {
+            kept if len >= kept => Ok(()),
+            kept if kept < all && len > self.prefix => Err(Cause::ShortWindow { len }),
+            _ => self.drop_back(all - len),
         }
     }
 
-    /// Removes the rows `dropped` and adds others at the end. All that can fail comes first.
-    fn change(
-        &mut self,
-        axis: usize,
-        dropped: Range<usize>,
-        added: Vec<DispatchTensor>,
-    ) -> Result<&mut Store, Cause> {
-        let (old, count) = (self.len(), added.iter().map(|rows| rows.shape()[axis]).sum::<usize>());
-        let kept = old - dropped.len();
-        let taped = added.iter().chain(self.front.iter().map(|front| &front.tensor)).any(on_tape);
-        let fits = |store: &Store, behind: usize| {
-            !taped && store.is_writable() && store.has_room(behind + dropped.len(), kept, count)
-        };
-        let in_place = |front: &Store| (dropped.start == 0 && added.is_empty()) || fits(front, 0);
-        let all_dense = |rows: Vec<_>| rows.into_iter().map(dense).collect::<Result<Vec<_>, _>>();
-        let caught_up = |(spare, behind): &(Store, usize)| {
-            let gone = behind + dropped.len();
-            fits(spare, *behind) && (gone == 0 || self.prefix + gone <= spare.len)
-        };
-
-        let store = if self.front.as_ref().is_some_and(in_place) {
-            let added = all_dense(added)?;
-            let front = self.front.take().expect("it was just seen");
-            self.spare.iter_mut().for_each(|(_, behind)| *behind += dropped.len());
-            added.into_iter().fold(front.remove(dropped.clone()), Store::push)
-        } else if let (Some(front), Some((spare, behind))) =
-            (&self.front, self.spare.as_ref().filter(|spare| caught_up(spare)))
-        {
-            let missed = front.rows(spare.len - behind..old)?;
-            let added = all_dense([missed].into_iter().chain(added).collect())?;
-            let before = self.front.take().map(|front| (front, dropped.len()));
-            let (spare, behind) =
-                core::mem::replace(&mut self.spare, before).expect("it was just seen");
-            added.into_iter().fold(spare.remove(dropped.start..dropped.end + behind), Store::push)
-        } else {
-            let is_held = self.front.as_ref().is_some_and(Store::is_held);
-            let capacity = match &self.front {
-                // Room is wasted on a tape, and on a caller who keeps every view.
-                _ if taped
-                    || (is_held
-                        && self.spare.as_ref().is_some_and(|(spare, _)| spare.is_held())) =>
-                {
-                    kept + count
-                }
-                Some(front) if front.has_room(dropped.len(), kept, count) => front.capacity(),
-                _ => {
-                    let wanted = (2 * kept).max(kept + count).max(self.least_capacity);
-                    wanted.checked_next_multiple_of(ROOM_MULTIPLE).unwrap_or(wanted)
-                }
-            };
-            let ranges = if dropped.is_empty() {
-                [0..old, 0..0]
-            } else {
-                [0..dropped.start, dropped.end..old]
-            };
-            let ranges = ranges.into_iter().filter(|rows| !rows.is_empty());
-            let parts = ranges.filter_map(|rows| Some(self.front.as_ref()?.rows(rows)));
-            let store = Store::new(
-                parts.chain(added.into_iter().map(Ok)).collect::<Result<_, _>>()?,
-                axis,
-                capacity,
-            )?;
-            self.spare =
-                self.front.take().filter(|_| is_held && !taped).map(|front| (front, dropped.len()));
-            store
-        };
-        self.ancestry.remove(dropped);
-        Ok(self.front.insert(store))
+    pub fn drop_front(&mut self, count: usize) -> Result<(), Cause> {
+        let shown = self.recent().min(self.window);
+        check_limit("the number of rows to drop", count, shown)?;
+        if let Some(front) = self.stores.front().filter(|_| count > 0) {
+            let leaving = self.stored().1 - (shown - count);
+            self.stores.change(front.axis, self.prefix..self.prefix + leaving, None)?;
+            (self.parted, self.lost) = (None, 0);
+        }
+        Ok(())
     }
 
     pub fn reorder(&mut self, batch_axis: isize, sources: &[usize]) -> Result<(), Cause> {
-        let front = self.front.as_ref().ok_or(Cause::NoInputs)?;
-        let (shape, len) = (front.tensor.shape(), front.len);
+        let front = self.stores.front().ok_or(Cause::NoInputs)?;
+        let shape = front.tensor.shape();
         let axis = resolve_axis(batch_axis as i64, shape.len())?;
         if axis == front.axis {
-            return Err(Cause::AxisLength {
-                axis,
-                len,
-                problem: "and holds the rows, not the batch".into(),
-            });
+            let problem = "and holds the rows, not the batch".into();
+            return Err(Cause::AxisLength { axis, len: self.len(), problem });
         }
         if let Some(&index) = sources.iter().find(|&&source| source >= shape[axis]) {
             return Err(Cause::IndexOutOfRange { index: index as i128, axis, len: shape[axis] });
         }
-        if sources.iter().copied().eq(0..shape[axis]) {
-            return Ok(());
+        if !sources.iter().copied().eq(0..shape[axis]) {
+            let parted =
+                self.parted.as_ref().map(|row| reordered(row, axis, sources)).transpose()?;
+            self.stores.reorder(axis, sources)?;
+            self.parted = parted;
         }
-        if sources.len() == shape[axis] && front.is_writable() {
-            let moved = sources.iter().copied().enumerate().filter(|(to, from)| to != from);
-            let moves: Vec<_> =
-                moved.map(|(to, from)| (to, from, self.ancestry.common(axis, to, from))).collect();
-            self.front = self.front.take().map(|front| front.reorder(axis, &moves));
-        } else {
-            let take = Take(batch_axis).movement(&[&shape[..], &[sources.len()]])?;
-            let data = TensorData::new(
-                sources.iter().map(|&source| source as i64).collect(),
-                [sources.len()],
-            );
-            let indices = Tensor::<1, Int>::from_data(data, &Device::from(front.tensor.device()));
-            let mut inputs = [front.tensor.clone(), indices.into_dispatch()].map(Some);
-            let tensor =
-                run_one::<Dispatch>(&take, &mut inputs, Target::New(front.tensor.dtype()))?;
-            self.front = Some(front.with_tensor(tensor));
-        }
-        self.spare = None;
-        self.ancestry.reorder(axis, sources, len);
         Ok(())
     }
 }

@@ -5,9 +5,10 @@ use core::ops::Range;
 
 use burn::backend::{Backend, Dispatch, DispatchTensor, TensorMetadata};
 
-use crate::backend::{BackendPath, Target, apply, backend_path, on_tape, run_one, turn_into_view};
+use crate::backend::{BackendPath, Target, apply, backend_path, check_room, hides_readers};
+use crate::backend::{on_tape, run_one, turn_into_view, upload};
 use crate::error::Cause;
-use crate::plan::{Dims, Move, Partition, PerAxis, ReduceOp, Span, Window, checked_size};
+use crate::plan::{Dims, Lookup, Move, Partition, PerAxis, ReduceOp, Span, Window, checked_size};
 
 /// Rows move within a store through a copy of this size, which stays in the CPU's cache.
 const SCRATCH_BYTES: usize = 256 << 10;
@@ -21,6 +22,8 @@ pub(super) struct Store {
     pub len: usize,
     /// The latest view, on a backend whose tensors do not tell that they share a buffer.
     lent: Option<DispatchTensor>,
+    /// Whether callers get copies, as a view might be read after it is dropped.
+    shows_copies: bool,
 }
 
 fn moved(plan: &Move, mut tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
@@ -31,34 +34,52 @@ fn moved(plan: &Move, mut tensor: DispatchTensor) -> Result<DispatchTensor, Caus
     }
 }
 
-pub(super) fn rows_of(
-    tensor: &DispatchTensor,
-    axis: usize,
-    rows: Range<usize>,
-) -> Result<DispatchTensor, Cause> {
-    moved(&Move::Read(Window::slab(&tensor.shape(), axis, rows)), tensor.clone())
-}
-
 pub(super) fn dense(tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
     moved(&Move::Dense(tensor.shape()[..].into()), tensor)
 }
 
+/// The parts, of which there is at least one, and then zeros up to `capacity`.
+pub(super) fn joined(
+    parts: Vec<DispatchTensor>,
+    axis: usize,
+    capacity: usize,
+) -> Result<DispatchTensor, Cause> {
+    let (mut shape, dtype) = (Dims::from_slice(&parts[0].shape()), parts[0].dtype());
+    shape[axis] = capacity;
+    checked_size(&shape)?;
+    let (mut ends, mut len) = (Dims::new(), 0);
+    for part in &parts {
+        len += part.shape()[axis];
+        ends.push(len);
+    }
+    ends.push(capacity);
+    let mut parts: Vec<_> = parts.into_iter().map(Some).chain([None]).collect();
+    let join = Move::Join(Partition::along(shape, axis, ends));
+    run_one::<Dispatch>(&join, &mut parts, Target::New(dtype))
+}
+
+/// A copy whose index `i` of `axis` is the tensor's index `sources[i]`, which is in range.
+pub(super) fn reordered(
+    tensor: &DispatchTensor,
+    axis: usize,
+    sources: &[usize],
+) -> Result<DispatchTensor, Cause> {
+    let table = Dims::from_slice(&tensor.shape());
+    let mut rows = table.clone();
+    rows[axis] = sources.len();
+    checked_size(&rows)?;
+    let inputs = &mut [tensor.clone(), upload::<Dispatch>(sources, &tensor.device())?].map(Some);
+    run_one::<Dispatch>(
+        &Move::Take(Lookup { table, axis, rows }),
+        inputs,
+        Target::New(tensor.dtype()),
+    )
+}
+
 impl Store {
-    /// The parts, of which there is at least one, and then room up to `capacity`.
-    pub fn new(parts: Vec<DispatchTensor>, axis: usize, capacity: usize) -> Result<Self, Cause> {
-        let (mut shape, dtype) = (Dims::from_slice(&parts[0].shape()), parts[0].dtype());
-        shape[axis] = capacity;
-        checked_size(&shape)?;
-        let (mut ends, mut len) = (Dims::new(), 0);
-        for part in &parts {
-            len += part.shape()[axis];
-            ends.push(len);
-        }
-        ends.push(capacity);
-        let mut parts: Vec<_> = parts.into_iter().map(Some).chain([None]).collect();
-        let join = Move::Join(Partition::along(shape, axis, ends));
-        let tensor = run_one::<Dispatch>(&join, &mut parts, Target::New(dtype))?;
-        Ok(Self { tensor, axis, start: 0, len, lent: None })
+    /// The first `len` rows of a dense tensor.
+    pub fn new(len: usize, tensor: DispatchTensor, axis: usize) -> Self {
+        Self { shows_copies: hides_readers(&tensor), tensor, axis, start: 0, len, lent: None }
     }
 
     /// The same rows of another tensor.
@@ -77,11 +98,17 @@ impl Store {
     }
 
     pub fn rows(&self, rows: Range<usize>) -> Result<DispatchTensor, Cause> {
-        rows_of(&self.tensor, self.axis, self.start + rows.start..self.start + rows.end)
+        let rows = self.start + rows.start..self.start + rows.end;
+        moved(&Move::Read(Window::slab(&self.tensor.shape(), self.axis, rows)), self.tensor.clone())
     }
 
-    pub fn lend(&mut self) -> Result<DispatchTensor, Cause> {
-        let view = self.rows(0..self.len)?;
+    /// Rows for the caller.
+    pub fn show(&self, rows: Range<usize>) -> Result<DispatchTensor, Cause> {
+        if self.shows_copies { dense(self.rows(rows)?) } else { self.rows(rows) }
+    }
+
+    pub fn lend(&mut self, first: usize) -> Result<DispatchTensor, Cause> {
+        let view = self.show(first..self.len)?;
         self.lent = self.tensor.can_mut().then(|| view.clone());
         Ok(view)
     }
@@ -101,14 +128,25 @@ impl Store {
         self.start + dropped + len <= capacity || len.max(2 * kept) <= capacity
     }
 
-    /// Forgets these rows. The store must be writable, unless they are its first.
+    /// Refuses a change for which there is no memory to move a row through.
+    pub fn check_scratch(&self) -> Result<(), Cause> {
+        check_room(&self.tensor, self.row_bytes(None))
+    }
+
+    /// Forgets these rows, and moves those before them or those after, whichever are fewer. The
+    /// store must be writable, unless they are its first.
     pub fn remove(mut self, rows: Range<usize>) -> Self {
-        if !rows.is_empty() {
-            let (from, prefix) = (self.start, rows.start);
-            self = self.shift(from, from + rows.len(), prefix);
-            (self.start, self.len) = (from + rows.len(), self.len - rows.len());
+        if rows.is_empty() {
+            return self;
         }
-        self
+        let (start, before, after) = (self.start, rows.start, self.len - rows.end);
+        self.len -= rows.len();
+        match before <= after {
+            true => {
+                Self { start: start + rows.len(), ..self.shift(start, start + rows.len(), before) }
+            }
+            false => self.shift(start + rows.end, start + rows.start, after),
+        }
     }
 
     /// Adds dense rows, for which there must be room.
@@ -144,7 +182,7 @@ impl Store {
 
     /// Copies `count` rows between places in the tensor, which may overlap.
     fn shift(mut self, from: usize, to: usize, count: usize) -> Self {
-        let step = self.rows_at_once(None);
+        let step = if count > 1 { self.rows_at_once(None) } else { 1 };
         for done in (0..count).step_by(step) {
             let len = step.min(count - done);
             let at = if to > from { count - done - len } else { done };
@@ -159,14 +197,17 @@ impl Store {
         backend_path(&self.tensor.device().into())
     }
 
-    /// On other devices a launch costs more than a miss in the cache.
-    fn rows_at_once(&self, one_of: Option<usize>) -> usize {
+    /// Of all beams, or of one on the axis `one_of`.
+    fn row_bytes(&self, one_of: Option<usize>) -> usize {
         let shape = self.tensor.shape();
         let across = (0..shape.len()).filter(|&axis| axis != self.axis && Some(axis) != one_of);
-        let row_bytes =
-            across.map(|axis| shape[axis]).product::<usize>() * self.tensor.dtype().size();
+        across.map(|axis| shape[axis]).product::<usize>() * self.tensor.dtype().size()
+    }
+
+    /// On other devices a launch costs more than a miss in the cache.
+    fn rows_at_once(&self, one_of: Option<usize>) -> usize {
         match self.path() {
-            BackendPath::Cpu => (SCRATCH_BYTES / row_bytes.max(1)).max(1),
+            BackendPath::Cpu => (SCRATCH_BYTES / self.row_bytes(one_of).max(1)).max(1),
             _ => self.capacity().div_ceil(4).max(1),
         }
     }

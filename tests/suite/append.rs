@@ -90,3 +90,41 @@ fn refused_rows_leave_the_buffer_as_it_was() {
     assert_values(buffer.append(cpu([1, 2])), [3, 2], &[0, 1, 2, 3, 0, 1]);
     assert_error(AppendBuffer::new(2).try_append(cpu([1, 2])), &["axis 2 is out of range"]);
 }
+
+#[test]
+fn data_that_was_read_back_never_changes() {
+    let changes: [fn(&mut AppendBuffer<2>); 3] = [
+        |buffer| {
+            buffer.truncate(0);
+            buffer.append(r([2, 64]).zeros_like());
+        },
+        |buffer| {
+            buffer.drop_back(1);
+            buffer.append(r([2, 1]).zeros_like());
+        },
+        |buffer| buffer.reorder(0, &[1, 1]),
+    ];
+    for change in changes {
+        let mut buffer = AppendBuffer::new(1);
+        let data = buffer.append(r([2, 64])).into_data();
+        change(&mut buffer);
+        assert_ne!(values(buffer.view().unwrap()), values(r([2, 64])));
+        assert!(data.iter::<f64>().eq((0..128).map(f64::from)));
+    }
+}
+
+#[test]
+fn threads_that_take_turns_see_each_others_appends() {
+    let mut buffer = AppendBuffer::with_capacity(0, 16);
+    let row = |value: usize| Tensor::<2>::full([1, 128], value as f32, &Device::default());
+    drop(buffer.append(row(0)));
+    for step in 1..12 {
+        let mut append = || drop(buffer.append(row(step)));
+        match step % 3 {
+            0 => append(),
+            _ => std::thread::scope(|scope| drop(scope.spawn(append))),
+        }
+        let expected: Vec<f64> = (0..128 * (step + 1)).map(|at| (at / 128) as f64).collect();
+        assert_eq!(values(buffer.view().unwrap()), expected);
+    }
+}

@@ -19,25 +19,46 @@ fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
         let (window, prefix) =
             if rng.bool() { (rng.usize(1..12), rng.usize(..4)) } else { (1 << 40, 0) };
         let mut buffer = AppendBuffer::<3>::sliding(axis as isize, window, prefix);
+        // Every row that was appended, and not taken back or dropped.
         let mut all = Array::from_fn(&[[3, 0, 2], [3, 2, 0]][axis - 1], |_| 0);
         let (mut held, most_held) =
             (Vec::<(Tensor<3>, Array)>::new(), rng.usize(..5).saturating_sub(2));
-        let without = |all: &Array, count: usize| {
-            let kept = (0..all.shape[axis]).filter(|row| !(prefix..prefix + count).contains(row));
+        let with_last = |all: &Array, count: usize| {
+            let len = all.shape[axis];
+            let kept = (0..len).filter(|row| *row < prefix || len - row <= count);
             all.take(axis, &kept.collect::<Vec<_>>())
         };
+        let first = |all: &Array, len: usize| all.take(axis, &(0..len).collect::<Vec<_>>());
+        let mut latest = 0;
         for step in 0..70 {
-            let len = all.shape[axis];
-            match if step == 0 { 9 } else { rng.u8(..16) } {
+            let (len, kept) = (all.shape[axis], with_last(&all, window).shape[axis]);
+            match if step == 0 { 9 } else { rng.u8(..20) } {
                 0 => {
-                    let kept = len.saturating_sub(rng.usize(..5));
-                    buffer.truncate(kept);
-                    all = all.take(axis, &(0..kept).collect::<Vec<_>>());
+                    let cut = kept.saturating_sub(rng.usize(..5));
+                    let is_short = kept < len && prefix < cut && cut < kept;
+                    assert_eq!(buffer.try_truncate(cut).is_err(), is_short, "seed {seed}");
+                    if !is_short && cut < kept {
+                        (all, latest) = (first(&all, cut), 0);
+                    }
                 }
-                1 | 2 => {
-                    let count = rng.usize(..=len.saturating_sub(prefix));
+                1 => {
+                    let count = rng.usize(..=kept.saturating_sub(prefix));
                     buffer.drop_front(count);
-                    all = without(&all, count);
+                    if count > 0 {
+                        all = with_last(&all, kept - prefix - count);
+                        latest = latest.min(all.shape[axis] - prefix);
+                    }
+                }
+                16.. => {
+                    let count = rng.usize(..=len.min(latest + 2));
+                    match buffer.try_drop_back(count) {
+                        Ok(()) => {
+                            (all, latest) = (first(&all, len - count), latest.saturating_sub(count))
+                        }
+                        Err(error) => {
+                            assert!(count > latest && window < 12, "seed {seed}: {error}")
+                        }
+                    }
                 }
                 3..=6 if seed % 3 > 0 => {
                     let beams = if rng.u8(..6) == 0 { rng.usize(1..5) } else { all.shape[0] };
@@ -47,17 +68,20 @@ fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
                 }
                 _ => {
                     let mut shape = all.shape.clone();
-                    shape[axis] = if rng.u8(..10) == 0 { rng.usize(..20) } else { rng.usize(1..3) };
+                    latest = if rng.u8(..10) == 0 { rng.usize(..20) } else { rng.usize(1..3) };
+                    shape[axis] = latest;
                     let (rows, array) =
                         strided(rng, &shape, dtype, |rng| rng.u64(..) & 0x3f7f_3bff | 0x1000_1000);
-                    all = without(
-                        &Array::concat(&[all, array], axis),
-                        (len + shape[axis]).saturating_sub(prefix + window),
+                    all = Array::concat(&[all, array], axis);
+                    held.insert(
+                        0,
+                        (buffer.append(rows), with_last(&all, window - 1 + latest.max(1))),
                     );
-                    held.insert(0, (buffer.append(rows), all.clone()));
                 }
             }
-            assert_eq!(bits_of(buffer.view().unwrap()), all, "seed {seed}, step {step}");
+            let expected = with_last(&all, window);
+            assert_eq!(buffer.len(), expected.shape[axis], "seed {seed}, step {step}");
+            assert_eq!(bits_of(buffer.view().unwrap()), expected, "seed {seed}, step {step}");
             held.iter()
                 .for_each(|(view, then)| assert_eq!(&bits_of(view.clone()), then, "seed {seed}"));
             held.truncate(most_held);
@@ -106,6 +130,69 @@ fn gradients_pass_through_a_window_and_a_reorder() {
     let grads = ramp_loss(cache.append(second.clone())).backward();
     assert_values(first.grad(&grads).unwrap(), [2, 3], &[0, 0, 0, 5, 0, 7]);
     assert_values(second.grad(&grads).unwrap(), [2, 1], &[3, 6]);
+}
+
+fn tokens(range: std::ops::Range<i64>) -> Tensor<1, Int> {
+    Tensor::arange(range, &Device::default())
+}
+
+#[test]
+fn an_append_returns_all_that_its_rows_attend_to() {
+    let mut cache = AppendBuffer::sliding(0, 4, 0);
+    assert_values(cache.append(tokens(0..7)), [7], &[0, 1, 2, 3, 4, 5, 6]);
+    assert_values(cache.view().unwrap(), [4], &[3, 4, 5, 6]);
+    assert_values(cache.append(tokens(7..10)), [6], &[4, 5, 6, 7, 8, 9]);
+}
+
+#[test]
+fn rows_that_are_taken_back_restore_the_window_or_are_refused() {
+    let mut cache = AppendBuffer::sliding(0, 4, 0);
+    (0..5).for_each(|token| drop(cache.append(tokens(token..token + 1))));
+    cache.append(tokens(5..9));
+    assert_error(cache.try_truncate(1), &["the window has slid", "drop_back"]);
+    assert_error(cache.try_drop_back(5), &["5 rows cannot be taken back", "4 can"]);
+    assert_error(cache.try_drop_back(10), &["rows to take back is 10", "limit of 9"]);
+    cache.drop_back(3);
+    assert_values(cache.append(tokens(100..101)), [4], &[3, 4, 5, 100]);
+}
+
+#[test]
+fn appends_are_amortised_for_any_window_prefix_and_chunk() {
+    in_own_process(None, || {
+        // Rows move through new buffers, so the bytes allocated count those moved too.
+        burn_shape_layers::reuse::set_cap(0);
+        const ROW: usize = 2 << 10;
+        let rows = |count| Tensor::<3>::zeros([2, count, ROW / 8], &Device::flex());
+        for seed in 0..120 {
+            let rng = &mut Rng::with_seed(seed);
+            let (long, short) = (rng.usize(250..262), rng.usize(1..4));
+            let (window, prefix) =
+                [(long, 0), (long, short), (short, long), (1, long)][seed as usize % 4];
+            let (chunk, holds) = ([1, 1, 4, 37][rng.usize(..4)], rng.bool());
+            let rejected = if rng.bool() { rng.usize(..=chunk) } else { 0 };
+            let (mut cache, new) = (AppendBuffer::sliding(1, window, prefix), rows(chunk));
+            let mut held = Some(cache.append(rows(long + rng.usize(..2) * rng.usize(..1000))));
+            const STEPS: usize = 300;
+            let steps = measure(|| {
+                for _ in 0..STEPS {
+                    held = Some(cache.append(new.clone())).filter(|_| holds);
+                    cache.drop_back(rejected);
+                }
+            });
+            let moved = steps.bytes_total as usize / (STEPS * ROW);
+            let case = format!(
+                "window {window}, prefix {prefix}, {chunk} less {rejected} rows, held: {holds}"
+            );
+            assert!(moved <= 4 * chunk + 2 * short + 12, "{moved} rows a step with {case}");
+        }
+    });
+}
+
+#[test]
+fn the_room_of_a_long_first_append_is_given_up() {
+    let mut cache = AppendBuffer::sliding(0, 32, 1);
+    cache.append(r_on([5000, 4], &Device::flex()));
+    assert!(buffer(&cache.append(r_on([1, 4], &Device::flex()))).1 <= 80 * 16);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! It is one binary, so that Burn is linked once.
 
 mod append;
+mod attention;
 mod caches;
 mod configs;
 mod consumers;

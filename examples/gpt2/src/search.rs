@@ -43,16 +43,11 @@ impl Search<'_> {
         let (mut blocks, mut beams, mut past) =
             (self.blocks::<S>(self.window), vec![(prompt.to_vec(), 0.0)], 0);
         std::iter::repeat_with(move || {
-            // The first tokens fit the window together. Each later one pushes another out.
-            let (len, mut next) = (beams[0].0.len(), None);
-            while past < len {
-                let end = self.window.clamp(past + 1, len);
-                let unread: Vec<_> = beams.iter().map(|(text, _)| &text[past..end]).collect();
-                next = Some(self.model.next(&unread, past, self.window, &mut blocks));
-                past = end;
-            }
+            let unread: Vec<_> = beams.iter().map(|(text, _)| &text[past..]).collect();
+            let next = self.model.next(&unread, past, self.window, &mut blocks);
+            past = beams[0].0.len();
             let parents;
-            (beams, parents) = self.extend(&beams, next.expect("the prompt is not empty"));
+            (beams, parents) = self.extend(&beams, next);
             blocks.iter_mut().for_each(|block| block.reorder(&parents));
             beams[0].0.clone()
         })

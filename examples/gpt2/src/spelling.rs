@@ -8,7 +8,7 @@ pub trait Spelling {
     /// The cache keeps the last `window` tokens.
     fn new(heads: usize, window: usize) -> Self;
 
-    /// From `[batch, new, 3 * width]` to the new queries, and all keys and values so far,
+    /// From `[batch, new, 3 * width]` to the new queries, and the keys and values that they see,
     /// each `[batch, heads, tokens, width / heads]`.
     fn heads(&mut self, packed: Tensor<3>) -> [Tensor<4>; 3];
 
@@ -66,7 +66,7 @@ impl Spelling for Stock {
                 Some(past) => Tensor::cat(vec![past, part(at + 1)], 2),
                 None => part(at + 1),
             };
-            let kept = all.dims()[2].saturating_sub(self.window)..;
+            let kept = (all.dims()[2] - new).saturating_sub(self.window - 1)..;
             self.cache[at].insert(all.slice(s![.., .., kept])).clone()
         });
         [part(0), keys, values]
