@@ -11,6 +11,7 @@ mod models;
 mod movers;
 mod pipelines;
 mod spellings;
+mod sums;
 mod timing;
 mod workloads;
 
@@ -25,6 +26,7 @@ fn main() {
     pipelines::run(&mut bench);
     models::run(&mut bench);
     family::run(&mut bench);
+    sums::run(&mut bench);
     awkward::run(&mut bench);
     caches::run(&mut bench);
     blocks::run(&mut bench);

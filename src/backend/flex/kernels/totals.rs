@@ -99,7 +99,8 @@ impl<T: Summand, W: Wide + From<T::Wide>> Lines<'_, T, W> {
             match (self.stride, self.len) {
                 (1, 32..) => self.blocks::<R, 32>(),
                 (1, 8..) => self.blocks::<R, 8>(),
-                _ => self.one_by_one::<R>(),
+                (_, 8..) => self.line_by_line::<R>(),
+                _ => self.total_by_total::<R>(),
             }
         }
         (self.count, self.totals.begun) = (0, true);
@@ -108,7 +109,26 @@ impl<T: Summand, W: Wide + From<T::Wide>> Lines<'_, T, W> {
     /// # Safety
     /// The waiting lines can be read.
     #[inline(always)]
-    unsafe fn one_by_one<R: Reduction>(&mut self) {
+    unsafe fn line_by_line<R: Reduction>(&mut self) {
+        let totals = &mut self.totals.recent[..self.len];
+        if !self.totals.begun {
+            totals.fill(R::identity());
+        }
+        for line in &self.waiting[..self.count] {
+            for (at, total) in totals.iter_mut().enumerate() {
+                // SAFETY: the caller's promise.
+                let value = unsafe { line.offset(at as isize * self.stride).read_unaligned() };
+                *total = R::apply(*total, value.widen().into());
+            }
+        }
+    }
+
+    /// With few totals, each stays in a register for all the lines.
+    ///
+    /// # Safety
+    /// The waiting lines can be read.
+    #[inline(always)]
+    unsafe fn total_by_total<R: Reduction>(&mut self) {
         let (begun, waiting) = (self.totals.begun, &self.waiting[..self.count]);
         for (at, total) in self.totals.recent[..self.len].iter_mut().enumerate() {
             let first = if begun { *total } else { R::identity() };
