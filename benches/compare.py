@@ -7,7 +7,6 @@ pip install torch onnxruntime onnx matplotlib
 import argparse
 import json
 import os
-import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,6 +17,7 @@ import matplotlib.pyplot as plt
 import peers
 
 ROOT = Path(__file__).resolve().parent.parent
+PAGE = ROOT / "docs" / "performance.md"
 PICTURES = ROOT / "docs" / "pictures"
 RIVALS = ["stock Burn", "PyTorch", "ONNX Runtime", "candle"]
 # glibc then never hands pages back, so stock Burn does not fault them in again.
@@ -172,6 +172,18 @@ PARTS = {
 }
 
 
+def around_table(page: str, part: str) -> tuple[str, str]:
+    """The page before and after a part's table, which must have exactly one place."""
+    start, end = f"<!-- compare.py {part} -->\n", "<!-- end -->"
+    before, *rest = page.split(start)
+    if len(rest) != 1:
+        raise ValueError(f"{PAGE.name} has {len(rest)} places for the table `{part}`, not 1")
+    old, found, after = rest[0].partition(end)
+    if not found or "<!--" in old:
+        raise ValueError(f"the table `{part}` in {PAGE.name} lacks its `{end}`")
+    return before + start, f"\n{end}{after}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=PARTS, default="copies")
@@ -182,6 +194,8 @@ def main() -> None:
     options = parser.parse_args()
     measure, report, chart = PARTS["copies" if options.other_shapes else options.part]
     groups = ["^other_(block|shuffle)/.*"] if options.other_shapes else []
+    # A damaged page is refused before the long wait.
+    around_table(PAGE.read_text("utf-8"), options.part)
     with tempfile.TemporaryDirectory() as folder:
         rounds = [measure(Path(folder), *groups) for _ in range(max(options.rounds, 1))]
     rows = {
@@ -190,9 +204,8 @@ def main() -> None:
     }
     print(report(rows))
     if not options.other_shapes:
-        page = ROOT / "docs" / "performance.md"
-        marked = rf"(?s)(?<=<!-- compare.py {options.part} -->\n).*?(?=\n<!-- end -->)"
-        page.write_text(re.sub(marked, report(rows), page.read_text("utf-8")), "utf-8")
+        before, after = around_table(PAGE.read_text("utf-8"), options.part)
+        PAGE.write_text(before + report(rows) + after, "utf-8")
         if chart:
             chart(rows)
 
