@@ -13,6 +13,8 @@ mod indices;
 mod quantized;
 mod route;
 mod stock;
+#[cfg(all(feature = "std", any(feature = "flex", feature = "cube")))]
+mod storage;
 
 use burn::backend::{Backend, TensorMetadata, get_device_settings, tensor::FloatTensor};
 use burn::tensor::{DType, Shape};
@@ -25,6 +27,8 @@ pub(crate) use flex::pool::{DEFAULT_CAP, POOL};
 pub(crate) use gradient::gradient;
 pub(crate) use indices::{read_positions, upload};
 pub(crate) use quantized::{dequantized, is_quantized, take_quantized};
+#[cfg(feature = "std")]
+pub(crate) use route::same_memory;
 pub use route::{BackendPath, backend_path};
 pub(crate) use route::{check_room, check_together, hides_readers, on_tape, turn_into_view};
 

@@ -241,6 +241,27 @@ pub(super) fn pick_groups(table: DispatchTensor, groups: &Groups) -> Result<Disp
     }
 }
 
+/// Whether two tensors that are on no tape are one view of one buffer, or `None` if their backend
+/// does not show that.
+#[cfg(feature = "std")]
+pub(crate) fn same_memory(one: &DispatchTensor, other: &DispatchTensor) -> Option<bool> {
+    #[cfg(any(feature = "flex", feature = "cube"))]
+    fn compare<B: native::Variant + super::storage::Storage>(pair: [&DispatchTensor; 2]) -> bool {
+        let [one, other] = pair.map(|tensor| B::plain(tensor.clone()));
+        B::same_elements(one, other)
+    }
+    let outline = |tensor: &DispatchTensor| (tensor.shape(), tensor.dtype(), tensor.device());
+    match &one.kind {
+        _ if outline(one) != outline(other) => Some(false),
+        _ if !one.dtype().is_float() => None,
+        #[cfg(feature = "flex")]
+        Kind::Flex(_) => Some(compare::<burn::backend::Flex>([one, other])),
+        #[cfg(feature = "cube")]
+        Kind::Cube(_) => Some(compare::<burn::backend::Cube>([one, other])),
+        _ => None,
+    }
+}
+
 /// Whether the name of a tensor's backend has one of these parts, and it runs in this process.
 /// The application decides which backends exist, so only their names can tell those of `Stock`.
 fn runs(tensor: &DispatchTensor, backends: &[&str]) -> bool {

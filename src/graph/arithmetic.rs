@@ -79,7 +79,7 @@ impl Layer for Binary {
             }
         };
         values.push(match shape.contains(&0) {
-            true => if left.is_empty() { left } else { right }.reshaped(&shape)?,
+            true => Value::empty(&shape, dtype, vec![left, right])?,
             false => Value(compute(lined_up(left)?.0, lined_up(right)?.0)),
         });
         Ok(())

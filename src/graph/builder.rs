@@ -1,19 +1,13 @@
 //! Collects a graph's inputs, nodes and outputs.
 
-use std::{
-    boxed::Box, collections::HashMap, collections::HashSet, format, string::String, sync::Arc,
-    vec::Vec,
-};
+use std::{format, string::String, vec::Vec};
 
 use burn::tensor::Device;
 
 use super::config::Node;
-use super::erased::MAX_PARAM_RANK;
-use super::error::Fault;
-use super::input::{Input, declared_shapes};
-use super::layer::LayerConfig;
-use super::program::Program;
-use super::{Graph, GraphConfig, GraphError, InputSpec, Operator, Outline, shapes, symbol};
+use super::input::Input;
+use super::ties::{Link, Wishes};
+use super::{Graph, GraphConfig, GraphError, InputSpec, Operator};
 
 /// Collects a [`Graph`]. Nodes run in the order given, so each reads only earlier names.
 /// Every fault is reported by [`Self::build`].
@@ -31,9 +25,13 @@ use super::{Graph, GraphConfig, GraphError, InputSpec, Operator, Outline, shapes
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct GraphBuilder {
-    config: GraphConfig,
-    modules: Vec<(String, Operator)>,
-    device: Option<Device>,
+    pub(super) config: GraphConfig,
+    /// By the paths of their nodes.
+    pub(super) modules: Vec<(String, Operator)>,
+    pub(super) device: Option<Device>,
+    pub(super) wishes: Wishes,
+    /// The wiring came from a file that leaves the ties to its record.
+    pub(super) awaits_ties: bool,
 }
 
 fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
@@ -41,8 +39,10 @@ fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
 }
 
 impl GraphBuilder {
-    pub(super) fn new(config: GraphConfig) -> Self {
-        Self { config, ..Self::default() }
+    pub(super) fn new(mut config: GraphConfig) -> Self {
+        let awaits_ties = config.ties.is_none();
+        let wishes = Wishes { tied: config.ties.take().unwrap_or_default(), ..Wishes::default() };
+        Self { config, wishes, awaits_ties, ..Self::default() }
     }
 
     /// Adds an input. In a shape, `-1` leaves an axis open; [`InputSpec::axes`] names axes.
@@ -119,6 +119,7 @@ impl GraphBuilder {
     }
 
     /// Supplies the module of a node in a loaded [`GraphConfig`]. It must fit what was saved.
+    /// A node inside a nested graph has a path, such as `block.head`.
     ///
     /// ```
     /// # use burn::nn::Relu;
@@ -137,8 +138,56 @@ impl GraphBuilder {
         Self { device: Some(device.clone()), ..self }
     }
 
-    /// Checks the names, the layers' settings and the shapes. A node is refused only if no
-    /// lengths of the open axes could fit it; what cannot be decided is checked when it runs.
+    /// Makes the parameter at `path` the one at `to`, whose values both then have. Two modules'
+    /// paths tie all of their parameters and statistics. Clones are tied without this.
+    ///
+    /// ```
+    /// # use burn::{nn::LinearConfig, prelude::*};
+    /// # use burn_shape_layers::prelude::*;
+    /// let linear = || LinearConfig::new(3, 3).init(&Device::default());
+    /// let twice = Graph::chain([-1, 3]).then(linear()).then(linear());
+    /// assert_eq!(twice.clone().tie("node1.weight", "node0.weight").build()?.num_params(), 15);
+    /// assert_eq!(twice.tie("node1", "node0").build()?.num_params(), 12);
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    pub fn tie(mut self, path: &str, to: &str) -> Self {
+        self.wishes.tied.push(Link { path: path.into(), to: to.into(), transposed: false });
+        self
+    }
+
+    /// Makes the matrix at `path` the transpose of the one at `to`.
+    ///
+    /// ```
+    /// # use burn::{nn::LinearConfig, prelude::*};
+    /// # use burn_shape_layers::prelude::*;
+    /// let linear = |from, to| LinearConfig::new(from, to).with_bias(false).init(&Device::default());
+    /// let coder = Graph::chain([-1, 8]).then(linear(8, 2)).then(linear(2, 8));
+    /// assert_eq!(coder.tie_transposed("node1.weight", "node0.weight").build()?.num_params(), 16);
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    pub fn tie_transposed(mut self, path: &str, to: &str) -> Self {
+        self.wishes.tied.push(Link { path: path.into(), to: to.into(), transposed: true });
+        self
+    }
+
+    /// Lets the parameter or the module at `path` train apart from its clones elsewhere.
+    ///
+    /// ```
+    /// # use burn::{nn::LinearConfig, prelude::*};
+    /// # use burn_shape_layers::prelude::*;
+    /// let linear = LinearConfig::new(3, 3).init(&Device::default());
+    /// let twice = Graph::chain([-1, 3]).then(linear.clone()).then(linear);
+    /// assert_eq!(twice.keep_apart("node1").build()?.num_params(), 24);
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    pub fn keep_apart(mut self, path: &str) -> Self {
+        self.wishes.apart.push(path.into());
+        self
+    }
+
+    /// Decides the ties, and checks the names, the layers' settings and the shapes. A node is
+    /// refused only if no lengths of the open axes could fit it; what cannot be decided is checked
+    /// when it runs.
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;
@@ -149,46 +198,7 @@ impl GraphBuilder {
         if self.config.outputs.is_empty() {
             self.config.outputs = self.config.nodes.last().map_or(&[][..], Node::outputs).to_vec();
         }
-        let program = Program::link(self.config)?;
-        let mut attached = HashMap::new();
-        let places: HashSet<&String> = program.module_names().collect();
-        for (name, operator) in self.modules {
-            if !places.contains(&name) {
-                return Err(GraphError::unknown("module node", &name, program.module_names()));
-            }
-            if attached.insert(name.clone(), operator).is_some() {
-                return Err(Fault::Other("its module is attached twice".into()).at(&name));
-            }
-        }
-
-        let (mut whole, mut modules, mut rules) = (program.config.clone(), Vec::new(), Vec::new());
-        for node in whole.nodes.iter_mut().filter(|node| node.layer.module_label().is_some()) {
-            let operator = attached
-                .remove(&node.name)
-                .map(Ok)
-                .or_else(|| node.layer.make(self.device.as_ref()?));
-            let operator =
-                operator.unwrap_or_else(|| Err("no module is attached; call `attach`".into()));
-            let operator = operator.and_then(|operator| check_fit(&node.layer, operator));
-            let Operator { config, module } =
-                operator.map_err(|problem| Fault::Other(problem).at(&node.name))?;
-            let (module, rule) = module.expect("the fit was checked");
-            modules.push(module);
-            rules.push(rule);
-            node.layer = config;
-        }
-
-        let inputs = &program.config.inputs;
-        let shapes =
-            shapes::infer(&program, &rules, declared_shapes(inputs)).map_err(
-                |error| match inputs.iter().any(Input::is_open) {
-                    true => GraphError::OpenAxes { len: symbol::EXAMPLE, error: Box::new(error) },
-                    false => error,
-                },
-            )?;
-        let outline = Arc::new(Outline { whole, rules, shapes });
-        Graph { program: Arc::new(program), outline, modules, ties: Default::default() }
-            .with_parameters_checked()
+        self.assemble()
     }
 
     fn add(
@@ -205,31 +215,5 @@ impl GraphBuilder {
             outputs,
         });
         if operator.module.is_some() { self.attach(name, operator) } else { self }
-    }
-}
-
-/// Settings are compared where both sides have them. A label that a user wrote fits any module.
-fn check_fit(saved: &LayerConfig, operator: Operator) -> Result<Operator, String> {
-    let Some((module, _)) = &operator.module else {
-        return Err("only a module can be attached; a layer belongs in the wiring".into());
-    };
-    if module.highest_param_rank() > MAX_PARAM_RANK {
-        return Err(format!("a parameter's rank is past the limit of {MAX_PARAM_RANK}"));
-    }
-    let fits = match (saved, &operator.config) {
-        (LayerConfig::Module(label), _) if !LayerConfig::names_a_builtin(label) => true,
-        (LayerConfig::Module(_), given) | (_, given @ LayerConfig::Module(_)) => {
-            saved.module_label() == given.module_label()
-        }
-        (_, given) => saved == given,
-    };
-    let shown = |config| serde_json::to_string(config).unwrap_or_default();
-    match fits {
-        true => Ok(operator),
-        false => Err(format!(
-            "the attached module is {:.300}, but {:.300} was saved",
-            shown(&operator.config),
-            shown(saved)
-        )),
     }
 }

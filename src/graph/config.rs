@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::input::Input;
 use super::layer::LayerConfig;
+use super::ties::Link;
 use super::{Graph, GraphBuilder, GraphError};
 use crate::layer::config::json_config;
 
@@ -27,7 +28,7 @@ use crate::layer::config::json_config;
 /// let graph = config.builder().attach("positive", Relu).build().unwrap();
 /// assert_eq!(graph.config(), &config);
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GraphConfig {
     #[serde(default)]
@@ -35,6 +36,15 @@ pub struct GraphConfig {
     pub(super) inputs: Vec<Input>,
     pub(super) nodes: Vec<Node>,
     pub(super) outputs: Vec<String>,
+    /// Versions 1 and 2 have none, and leave the ties to their record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) ties: Option<Vec<Link>>,
+    /// The paths of the frozen parameters and flags.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) frozen: Vec<String>,
+    /// The weights that were saved with this wiring have it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) save_id: Option<String>,
 }
 
 impl GraphConfig {
@@ -78,9 +88,29 @@ impl GraphConfig {
     pub fn builder(&self) -> GraphBuilder {
         GraphBuilder::new(self.clone())
     }
+
+    /// The position of the nested graph that `path` leads into, and the rest of the path.
+    pub(super) fn nested_place<'a>(&self, path: &'a str) -> Option<(usize, &'a str)> {
+        let graphs = self.nodes.iter().enumerate();
+        graphs
+            .filter(|(_, node)| matches!(node.layer, LayerConfig::Graph(_)))
+            .filter_map(|(at, node)| Some((at, path.strip_prefix(&node.name)?.strip_prefix('.')?)))
+            .min_by_key(|(_, rest)| rest.len())
+    }
 }
 
 json_config!(GraphConfig);
+
+/// Two configs are equal if they build the same graph, whichever version or save they are from.
+impl PartialEq for GraphConfig {
+    fn eq(&self, other: &Self) -> bool {
+        let [ties, others] = [self, other].map(|config| config.ties.as_deref().unwrap_or_default());
+        (&self.inputs, &self.nodes, &self.outputs, ties, &self.frozen)
+            == (&other.inputs, &other.nodes, &other.outputs, others, &other.frozen)
+    }
+}
+
+impl Eq for GraphConfig {}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -99,14 +129,14 @@ impl Node {
     }
 }
 
-/// Version 2 only adds to version 1, so both are read as one. A later format is refused by name.
+/// Each version only adds to the one before, so all are read as one. A later format is refused by name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "u32", try_from = "u32")]
 struct Version;
 
 impl From<Version> for u32 {
     fn from(_: Version) -> Self {
-        2
+        3
     }
 }
 
@@ -115,8 +145,8 @@ impl TryFrom<u32> for Version {
 
     fn try_from(version: u32) -> Result<Self, String> {
         match version {
-            1 | 2 => Ok(Self),
-            _ => Err(format!("this release reads versions 1 and 2, not version {version}")),
+            1..=3 => Ok(Self),
+            _ => Err(format!("this release reads versions 1 to 3, not version {version}")),
         }
     }
 }

@@ -31,6 +31,10 @@ pub enum GraphError {
     /// A node is wired wrongly, or its module does not fit its inputs.
     #[error("node `{node}`: {problem}")]
     Node { node: String, problem: String },
+    /// A parameter cannot be tied or saved as it is.
+    #[error("parameter `{path}`: {problem}")]
+    #[non_exhaustive]
+    Parameter { path: String, problem: String },
     /// A node fits no lengths of the open axes. Its message shows them at `len`.
     #[error("{error} (with the open axes at {len})")]
     OpenAxes { len: usize, error: std::boxed::Box<GraphError> },
@@ -57,6 +61,14 @@ fn suggestion(nearest: &Option<String>) -> String {
 }
 
 impl GraphError {
+    pub(super) fn parameter(path: &str, problem: impl Into<String>) -> Self {
+        Self::Parameter { path: path.into(), problem: problem.into() }
+    }
+
+    pub(super) fn file(path: &std::path::Path, problem: impl fmt::Display) -> Self {
+        Self::File { path: format!("{}", path.display()), problem: format!("{problem}") }
+    }
+
     pub(super) fn unknown<'a>(
         role: &str,
         name: &str,

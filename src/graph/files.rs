@@ -1,23 +1,28 @@
 //! A whole graph in a folder.
 
-use std::{fmt::Display, fs, path::Path, string::ToString};
+use std::collections::BTreeMap;
+use std::{format, io, path::Path, string::String, string::ToString, vec::Vec};
 
 use burn::config::Config;
-use burn::module::Module;
-use burn::tensor::Device;
+use burn::module::{Module, ParamId};
+use burn::store::ModuleRecord;
+use burn::tensor::{Bytes, Device};
+use burn_pack::{Reader, Writer};
 
-use super::{Graph, GraphConfig, GraphError};
+use super::error::caught;
+use super::folder::{self, Save, WEIGHTS, WIRING};
+use super::layer::LayerConfig;
+use super::parameters::list;
+use super::{Graph, GraphBuilder, GraphConfig, GraphError};
 
-const CONFIG: &str = "graph.json";
-const WEIGHTS: &str = "weights.bpk";
-
-fn at<E: Display>(path: &Path) -> impl Fn(E) -> GraphError {
-    move |error| GraphError::File { path: path.display().to_string(), problem: error.to_string() }
-}
+/// The key of a save's id among the weights' metadata.
+const SAVE_ID: &str = "save_id";
 
 impl Graph {
-    /// Writes the wiring and the built-in modules' settings to `graph.json`, and the parameters
-    /// to `weights.bpk`, in a folder that is made if it is missing.
+    /// Writes the wiring, the built-in modules' settings, the ties and what is frozen to
+    /// `graph.json`, and the parameters to `weights.bpk`, in a folder that is made if it is missing.
+    /// A model that is there is replaced whole or not at all. A graph that could not be opened
+    /// again, such as one with LoRA adapters, is refused before anything is written.
     ///
     /// ```
     /// # use burn::{nn::LinearConfig, prelude::*};
@@ -29,18 +34,138 @@ impl Graph {
     /// # Ok::<(), GraphError>(())
     /// ```
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), GraphError> {
-        let folder = folder.as_ref();
-        let [config, weights] = [CONFIG, WEIGHTS].map(|name| folder.join(name));
-        fs::create_dir_all(folder).map_err(at(folder))?;
-        self.clone().save_file(&weights).map_err(at(&weights))?;
-        self.outline.whole.save(&config).map_err(at(&config))
+        let (folder, id) = (folder.as_ref(), format!("{:016x}", ParamId::new().val()));
+        let wiring = self.saved_config(&id)?.to_string();
+        GraphConfig::load_binary(wiring.as_bytes()).map_err(|error| {
+            let problem = format!(
+                "it could not be read back; are the graphs nested too deep? {:.200}",
+                error.to_string()
+            );
+            GraphError::file(&folder.join(WIRING), problem)
+        })?;
+        let tensors =
+            self.tensors().map_err(|problem| GraphError::file(&folder.join(WEIGHTS), problem))?;
+        let shapes =
+            tensors.iter().map(|tensor| (tensor.name.clone(), tensor.shape.to_vec())).collect();
+        check_built_ins(
+            &self.outline.whole,
+            "",
+            &shapes,
+            &self.devices().pop().unwrap_or_default(),
+        )?;
+
+        let weights = Writer::new(tensors).with_metadata(SAVE_ID, &id);
+        let write = |path: &Path| weights.write_to_file_in_place(path).map_err(io::Error::other);
+        Save { folder, id: &id, wiring: wiring.as_bytes(), write_weights: Some(write) }.run()
     }
 
-    /// Opens what [`Self::save`] wrote, on `device`. Every node must be built in; otherwise load
-    /// the [`GraphConfig`], attach the others and load the weights as for any module.
+    /// Opens what [`Self::save`] wrote, on `device`, and has read all of it when it returns. Every
+    /// node must be built in; otherwise use [`Self::load_with`].
     pub fn load(folder: impl AsRef<Path>, device: &Device) -> Result<Self, GraphError> {
-        let [config, weights] = [CONFIG, WEIGHTS].map(|name| folder.as_ref().join(name));
-        let graph = GraphConfig::load(&config).map_err(at(&config))?.init(device)?;
-        graph.try_load_file(&weights).map_err(at(&weights))
+        Self::load_with(folder, device, |builder| builder)
     }
+
+    /// As [`Self::load`], where `attach` supplies the modules that are not built in.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_shape_layers::prelude::*;
+    /// # let (device, folder) = (Device::default(), tempfile::tempdir().unwrap());
+    /// let exp = || Operator::function(Tensor::<1>::exp);
+    /// Graph::chain([-1]).node("odds", exp(), ["input"]).build()?.save(&folder)?;
+    /// assert!(Graph::load(&folder, &device).is_err());
+    /// Graph::load_with(&folder, &device, |builder| builder.attach("odds", exp()))?;
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    pub fn load_with(
+        folder: impl AsRef<Path>,
+        device: &Device,
+        attach: impl FnOnce(GraphBuilder) -> GraphBuilder,
+    ) -> Result<Self, GraphError> {
+        let folder = folder.as_ref();
+        let [wiring, weights] = folder::read(folder)?;
+        let config = GraphConfig::load_binary(&wiring);
+        let config = config.map_err(|error| GraphError::file(&folder.join(WIRING), error))?;
+        let in_weights = |problem: String| GraphError::file(&folder.join(WEIGHTS), problem);
+        let record = record_of(weights, config.save_id.as_ref()).map_err(in_weights)?;
+        let graph = attach(config.builder().with_device(device)).build()?;
+        let loaded = caught(|| graph.try_load_record(record).map_err(|error| error.to_string()));
+        let mut graph = loaded.flatten().map_err(in_weights)?;
+        graph.modules.awaits_ties = false;
+        Ok(graph.with_current_ties())
+    }
+
+    fn saved_config(&self, id: &str) -> Result<GraphConfig, GraphError> {
+        let mut config = self.outline.whole.clone();
+        (config.ties, config.save_id) = (Some(self.modules.links()), Some(id.into()));
+        let statistics = self.modules.statistics();
+        for listed in self.modules.list() {
+            if listed.adapter.is_some() {
+                let problem = "it has an adapter, which a folder cannot hold; save \
+                               `materialize()`, or keep the adapters with `save_file`";
+                return Err(GraphError::parameter(&listed.path, problem));
+            }
+            let is_frozen = listed.param.is_some_and(|param| !param.trains());
+            config
+                .frozen
+                .extend((is_frozen && !statistics.contains(&listed.path)).then_some(listed.path));
+        }
+        Ok(config)
+    }
+
+    /// The record's tensors. They pass through its reader, so that its limits apply before a save.
+    fn tensors(&self) -> Result<Vec<burn_pack::Tensor>, String> {
+        // `valid` brings out the latest statistics, also of a module that is partly lazy.
+        let bytes = caught(|| self.valid().into_record().into_bytes())?
+            .map_err(|error| error.to_string())?;
+        Reader::from_bytes(bytes).and_then(Reader::into_tensors).map_err(|error| error.to_string())
+    }
+}
+
+fn record_of(weights: Vec<u8>, id: Option<&String>) -> Result<ModuleRecord, String> {
+    let bytes = Bytes::from_bytes_vec(weights).shared();
+    let reader = Reader::from_bytes(bytes.clone()).map_err(|error| error.to_string())?;
+    if reader.metadata().get(SAVE_ID) != id {
+        return Err(format!(
+            "it was not saved together with `{WIRING}`; to use it all the same, call `load_file` on \
+             a graph that is built from the `GraphConfig`"
+        ));
+    }
+    ModuleRecord::from_bytes(bytes).map_err(|error| error.to_string())
+}
+
+/// Refuses a built-in module that its settings would not make again, such as one that was put
+/// together by hand from parts that do not match. `shapes` has the record's, by their paths.
+fn check_built_ins(
+    config: &GraphConfig,
+    prefix: &str,
+    shapes: &BTreeMap<String, Vec<usize>>,
+    device: &Device,
+) -> Result<(), GraphError> {
+    for node in &config.nodes {
+        let path = format!("{prefix}{}", node.name);
+        if let LayerConfig::Graph(inner) = &node.layer {
+            check_built_ins(inner, &format!("{path}."), shapes, device)?;
+        }
+        let Some(made) = node.layer.make(device) else { continue };
+        let refused = |problem: String| GraphError::Node {
+            node: path.clone(),
+            problem: format!("it could not be made again from its settings: {problem}"),
+        };
+        if let Some((module, _)) = made.map_err(refused)?.module {
+            for listed in list(|visitor| module.visit(visitor)) {
+                let (wanted, saved) = (
+                    listed.float().map(|own| own.lazy_shape()),
+                    shapes.get(&format!("{path}.{}", listed.path)),
+                );
+                if let Some(wanted) = wanted.filter(|wanted| Some(wanted) != saved) {
+                    return Err(refused(format!(
+                        "`{}` would have the shape {wanted:?}",
+                        listed.path
+                    )));
+                }
+            }
+        }
+    }
+    Ok(())
 }

@@ -228,24 +228,24 @@ pub(super) fn declared_shapes(inputs: &[Input]) -> Vec<Option<Lens>> {
 }
 
 /// Two axes of one name, each as an input's number and an axis.
-pub(super) struct Tie(String, [(usize, usize); 2]);
+pub(super) struct SameAxes(String, [(usize, usize); 2]);
 
-pub(super) fn ties(inputs: &[Input]) -> Vec<Tie> {
-    let (mut firsts, mut ties) = (HashMap::new(), Vec::new());
+pub(super) fn same_axes(inputs: &[Input]) -> Vec<SameAxes> {
+    let (mut firsts, mut pairs) = (HashMap::new(), Vec::new());
     for (number, input) in inputs.iter().enumerate() {
         for (axis, name) in
             input.axes().enumerate().filter_map(|(at, axis)| Some((at, axis.name()?)))
         {
             let first = *firsts.entry(name).or_insert((number, axis));
-            ties.extend(
-                (first != (number, axis)).then(|| Tie(name.into(), [first, (number, axis)])),
+            pairs.extend(
+                (first != (number, axis)).then(|| SameAxes(name.into(), [first, (number, axis)])),
             );
         }
     }
-    ties
+    pairs
 }
 
-impl Tie {
+impl SameAxes {
     /// The values have their declared ranks.
     pub fn check(&self, inputs: &[Input], values: &[Value]) -> Result<(), GraphError> {
         let Self(name, places @ [(first, _), (later, _)]) = self;

@@ -146,7 +146,6 @@ macro_rules! catalogue {
                 Some(match self {
                     $(Self::$module(settings) => settings.make(device).map(Operator::from),)*
                     $(Self::$activation => Ok(burn::nn::activation::$activation.into()),)*
-                    Self::Graph(config) => config.init(device).map(Operator::from).map_err(|error| error.to_string()),
                     _ => return None,
                 })
             }
@@ -180,6 +179,13 @@ macro_rules! catalogue {
             }
         })*
     };
+}
+
+/// The graph makes the module, on the device that `GraphBuilder::with_device` names.
+impl From<nn::burns::LayerNormConfig> for Operator {
+    fn from(config: nn::burns::LayerNormConfig) -> Self {
+        Self::of(LayerConfig::LayerNorm(config.into()))
+    }
 }
 
 catalogue! {

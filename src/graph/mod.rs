@@ -22,34 +22,43 @@
 //! # Ok::<(), GraphError>(())
 //! ```
 
+mod alias;
 mod arithmetic;
+mod assemble;
 mod builder;
 mod config;
 mod erased;
 mod error;
 mod files;
+mod folder;
 mod input;
 mod layer;
+mod length;
 mod module;
 mod nested;
 mod nn;
 mod operator;
+mod parameters;
 mod program;
+mod replace;
 mod report;
 mod session;
 mod shapes;
 mod symbol;
 mod ties;
 mod value;
+mod weight;
 
 use std::{sync::Arc, vec::Vec};
+
+use burn::module::Module;
 
 use crate::error::or_panic;
 pub use builder::GraphBuilder;
 pub use config::GraphConfig;
-use erased::AnyModule;
 pub use error::GraphError;
 pub use input::InputSpec;
+pub use length::Length;
 pub use operator::Operator;
 use program::Program;
 pub use session::{Key, Session};
@@ -71,10 +80,10 @@ pub use value::{Tensors, Value};
 #[derive(Clone, Debug)]
 pub struct Graph {
     program: Arc<Program>,
-    /// In the order of their nodes.
-    modules: Vec<std::boxed::Box<dyn AnyModule>>,
     outline: Arc<Outline>,
-    ties: ties::Ties,
+    /// The program's wiring, with the ties as they stand.
+    config: Arc<GraphConfig>,
+    modules: ties::Modules,
 }
 
 /// What is known of a graph once its modules are.
@@ -150,16 +159,11 @@ impl Graph {
     }
 
     fn run(&self, inputs: Vec<Value>) -> Result<Vec<Value>, GraphError> {
-        if self.ties.transposed.is_empty() {
-            return self.program.run(&self.modules, inputs);
-        }
-        // A backward pass uses up the tape's entry for a transpose, so each run makes a new one.
-        self.program
-            .run(&burn::module::Module::map(self.clone(), &mut ties::Unchanged).modules, inputs)
+        self.program.run(&self.modules, inputs)
     }
 
-    /// A place to bind inputs by name and run them. It shares the graph's parameters; call
-    /// `valid()` on a graph that is in training first.
+    /// A place to bind inputs by name and run them. It has the graph's parameters as they are now,
+    /// without a copy, runs in inference mode and never changes the graph.
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;
@@ -167,10 +171,10 @@ impl Graph {
     /// assert_eq!(graph.session().input_index("input").unwrap(), 0);
     /// ```
     pub fn session(&self) -> Session {
-        Session::new(self.clone())
+        Session::new(self.valid())
     }
 
-    /// The wiring, which saves as JSON. A module that is not built in appears by name only.
+    /// The wiring and the ties, which save as JSON. A module that is not built in appears by name only.
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;
@@ -178,6 +182,6 @@ impl Graph {
     /// assert!(graph.config().to_string().contains("flatten"));
     /// ```
     pub fn config(&self) -> &GraphConfig {
-        &self.program.config
+        &self.config
     }
 }

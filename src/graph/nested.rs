@@ -8,7 +8,10 @@ use super::symbol::Lens;
 use super::{Graph, Operator, Value};
 
 impl From<Graph> for Operator {
-    fn from(graph: Graph) -> Self {
+    fn from(mut graph: Graph) -> Self {
+        // The outer graph takes the ties over, and decides those that a record shows.
+        let ties = graph.modules.links();
+        graph.modules.awaits_ties = false;
         let (program, outline) = (graph.program.clone(), graph.outline.clone());
         let config = LayerConfig::Graph(Box::new(outline.whole.clone()));
         let rule = ShapeRule::symbolic(move |inputs: &[Lens]| {
@@ -33,6 +36,6 @@ impl From<Graph> for Operator {
                 graph.try_forward(core::mem::take(values)).map_err(|error| error.to_string())?;
             Ok(())
         };
-        Self::fallible(graph, call).with_rule(config, rule)
+        Self { ties, ..Self::fallible(graph, call).with_rule(config, rule) }
     }
 }

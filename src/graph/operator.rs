@@ -7,7 +7,9 @@ use burn::module::{Module, extract_type_name};
 use super::arithmetic::{Scale, Softmax};
 use super::erased::{AnyModule, Held};
 use super::layer::LayerConfig;
+use super::length::Length;
 use super::shapes::ShapeRule;
+use super::ties::Link;
 use super::value::{Tensors, Value, take_all};
 use crate::layer::saved::Number;
 
@@ -26,6 +28,8 @@ use crate::layer::saved::Number;
 pub struct Operator {
     pub(super) config: LayerConfig,
     pub(super) module: Option<(Box<dyn AnyModule>, Option<ShapeRule>)>,
+    /// If the module is a graph, its ties.
+    pub(super) ties: Vec<Link>,
 }
 
 /// Stands in as the module of a plain function.
@@ -72,24 +76,46 @@ impl Operator {
     /// Without this, nodes after the module are checked only when they run. This crate's
     /// layers keep their own rule.
     ///
-    /// The rule takes numbers, so open axes are tried at several lengths. A length that it
-    /// passes on, or gives every time, is taken as known; its refusals wait until the graph runs.
+    /// The rule takes numbers, so it is asked only where no input has an open axis. For those,
+    /// see [`Self::with_symbolic_shapes`].
     ///
     /// ```
     /// # use burn::prelude::*;
     /// # use burn_shape_layers::prelude::*;
     /// let exp = Operator::function(Tensor::<2>::exp).with_shapes(|inputs| Ok(inputs.to_vec()));
     /// let squeeze = SqueezeLayerConfig::new(vec![1]);
-    /// assert!(Graph::chain([-1, 4]).then(exp).then(squeeze).build().is_err());
+    /// assert!(Graph::chain([2, 4]).then(exp).then(squeeze).build().is_err());
     /// ```
     pub fn with_shapes(
-        mut self,
+        self,
         rule: impl Fn(&[Vec<usize>]) -> Result<Vec<Vec<usize>>, String> + Send + Sync + 'static,
     ) -> Self {
-        if let Some((_, shapes)) = &mut self.module {
-            *shapes = Some(ShapeRule::numeric(rule));
-        }
-        self
+        self.with_own_rule(ShapeRule::on_numbers(rule))
+    }
+
+    /// As [`Self::with_shapes`], with a rule on [`Length`]s, which may depend on open axes.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_shape_layers::prelude::*;
+    /// let twice = Operator::function(|x: Tensor<2>| x.repeat_dim(1, 2));
+    /// let twice = twice.with_symbolic_shapes(|inputs| match &inputs[0][..] {
+    ///     [batch, time] => Ok(vec![vec![batch.clone(), time * 2]]),
+    ///     _ => Err("the input must have rank 2".into()),
+    /// });
+    /// assert!(Graph::chain("b t").then(twice).build()?.summary().contains("[b, 2 * t]"));
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    pub fn with_symbolic_shapes(
+        self,
+        rule: impl Fn(&[Vec<Length>]) -> Result<Vec<Vec<Length>>, String> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_own_rule(ShapeRule::on_lengths(rule))
+    }
+
+    fn with_own_rule(self, rule: ShapeRule) -> Self {
+        let config = self.config.clone();
+        self.with_rule(config, rule)
     }
 
     /// The sum of two float or int inputs, which broadcast as in NumPy.
@@ -125,12 +151,12 @@ impl Operator {
     }
 
     pub(super) fn of(config: LayerConfig) -> Self {
-        Self { config, module: None }
+        Self { config, module: None, ties: Vec::new() }
     }
 
     /// Makes a module a built-in node.
     pub(super) fn with_rule(self, config: LayerConfig, rule: ShapeRule) -> Self {
-        Self { config, module: self.module.map(|(module, _)| (module, Some(rule))) }
+        Self { config, module: self.module.map(|(module, _)| (module, Some(rule))), ..self }
     }
 
     /// `forward` replaces the inputs in its list with the outputs.
@@ -142,6 +168,7 @@ impl Operator {
         Self {
             config: LayerConfig::Module(extract_type_name::<M>().into()),
             module: Some((held, None)),
+            ties: Vec::new(),
         }
     }
 }

@@ -8,10 +8,10 @@ use std::{boxed::Box, fmt, format, ops::Range, string::String, vec, vec::Vec};
 use smallvec::SmallVec;
 
 use super::config::Node;
-use super::erased::AnyModule;
 use super::error::{Fault, caught};
-use super::input::{Tie, ties};
+use super::input::{SameAxes, same_axes};
 use super::layer::Layer;
+use super::ties::Modules;
 use super::{GraphConfig, GraphError, Value};
 
 pub(super) struct Program {
@@ -23,7 +23,7 @@ pub(super) struct Program {
     pub outputs: Vec<usize>,
     /// For each value, how often it is read, as an output too.
     reads: Vec<usize>,
-    ties: Vec<Tie>,
+    same_axes: Vec<SameAxes>,
 }
 
 pub(super) struct Step {
@@ -121,7 +121,7 @@ impl Program {
             reads[value] += 1;
         }
         Ok(Self {
-            ties: ties(&config.inputs),
+            same_axes: same_axes(&config.inputs),
             config,
             steps,
             input_indices,
@@ -150,12 +150,8 @@ impl Program {
     }
 
     /// From one value for each input to one for each output.
-    pub fn run(
-        &self,
-        modules: &[Box<dyn AnyModule>],
-        mut values: Vec<Value>,
-    ) -> Result<Vec<Value>, GraphError> {
-        self.ties.iter().try_for_each(|tie| tie.check(&self.config.inputs, &values))?;
+    pub fn run(&self, modules: &Modules, mut values: Vec<Value>) -> Result<Vec<Value>, GraphError> {
+        self.same_axes.iter().try_for_each(|pair| pair.check(&self.config.inputs, &values))?;
         let mut live = Live {
             reads: &self.reads,
             places: Vec::with_capacity(self.reads.len()),
@@ -167,7 +163,7 @@ impl Program {
             live.read(&step.inputs, &mut values);
             let done = caught(|| match &step.action {
                 Action::Layer(layer) => layer.run(&mut values),
-                Action::Module(index) => modules[*index].call(&mut values).map_err(Fault::Other),
+                Action::Module(index) => modules.call(*index, &mut values).map_err(Fault::Other),
             });
             done.unwrap_or_else(|panic| Err(panic.into()))
                 .and_then(|()| step.check_output_count(values.len()))

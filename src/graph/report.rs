@@ -32,7 +32,7 @@ impl Graph {
             };
             let shapes = shapes.chunk_by(String::eq).map(run).collect::<Vec<_>>().join(", ");
             let parameters = match step.action {
-                Action::Module(index) => self.modules[index].num_params(),
+                Action::Module(index) => self.modules.count(index..index + 1),
                 Action::Layer(_) => 0,
             };
             rows.push([node.name.clone(), step.label.clone(), shapes, parameters.to_string()]);

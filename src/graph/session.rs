@@ -6,6 +6,7 @@ use burn::backend::TensorMetadata;
 use burn::module::Module;
 use burn::tensor::{Device, Tensor, kind::Basic};
 
+use super::program::Program;
 use super::{Graph, GraphError, Value};
 
 /// An input or an output, by name or by index. Strings and `usize` convert to one.
@@ -68,8 +69,8 @@ macro_rules! example {
     };
 }
 
-/// A graph with its bound inputs and its latest outputs. Inputs stay bound between runs, and
-/// after an error too.
+/// A graph in inference mode, with its bound inputs and its latest outputs. Inputs stay bound
+/// between runs, and after an error too.
 ///
 #[doc = example!(
     "session.set_input(\"image\", image)?;",
@@ -106,7 +107,25 @@ impl Session {
     ///
     #[doc = example!("assert_eq!(session.output_index(\"flat\")?, 0);")]
     pub fn output_index(&self, name: &str) -> Result<usize, GraphError> {
-        Key::Name(name).resolve("output", &self.graph.program.output_indices)
+        self.resolve_output(Key::Name(name))
+    }
+
+    #[inline]
+    fn resolve_output(&self, key: Key<'_>) -> Result<usize, GraphError> {
+        let Program { config, output_indices, .. } = &*self.graph.program;
+        key.resolve("output", output_indices).map_err(|error| {
+            let made = config.nodes.iter().flat_map(|node| node.outputs().iter().chain([&node.name]));
+            match key {
+                Key::Name(name) if config.input_names().chain(made.map(String::as_str)).any(|own| own == name) => {
+                    let outputs = &config.outputs;
+                    let problem = format!(
+                        "`{name}` is no output; the outputs are {outputs:?}, and `GraphBuilder::output` adds one"
+                    );
+                    GraphError::Outputs { problem }
+                }
+                _ => error,
+            }
+        })
     }
 
     /// Binds an input without copying it. It must have the declared shape and dtype and, if
@@ -135,7 +154,7 @@ impl Session {
                     .error(format!("it is on {device:?}, but the parameters are on {first:?}")));
             }
         }
-        self.inputs[index] = Some(value);
+        self.inputs[index] = Some(value.off_tape());
         Ok(())
     }
 
@@ -168,7 +187,7 @@ impl Session {
         output: impl Into<Key<'a>>,
     ) -> Result<Tensor<D, K>, GraphError> {
         let program = &self.graph.program;
-        let index = output.into().resolve("output", &program.output_indices)?;
+        let index = self.resolve_output(output.into())?;
         let value = self
             .outputs
             .get(index)

@@ -1,12 +1,14 @@
 //! Tensors of any rank and kind, as they flow between nodes.
 
-use std::{format, string::String, vec::Vec};
+use std::{format, string::String, vec, vec::Vec};
 
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
-use burn::tensor::{DType, Tensor, kind::Basic, kind::Kind};
+use burn::backend::{Dispatch, DispatchAutodiffContext, DispatchTensor, TensorMetadata};
+use burn::tensor::kind::{Autodiff, Basic, Kind};
+use burn::tensor::{Bool, DType, Device, Float, Int, Tensor};
 
 use super::symbol::Lens;
-use crate::{Cause, backend::apply, backend::dequantized, plan::Move};
+use crate::backend::{apply, dequantized, on_tape};
+use crate::{Cause, ConcatLayerConfig, ops, plan::Move};
 
 /// A tensor of any rank and kind, for lists of inputs or outputs whose types differ.
 ///
@@ -59,6 +61,47 @@ impl Value {
 
     pub(super) fn dequantized(self) -> Result<Self, Cause> {
         dequantized(self.0).map(Self)
+    }
+
+    pub(super) fn is_autodiff(&self) -> bool {
+        self.0.autodiff != DispatchAutodiffContext::Disabled
+    }
+
+    /// The same values on the plain device.
+    #[inline]
+    pub(super) fn off_tape(self) -> Self {
+        // The rank does not matter to this.
+        fn plain<K: Basic + Autodiff>(value: Value) -> Value {
+            Tensor::<1, K>::from_dispatch(value.0).without_autodiff().into()
+        }
+        match self.0.dtype() {
+            _ if !self.is_autodiff() => self,
+            dtype if dtype.is_bool() => plain::<Bool>(self),
+            dtype if dtype.is_int() || dtype.is_uint() => plain::<Int>(self),
+            _ => plain::<Float>(self),
+        }
+    }
+
+    /// A result without elements, which gives each of `sources` a gradient of zeros. Burn's own
+    /// operations fail on such shapes.
+    pub(super) fn empty(shape: &[usize], dtype: DType, sources: Vec<Self>) -> Result<Self, Cause> {
+        let device = Device::from(sources[0].0.device());
+        if !dtype.is_float() {
+            return Self::from(Tensor::<1, Int>::zeros([0], (&device, dtype))).reshaped(shape);
+        }
+        let mut parts = vec![Tensor::<1>::zeros([0], (&device, dtype))];
+        for source in sources.into_iter().filter(|source| on_tape(&source.0)) {
+            let len = source.0.shape().num_elements();
+            parts.push(ops::narrow(
+                Tensor::<1>::from_dispatch(source.reshaped(&[len])?.0),
+                0,
+                0,
+                0,
+            ));
+        }
+        let joined =
+            ConcatLayerConfig::new(0).with_dtype(Some(dtype.into())).init().try_forward(parts);
+        Self::from(joined.map_err(|error| error.cause().clone())?).reshaped(shape)
     }
 
     /// `shape` has as many elements.

@@ -1,24 +1,12 @@
 //! Configs and records as users save and type them. The files in `tests/saved` were written
 //! in a released format, and every later version must open them; never write them again.
 
-use std::path::{Path, PathBuf};
-
 use burn::nn::{Linear, LinearConfig, Relu};
 use burn::prelude::*;
 use burn::tensor::{FloatDType, ops::UnfoldOptions};
 use burn_shape_layers::{graph::Value, prelude::*};
 
-use crate::support::*;
-
-fn saved(name: &str) -> PathBuf {
-    // The consumer package, further down, runs this suite too.
-    let folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
-    folders
-        .map(|folder| folder.join("tests/saved"))
-        .find(|saved| saved.is_dir())
-        .unwrap()
-        .join(name)
-}
+use crate::support::{graphs::saved, *};
 
 /// The saved config, which must equal `config` and survive another round trip.
 #[track_caller]
@@ -228,5 +216,5 @@ fn a_wrong_or_missing_field_is_named() {
     assert_error(edited("\"axis\": 1", "\"axis\": 1.5"), &["nodes[3].layer.unstack.axis"]);
     assert_error(edited("\"name\": \"head\",", ""), &["nodes[1]", "missing field `name`"]);
     assert_error(edited("\"shape\"", "\"dims\""), &["inputs[0]", "unknown field `dims`"]);
-    assert_error(edited("\"version\": 1", "\"version\": 3"), &["not version 3"]);
+    assert_error(edited("\"version\": 1", "\"version\": 4"), &["not version 4"]);
 }

@@ -53,7 +53,7 @@ impl ByHand {
 
 fn product() -> Operator {
     Operator::function(|[a, b]: [Tensor<2>; 2]| a * b)
-        .with_shapes(|inputs| Ok(inputs[..1].to_vec()))
+        .with_symbolic_shapes(|inputs| Ok(inputs[..1].to_vec()))
 }
 
 fn inputs(device: &Device) -> (Tensor<2>, Tensor<2>) {

@@ -5,7 +5,7 @@ use burn::nn::pool::{AdaptiveAvgPool2dConfig, AvgPool2dConfig, MaxPool2dConfig};
 use burn::nn::{self, LinearConfig, LinearLayout, PaddingConfig2d, Relu};
 use burn::prelude::*;
 use burn::tensor::activation::softmax;
-use burn_shape_layers::{graph::Value, prelude::*};
+use burn_shape_layers::{graph::Length, graph::Value, prelude::*};
 use fastrand::Rng;
 
 use crate::support::*;
@@ -360,4 +360,42 @@ fn names_stay_text_in_a_diagram() {
         "{diagram}"
     );
     assert!(!diagram.contains(['%', '{', '`', '*', '\r']), "{diagram}");
+}
+
+#[test]
+fn a_users_rule_gives_only_true_lengths() {
+    let rule = |inputs: &[Vec<usize>]| Ok(vec![vec![inputs[0][0], inputs[0][1].max(128)]]);
+    let node = || Operator::function(|x: Tensor<2>| x);
+    let last_row = |shape: &str, node| {
+        Graph::chain(shape).then(node).build().unwrap().summary().lines().nth(2).unwrap().to_owned()
+    };
+    assert!(last_row("2 8", node().with_shapes(rule)).contains("[2, 128]"));
+    assert!(!last_row("b t", node().with_shapes(rule)).contains('['));
+
+    let symbolic = node().with_symbolic_shapes(|inputs| {
+        let [a, b] = [&inputs[0][0], &inputs[0][1]];
+        Ok(vec![vec![
+            a.max(128),
+            (b.div_ceil(8) * 8).min(a),
+            (a * b + 3 - b) / 2,
+            Length::unknown(),
+        ]])
+    });
+    let graph = Graph::chain("a b").then(symbolic).build().unwrap();
+    assert_eq!(printed(&graph).matches('?').count(), 1);
+    for [a, b] in [[0usize, 9], [5, 0], [128, 17], [300, 301]] {
+        let expected =
+            [a.max(128), b.next_multiple_of(8).min(a), (a * b + 3).saturating_sub(b) / 2, 1];
+        assert_printed_is_true(&graph, &[a, b], &expected);
+    }
+}
+
+#[test]
+fn quotients_of_quotients_print_as_one() {
+    let halve = || {
+        Conv1dConfig::new(1, 1, 3).with_stride(2).with_padding(nn::PaddingConfig1d::Explicit(1, 1))
+    };
+    let chain =
+        (0..5).fold(Graph::chain("1 1 h"), |chain, _| chain.then(halve().init(&Device::flex())));
+    assert_eq!(printed(&chain.build().unwrap()), "[1, 1, (h + 31) / 32]");
 }

@@ -1,134 +1,12 @@
-//! A graph's parameters: ties, and saving whole.
+//! The settings of built-in modules, and attaching modules to a saved wiring.
 
-use burn::module::Param;
 use burn::nn::conv::{Conv1dConfig, Conv2dConfig, ConvTranspose2dConfig};
 use burn::nn::pool::{AdaptiveAvgPool2dConfig, AvgPool2dConfig, MaxPool2dConfig};
-use burn::nn::{self, Embedding, Linear, LinearConfig, LinearLayout, PaddingConfig2d, Relu};
-use burn::optim::{GradientsParams, SgdConfig};
+use burn::nn::{self, LinearConfig, LinearLayout, PaddingConfig2d, Relu};
 use burn::prelude::*;
-use burn_shape_layers::{graph::Value, prelude::*};
+use burn_shape_layers::prelude::*;
 
-use crate::support::*;
-
-/// Ties do not depend on the backend, and a GPU would tune a matmul for each case.
-fn taped() -> Device {
-    Device::flex().autodiff()
-}
-
-fn r<const D: usize>(shape: [usize; D]) -> Tensor<D> {
-    r_on(shape, &Device::flex())
-}
-
-fn times(weight: f32) -> Linear {
-    Linear { weight: Param::from_data([[weight]], &taped()), bias: None }
-}
-
-fn both(first: impl Into<Operator>, second: impl Into<Operator>) -> Graph {
-    Graph::chain([-1, 1]).then(first).then(second).output("node0").output("node1").build().unwrap()
-}
-
-/// The first weight, and the product of the two.
-fn outputs(graph: &Graph) -> Vec<f64> {
-    graph.forward::<Vec<Tensor<2>>>(r([1, 1]) + 1).into_iter().flat_map(values).collect()
-}
-
-fn stepped(graph: Graph, input: impl Into<Value>) -> Graph {
-    let last = graph.forward::<Vec<Value>>(input.into()).pop().unwrap();
-    let loss = last
-        .clone()
-        .into_tensor::<2, Float>()
-        .map_or_else(|| last.into_tensor::<3, Float>().unwrap().sum(), Tensor::sum);
-    let grads = GradientsParams::from_grads(loss.backward(), &graph);
-    SgdConfig::new().init().step(0.125, graph, grads)
-}
-
-fn reloaded(graph: &Graph) -> Graph {
-    let folder = tempfile::tempdir().unwrap();
-    graph.save(folder.path().join("model")).unwrap();
-    Graph::load(folder.path().join("model"), &taped()).unwrap()
-}
-
-#[derive(Module, Debug)]
-struct Holder {
-    graph: Graph,
-}
-
-#[test]
-fn a_parameter_in_two_nodes_is_one() {
-    let nested = |linear: Linear| Graph::chain([-1, 1]).then(linear).build().unwrap();
-    let weight = times(2.0);
-    let graphs = [
-        both(weight.clone(), weight.clone()),
-        both(weight.clone(), nested(weight.clone())),
-        both(
-            nested(weight.clone()),
-            Operator::new(weight.weight, |weight, x: Tensor<2>| x * weight.val()),
-        ),
-    ];
-    for (number, graph) in graphs.into_iter().enumerate() {
-        let mut kinds = vec![
-            graph.clone(),
-            graph.valid().train(),
-            graph.clone().fork(&taped()),
-            graph.clone().freeze().unfreeze(),
-        ];
-        kinds.extend((number < 2).then(|| reloaded(&graph)));
-        for graph in kinds {
-            assert_eq!((graph.num_params(), Holder { graph: graph.clone() }.num_params()), (1, 1));
-            let graph = stepped(graph, r([1, 1]) + 1);
-            assert_eq!(outputs(&graph), [1.5, 2.25]);
-            assert_eq!(outputs(&stepped(graph, r([1, 1]) + 1)), [1.125, 1.265625]);
-        }
-    }
-}
-
-#[test]
-fn a_head_may_be_its_embedding_transposed() {
-    for rows in [2, 3] {
-        let weight = Param::from_tensor(r_on([rows, 2], &taped()));
-        let head = Linear { weight: weight.clone().map(Tensor::transpose), bias: None };
-        let graph = Graph::chain([-1, -1]).then(Embedding { weight }).then(head).build().unwrap();
-        let tokens = || r([1, rows]).int();
-        let by_hand = |weight: Tensor<2>| weight.clone().matmul(weight.transpose());
-        let leaf = r([rows, 2]).autodiff().require_grad();
-        let after =
-            r([rows, 2]) - leaf.grad(&by_hand(leaf.clone()).sum().backward()).unwrap() * 0.125;
-        for graph in [reloaded(&graph), graph] {
-            assert_eq!(graph.num_params(), 2 * rows);
-            // An earlier pass must not use up the transpose's gradient.
-            graph.forward::<Tensor<3>>(tokens()).sum().backward();
-            assert_same(
-                stepped(graph, tokens()).forward(tokens()),
-                by_hand(after.clone()).unsqueeze::<3>(),
-            );
-        }
-    }
-}
-
-#[test]
-fn copies_that_share_only_their_id_stay_apart() {
-    let first = times(2.0);
-    let drifted =
-        Linear { weight: Param::initialized(first.weight.id, times(3.0).weight.val()), bias: None };
-    assert_eq!(outputs(&stepped(both(first.clone(), drifted), r([1, 1]) + 1)), [1.625, 4.46875]);
-    assert_eq!(outputs(&stepped(both(first.clone(), first.no_grad()), r([1, 1]) + 1)), [1.75, 3.5]);
-}
-
-#[derive(Module, Debug)]
-struct Pair {
-    node0: Linear,
-    node1: Linear,
-}
-
-/// Version 1 trained tied weights apart, and saved both under one id.
-#[test]
-fn a_record_with_two_values_for_a_tied_weight_opens_whole() {
-    let (node0, tied) = (times(1.5), times(9.0));
-    let node1 =
-        Linear { weight: Param::initialized(node0.weight.id, times(2.0).weight.val()), bias: None };
-    let graph = both(tied.clone(), tied).load_record(Pair { node0, node1 }.into_record());
-    assert_eq!((outputs(&graph), graph.num_params()), (vec![1.5, 3.0], 2));
-}
+use crate::support::{graphs::*, *};
 
 /// Every built-in module, with settings that are not the defaults.
 pub fn every_module(device: &Device) -> Graph {
@@ -243,4 +121,17 @@ fn parameters_that_would_share_a_path_are_refused() {
         ["block"],
     );
     assert_error(builder.build(), &["node `block.node0`", "`block.node0.weight`"]);
+}
+
+#[test]
+fn a_layer_norm_keeps_its_exact_epsilon_as_a_module_and_as_a_config() {
+    for epsilon in [1e-12, 0.1 + 0.2, 3e20] {
+        let config = nn::LayerNormConfig::new(2).with_epsilon(epsilon);
+        let module = Graph::chain([-1, 2]).then(config.init(&taped())).build().unwrap();
+        let builder = Graph::chain([-1, 2]).then(config.clone());
+        assert_error(builder.clone().build(), &["node `node0`", "with_device"]);
+        let made = builder.with_device(&taped()).build().unwrap();
+        assert_eq!(made.config(), module.config());
+        assert_same::<2>(made.forward(x([3, 2])), config.init(&taped()).forward(x([3, 2])));
+    }
 }

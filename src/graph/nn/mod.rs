@@ -6,8 +6,8 @@ mod window;
 use std::{format, string::String, vec, vec::Vec};
 
 use burn::backend::TensorMetadata;
-use burn::module::Module;
-use burn::tensor::{DType, Device};
+use burn::module::{Module, ModuleVisitor, Param};
+use burn::tensor::{DType, Device, Tensor};
 
 use super::error::caught;
 use super::layer::LayerConfig;
@@ -55,6 +55,15 @@ pub(super) trait Builtin: Clone + Send + Sync + 'static {
     }
 }
 
+/// Collects what a module's output depends on.
+struct Sources(Vec<Value>);
+
+impl ModuleVisitor for Sources {
+    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+        self.0.push(param.val().into());
+    }
+}
+
 /// A node that checks its input at each call, where Burn itself would panic or crash.
 pub(super) fn checked<M: Module + Sync + 'static>(
     module: M,
@@ -94,18 +103,16 @@ pub(super) fn checked<M: Module + Sync + 'static>(
                     input.shape()
                 ));
             }
-            (true, true) if !embeds => {
-                input.reshaped(&Len::examples(&output)).map_err(|cause| format!("{cause}"))?
-            }
-            _ => {
-                let device = Device::from(input.0.device());
+            (_, true) => {
                 let dtype = match own {
-                    Some(DType::QFloat(_)) => device.settings().float_dtype.into(),
+                    Some(DType::QFloat(_)) => {
+                        Device::from(input.0.device()).settings().float_dtype.into()
+                    }
                     own => own.unwrap_or(found),
                 };
-                let nothing = burn::Tensor::<1>::zeros([0], (&device, dtype));
-                Value::from(nothing)
-                    .reshaped(&Len::examples(&output))
+                let mut sources = Sources(vec![input]);
+                module.visit(&mut sources);
+                Value::empty(&Len::examples(&output), dtype, sources.0)
                     .map_err(|cause| format!("{cause}"))?
             }
         });

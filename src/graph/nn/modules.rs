@@ -3,14 +3,16 @@
 use std::{format, vec, vec::Vec};
 
 use burn::backend::ops::conv::calculate_conv_transpose_output_size;
-use burn::module::Param;
+use burn::module::{Content, DisplaySettings, ModuleDisplay, Param};
 use burn::tensor::{DType, Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::window::{Margin1d, Margin2d, Rounding, Window, slide};
 use super::{Builtin, Checked, at_any_rank, burns};
 use crate::graph::Value;
+use crate::graph::error::caught;
 use crate::graph::symbol::{Expr, Lens};
+use crate::graph::weight::loaded_with_zeros;
 use crate::layer::saved::Number;
 use crate::plan::Len;
 use crate::{Cause, ops};
@@ -38,30 +40,22 @@ fn convolve(shape: &mut [Expr], channels: Option<[usize; 2]>, windows: &[Window]
 
 /// Whether a record holds the weight transposed. Asking its values would initialise it.
 fn has_column_layout(weight: &Param<Tensor<2>>) -> bool {
-    format!("{weight:?}").contains("load: true") && {
-        let probe = Tensor::zeros([1, 2], &weight.lazy_device());
-        weight.clone().transform_for_load(probe, weight.id).dims() == [2, 1]
-    }
+    let probe = Tensor::zeros([1, 2], &weight.lazy_device());
+    caught(|| weight.clone().transform_for_load(probe, weight.id).dims()) == Ok([2, 1])
 }
 
-/// Until it is initialised, a weight of column layout reports its saved shape.
-fn linear_shape(weight: &Param<Tensor<2>>) -> [usize; 2] {
-    let [rows, columns] = weight.lazy_shape().dims();
-    if !weight.is_initialized() && has_column_layout(weight) {
-        [columns, rows]
-    } else {
-        [rows, columns]
-    }
-}
-
-/// The field is private, and only `Debug` shows it.
+/// The field is private, but is among the attributes that the module offers for display.
 fn epsilon(norm: &burns::LayerNorm) -> f64 {
-    let text = format!("{norm:?}");
-    let value = text
-        .rsplit("epsilon: ")
-        .next()
-        .and_then(|rest| rest.trim_end_matches([' ', '}']).parse().ok());
-    value.expect("Burn's LayerNorm prints its epsilon last")
+    let content = norm.custom_content(Content::new(DisplaySettings::new()));
+    let mut attributes = content.into_iter().flat_map(|content| content.attributes);
+    let value = attributes.find(|own| own.name == "epsilon").and_then(|own| own.value.parse().ok());
+    value.expect("LayerNorm shows its epsilon; otherwise make its `LayerNormConfig` the node")
+}
+
+impl From<burns::LayerNormConfig> for LayerNorm {
+    fn from(config: burns::LayerNormConfig) -> Self {
+        Self { features: config.d_model, epsilon: Number(config.epsilon), bias: config.bias }
+    }
 }
 
 /// Burn's `Embedding` reads out of range on a GPU, and dequantizes all of its table.
@@ -136,7 +130,7 @@ modules! {
     |m, device, shape|
 
     Linear, any {
-        features: [usize; 2] = linear_shape(&m.weight),
+        features: [usize; 2] = loaded_with_zeros(&m.weight).dims(),
         bias: bool = m.bias.is_some(),
         column_layout: bool = has_column_layout(&m.weight),
     }

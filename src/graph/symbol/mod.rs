@@ -1,6 +1,8 @@
 //! Lengths that depend on a graph's open axes.
 
-use std::{collections::BTreeMap, fmt, string::ToString, sync::Arc, vec, vec::Vec};
+mod display;
+
+use std::{collections::BTreeMap, sync::Arc, vec, vec::Vec};
 
 use crate::plan::{Len, PerAxis, greatest_common_divisor};
 
@@ -112,6 +114,17 @@ impl Sum {
                 }
                 _ => false,
             }
+    }
+
+    /// `(n / d + rest) / divisor` as a single quotient: `(n + d * rest) / (d * divisor)`.
+    fn without_quotient(&self, divisor: usize) -> Option<(Self, usize)> {
+        self.0.iter().find_map(|(product, &times)| match &product[..] {
+            [Factor::Quotient(numerator, own)] if times == 1 && divisor > 1 => {
+                let rest = self.clone().add(product.clone(), -1);
+                Some((numerator.with(*own as i128, &rest), own.checked_mul(divisor)?))
+            }
+            _ => None,
+        })
     }
 
     /// Whether some lengths might make this a multiple of `modulus`, where 0 means equal to 0.
@@ -249,6 +262,11 @@ impl Len for Expr {
         let Self::Formula(sum) = self else {
             return self.known().map_or(Self::Unknown, |len| (len / divisor).into());
         };
+        if let Some((numerator, both)) = sum.without_quotient(divisor)
+            && let numerator @ Self::Formula(_) = Self::from(numerator)
+        {
+            return numerator.over(both);
+        }
         let (by, mut whole, mut rest) = (divisor as i128, Sum::default(), Sum::default());
         for (product, &coefficient) in &sum.0 {
             let left = if product.is_empty() || coefficient % by == 0 {
@@ -292,49 +310,6 @@ impl Len for Expr {
             .max_by_key(worth)
             .filter(|_| !self.difference(other).is_some_and(never))
             .cloned()
-    }
-}
-
-impl fmt::Display for Expr {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(len) => len.fmt(f),
-            Self::Formula(sum) if self.is_printable() => sum.fmt(f),
-            _ => f.write_str("?"),
-        }
-    }
-}
-
-impl fmt::Display for Sum {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut terms: Vec<_> = self.0.iter().collect();
-        terms.sort_by_key(|&(product, &coefficient)| (coefficient < 0, product.is_empty()));
-        for (at, (product, coefficient)) in terms.into_iter().enumerate() {
-            let times = coefficient.unsigned_abs();
-            let number = (times != 1 || product.is_empty()).then(|| times.to_string());
-            let alone = number.is_none() && product.len() == 1;
-            let text = |factor: &Factor| match factor {
-                Factor::Quotient(..) if !alone => std::format!("({factor})"),
-                _ => factor.to_string(),
-            };
-            f.write_str([["", "-"], [" + ", " - "]][at.min(1)][usize::from(*coefficient < 0)])?;
-            f.write_str(
-                &number.into_iter().chain(product.iter().map(text)).collect::<Vec<_>>().join(" * "),
-            )?;
-        }
-        if self.0.is_empty() { f.write_str("0") } else { Ok(()) }
-    }
-}
-
-impl fmt::Display for Factor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Open(_, name) => f.write_str(name.as_deref().unwrap_or("?")),
-            Self::Quotient(sum, divisor) if sum.0.len() == 1 => write!(f, "{sum} / {divisor}"),
-            Self::Quotient(sum, divisor) => write!(f, "({sum}) / {divisor}"),
-            Self::Least(one, other) => write!(f, "min({one}, {other})"),
-            Self::OrZero(sum) => write!(f, "max({sum}, 0)"),
-        }
     }
 }
 

@@ -1,0 +1,324 @@
+//! Decides which paths are one parameter: those that were declared so, and clones.
+
+use std::collections::{BTreeMap, HashMap};
+use std::{format, string::String, vec, vec::Vec};
+
+use burn::module::ParamId;
+
+use super::relation::{Relation, relation};
+use super::tie::{Link, Member, Shared, Tie, Ties};
+use crate::graph::erased::Parameter;
+use crate::graph::error::GraphError;
+use crate::graph::parameters::{Listed, Named, is_under};
+use crate::graph::weight::Weight;
+
+/// What the user or a saved wiring says. A path names a parameter, or a module for all of its.
+#[derive(Clone, Debug, Default)]
+pub(in crate::graph) struct Wishes {
+    pub tied: Vec<Link>,
+    pub apart: Vec<String>,
+    /// The ties of nested graphs, which see to their own adapters.
+    pub inherited: Vec<Link>,
+}
+
+#[derive(Default)]
+pub(super) struct Decision {
+    pub ties: Vec<Tie>,
+    /// The weights that need an id and a place on the tape of their own, and whether they train.
+    pub separate: HashMap<String, bool>,
+    /// The modules whose statistics Burn shares with a module that they are not tied to.
+    pub unshared: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Weight,
+    Statistic,
+    Flag,
+}
+
+struct Entry {
+    path: String,
+    node: usize,
+    kind: Kind,
+    param: Parameter,
+    adapter: Option<Vec<ParamId>>,
+    /// The entry that it was tied to, and whether as its transpose.
+    parent: Option<(usize, bool)>,
+    /// Whether something was declared to be this one.
+    is_target: bool,
+}
+
+impl Entry {
+    fn weight(&self) -> &Weight {
+        self.param.float().expect("the entry is no flag")
+    }
+
+    /// The path of its module, and its name there.
+    fn split(&self) -> (&str, &str) {
+        self.path.rsplit_once('.').unwrap_or(("", &self.path))
+    }
+}
+
+struct Entries {
+    all: Vec<Entry>,
+    by_path: BTreeMap<String, usize>,
+}
+
+pub(super) fn decide(
+    modules: &[Named],
+    known: &Ties,
+    wishes: &Wishes,
+    recorded: Option<&HashMap<String, ParamId>>,
+) -> Result<Decision, GraphError> {
+    let mut entries = Entries::new(modules, known);
+    wishes.inherited.iter().try_for_each(|link| entries.declare(link, true))?;
+    wishes.tied.iter().try_for_each(|link| entries.declare(link, false))?;
+    wishes.apart.iter().try_for_each(|path| entries.under(path).map(drop))?;
+    // Statistics follow their norm's weights, so those come first.
+    for kind in [Kind::Weight, Kind::Statistic] {
+        let mut originals: HashMap<_, Vec<usize>> = HashMap::new();
+        for at in 0..entries.all.len() {
+            let entry = &entries.all[at];
+            if entry.kind != kind {
+                continue;
+            }
+            let id = recorded.and_then(|ids| ids.get(&entry.path).copied());
+            let scope: Vec<_> =
+                wishes.apart.iter().map(|path| is_under(&entry.path, path)).collect();
+            let earlier = originals.entry((id.unwrap_or(entry.weight().id()), scope)).or_default();
+            let is_tied = earlier.iter().any(|&other| entries.root(other).0 == entries.root(at).0)
+                || match kind {
+                    Kind::Weight => entries.tie_weight(at, earlier, recorded.is_some())?,
+                    _ => entries.tie_statistic(at, earlier),
+                };
+            earlier.extend((!is_tied).then_some(at));
+        }
+    }
+    entries.into_decision()
+}
+
+impl Entries {
+    fn new(modules: &[Named], known: &Ties) -> Self {
+        let mut all = Vec::new();
+        for (node, named) in modules.iter().enumerate() {
+            for Listed { path, param, adapter, .. } in named.list() {
+                let Some(param) = param.filter(|_| known.place(&path).is_none()) else { continue };
+                let kind = match param {
+                    Parameter::Flag(_) => Kind::Flag,
+                    _ if named.statistics.contains(&path) => Kind::Statistic,
+                    _ => Kind::Weight,
+                };
+                all.push(Entry {
+                    path,
+                    node,
+                    kind,
+                    param,
+                    adapter,
+                    parent: None,
+                    is_target: false,
+                });
+            }
+        }
+        let by_path = all.iter().enumerate().map(|(at, entry)| (entry.path.clone(), at)).collect();
+        Self { all, by_path }
+    }
+
+    /// The entry whose values `at` has, and whether it has them transposed.
+    fn root(&self, mut at: usize) -> (usize, bool) {
+        let mut transposed = false;
+        while let Some((parent, turned)) = self.all[at].parent {
+            (at, transposed) = (parent, transposed != turned);
+        }
+        (at, transposed)
+    }
+
+    /// Gives `one` the values of `other`. Returns false if they are tied the other way round.
+    fn join(&mut self, one: usize, other: usize, transposed: bool) -> bool {
+        let [(one, first), (other, second)] = [one, other].map(|at| self.root(at));
+        let transposed = transposed ^ first ^ second;
+        if one != other {
+            self.all[one].parent = Some((other, transposed));
+        }
+        one != other || !transposed
+    }
+
+    /// The entries that a path names, by what follows it in theirs.
+    fn under(&self, path: &str) -> Result<Vec<(String, usize)>, GraphError> {
+        if let Some(&at) = self.by_path.get(path) {
+            return Ok(vec![(String::new(), at)]);
+        }
+        let inside = self.by_path.range(format!("{path}.")..format!("{path}/"));
+        let inside: Vec<_> = inside.map(|(own, &at)| (own[path.len()..].into(), at)).collect();
+        match inside.is_empty() {
+            true => Err(GraphError::unknown("float parameter", path, self.by_path.keys())),
+            false => Ok(inside),
+        }
+    }
+
+    fn declare(
+        &mut self,
+        Link { path, to, transposed }: &Link,
+        is_inherited: bool,
+    ) -> Result<(), GraphError> {
+        let (own, theirs) = (self.under(path)?, self.under(to)?);
+        if !own.iter().map(|entry| &entry.0).eq(theirs.iter().map(|entry| &entry.0)) {
+            let problem = format!("it cannot be tied to `{to}`, which has other parameters");
+            return Err(GraphError::parameter(path, problem));
+        }
+        for ((_, at), (_, target)) in own.into_iter().zip(theirs) {
+            let mut fit = check_fit(&self.all[at], &self.all[target], *transposed);
+            if !is_inherited && self.all[at].adapter != self.all[target].adapter {
+                fit = Err("one has an adapter of its own; call `apply_lora` on the graph".into());
+            }
+            if fit.is_ok() && !self.join(at, target, *transposed) {
+                fit = Err("it would be its own transpose".into());
+            }
+            fit.map_err(|problem| {
+                let problem =
+                    format!("it cannot be tied to `{}`: {problem}", self.all[target].path);
+                GraphError::parameter(&self.all[at].path, problem)
+            })?;
+            self.all[target].is_target = true;
+        }
+        Ok(())
+    }
+
+    /// Ties a weight to the one among `earlier` that it is a clone of, if there is one.
+    fn tie_weight(
+        &mut self,
+        at: usize,
+        earlier: &[usize],
+        recorded: bool,
+    ) -> Result<bool, GraphError> {
+        let own = &self.all[at];
+        let related = |&other: &usize| match self.all[other].adapter == own.adapter {
+            true => (relation(self.all[other].weight(), own.weight(), recorded), other),
+            false => (Relation::Apart, other),
+        };
+        let mut found: Vec<_> = earlier.iter().map(related).collect();
+        found.retain(|&(relation, _)| relation != Relation::Apart);
+        found.sort_unstable();
+        let (other, transposed) = match found[..] {
+            [] => return Ok(false),
+            [(Relation::Tied { transposed }, other), ..] => (other, transposed),
+            [(Relation::Mirrored, other)] => (other, true),
+            [(_, other), ..] => {
+                let (path, to) = (&own.path, &self.all[other].path);
+                let problem = format!(
+                    "it has the id and the values of `{to}`, and may be a clone or a copy; call \
+                     `tie({path:?}, {to:?})`, `tie_transposed` or `keep_apart({path:?})`"
+                );
+                return Err(GraphError::parameter(path, problem));
+            }
+        };
+        // The original of a transpose is the one that an optimiser should hold.
+        let rank = |at: usize| {
+            let root = &self.all[self.root(at).0];
+            (root.is_target, root.weight().is_leaf())
+        };
+        let (one, other) = if rank(at) > rank(other) { (other, at) } else { (at, other) };
+        Ok(self.join(one, other, transposed))
+    }
+
+    /// A statistic is tied if the rest of its norm is, and the norm's flag with it.
+    fn tie_statistic(&mut self, at: usize, earlier: &[usize]) -> bool {
+        let twins = |other: usize| -> Vec<(usize, usize)> {
+            let [module, twin] = [at, other].map(|at| self.all[at].split().0);
+            let beside = self.under(module).unwrap_or_default().into_iter();
+            let beside = beside.filter(|&(_, own)| self.all[own].split().0 == module);
+            beside
+                .filter_map(|(name, own)| Some((own, *self.by_path.get(&format!("{twin}{name}"))?)))
+                .filter(|&(own, twin)| self.all[own].kind == self.all[twin].kind)
+                .collect()
+        };
+        let agree = |&(own, twin): &(usize, usize)| match self.all[own].kind {
+            Kind::Weight => self.root(own).0 == self.root(twin).0,
+            Kind::Flag => self.all[own].param.trains() == self.all[twin].param.trains(),
+            Kind::Statistic => true,
+        };
+        let found = earlier.iter().map(|&other| (other, twins(other))).find(|(other, twins)| {
+            twins.iter().all(agree) && self.all[at].weight().equals(self.all[*other].weight())
+        });
+        let Some((other, twins)) = found else { return false };
+        for (own, twin) in twins {
+            if self.all[own].kind == Kind::Flag {
+                self.join(own, twin, false);
+            }
+        }
+        self.join(at, other, false)
+    }
+
+    fn into_decision(self) -> Result<Decision, GraphError> {
+        let mut groups: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        let mut roots_by_id: HashMap<ParamId, Vec<usize>> = HashMap::new();
+        for (at, entry) in self.all.iter().enumerate() {
+            let (root, transposed) = self.root(at);
+            if transposed && entry.adapter.is_some() {
+                let problem =
+                    "it has an adapter and is a transpose; call `apply_lora` on the graph";
+                return Err(GraphError::parameter(&entry.path, problem));
+            }
+            if at != root {
+                groups.entry(root).or_insert_with(|| vec![root]).push(at);
+            } else if let Some(weight) = entry.param.float() {
+                roots_by_id.entry(weight.id()).or_default().push(at);
+            }
+        }
+
+        let mut decision = Decision::default();
+        let is_fine =
+            |roots: &[usize]| matches!(roots, [one] if !self.all[*one].weight().is_derived());
+        let copies = roots_by_id.values().filter(|roots| !is_fine(roots)).flatten();
+        for entry in copies.map(|&at| &self.all[at]) {
+            if entry.kind == Kind::Statistic {
+                decision.unshared.push(entry.node);
+            } else {
+                // Initialised, a lazy clone shows its own frozen state.
+                entry.weight().base();
+                decision.separate.insert(entry.path.clone(), entry.param.trains());
+            }
+        }
+        for (root, group) in groups {
+            let first = &self.all[root];
+            let member = |&at: &usize| Member {
+                path: self.all[at].path.clone(),
+                node: self.all[at].node,
+                transposed: self.root(at).1,
+            };
+            let shared = match first.kind {
+                Kind::Weight => Shared::Weight(first.weight().clone()),
+                Kind::Statistic => Shared::Statistic,
+                Kind::Flag => Shared::Flag,
+            };
+            // Freezing a parameter by any of its paths freezes it.
+            let trains = group.iter().all(|&at| self.all[at].param.trains());
+            if first.kind == Kind::Weight && !(trains && first.weight().is_leaf()) {
+                decision.separate.insert(first.path.clone(), trains);
+            }
+            decision.ties.push(Tie { members: group.iter().map(member).collect(), shared });
+        }
+        Ok(decision)
+    }
+}
+
+fn check_fit(own: &Entry, target: &Entry, transposed: bool) -> Result<(), String> {
+    if own.kind != target.kind {
+        return Err(format!("a {:?} is no {:?}", own.kind, target.kind).to_lowercase());
+    }
+    let shapes = [own, target].map(|entry| entry.param.float().map(Weight::shape));
+    let [shape, mut wanted] = shapes.map(Option::unwrap_or_default);
+    if transposed && (own.kind != Kind::Weight || wanted.len() != 2) {
+        return Err("only a matrix of weights has a transpose".into());
+    }
+    wanted.rotate_left(usize::from(transposed));
+    if shape != wanted {
+        return Err(format!("its shape is {shape:?}, not {wanted:?}"));
+    }
+    match [own, target].map(|entry| entry.param.float().map(Weight::device)) {
+        [Some(device), Some(other)] if device != other => {
+            Err(format!("it is on {device:?}, not on {other:?}"))
+        }
+        _ => Ok(()),
+    }
+}
