@@ -1,86 +1,4 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::typed;
-use crate::plan::Flatten;
-
-/// The settings of a [`FlattenLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"start": 2}"#;
-/// let config = FlattenLayerConfig::new().with_start(2);
-/// assert_eq!(FlattenLayerConfig::load_binary(saved).unwrap(), config);
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct FlattenLayerConfig {
-    start: isize,
-    end: isize,
-}
-
-impl FlattenLayerConfig {
-    /// Merges every axis but the first.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// assert_eq!(FlattenLayerConfig::new().init().output_shape([8, 3, 4]), [8, 12]);
-    /// ```
-    pub fn new() -> Self {
-        Self { start: 1, end: -1 }
-    }
-
-    /// The first axis to merge; 1 by default.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// assert_eq!(FlattenLayerConfig::new().with_start(0).init().output_shape([8, 3]), [24]);
-    /// ```
-    pub fn with_start(self, start: isize) -> Self {
-        Self { start, ..self }
-    }
-
-    /// The last axis to merge; -1 by default.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// let layer = FlattenLayerConfig::new().with_end(2).init();
-    /// assert_eq!(layer.output_shape([8, 3, 4, 5]), [8, 12, 5]);
-    /// ```
-    pub fn with_end(self, end: isize) -> Self {
-        Self { end, ..self }
-    }
-
-    /// The first axis to merge.
-    pub fn start(&self) -> isize {
-        self.start
-    }
-
-    /// The last axis to merge.
-    pub fn end(&self) -> isize {
-        self.end
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> FlattenLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<FlattenLayer, LayerError> {
-        let rule = Flatten { start: self.start, end: self.end };
-        Ok(FlattenLayer { config: self.clone(), rule })
-    }
-}
+use crate::layer::prelude::*;
 
 /// Merges a range of axes into one, as `torch.nn.Flatten` does.
 ///
@@ -93,86 +11,101 @@ impl FlattenLayerConfig {
 /// - output: `[..., start * ... * end, ...]`
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let maps = Tensor::<4>::zeros([8, 16, 4, 4], &device);
-/// let features: Tensor<2> = FlattenLayerConfig::new().init().forward(maps);
-/// assert_eq!(features.dims(), [8, 256]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let image = Tensor::<3, Int>::from([[[1, 2], [3, 4]]]);
+/// let features: Tensor<2, Int> = FlattenLayerConfig::new().init().forward(image);
+/// features.into_data().assert_eq(&[[1, 2, 3, 4]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct FlattenLayer {
     config: FlattenLayerConfig,
-    pub(crate) rule: Flatten,
 }
 
-impl FlattenLayer {
-    /// Merges the axes of a float, int or bool tensor.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, const D2: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Tensor<D2, K> {
-        or_panic(self.try_forward(input))
+/// The settings of a [`FlattenLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FlattenLayerConfig {
+    start: isize,
+    end: isize,
+}
+
+impl FlattenLayerConfig {
+    /// Merges every axis but the first.
+    pub fn new() -> Self {
+        Self::default()
     }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Result<Tensor<D2, K>, LayerError> {
-        typed::transform(&self.rule, input)
+    /// The first axis to merge; 1 by default.
+    pub fn with_start(self, start: isize) -> Self {
+        Self { start, ..self }
     }
 
-    /// The input's gradient, for callers who keep no tape.
-    /// It is the output's gradient in the input's shape.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Tensor<D> {
-        or_panic(self.try_backward(grad_output, input_shape))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Tensor<D>, LayerError> {
-        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shape))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, [input_shape])
+    /// The last axis to merge; -1 by default.
+    pub fn with_end(self, end: isize) -> Self {
+        Self { end, ..self }
     }
 }
 
 impl Default for FlattenLayerConfig {
     fn default() -> Self {
-        Self::new()
+        Self { start: 1, end: -1 }
     }
 }
 
-module!(FlattenLayerConfig => FlattenLayer);
+impl FlattenLayer {
+    twins!(
+        /// Merges the axes of a float, int or bool tensor.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, const D2: usize, K: Basic>(
+            &self,
+            input: Tensor<D, K>,
+        ) -> Tensor<D2, K> {
+            run::transform(&self.config, input)
+        }
+
+        /// The input's gradient, without a tape: the output's gradient in the input's shape.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize, const D2: usize>(
+            &self,
+            grad_output: Tensor<D2>,
+            input_shape: impl AsRef<[usize]>,
+        ) -> Tensor<D> {
+            run::gradient(&self.config, grad_output, input_shape.as_ref())
+        }
+    );
+}
+
+impl Rule for FlattenLayerConfig {
+    fn settings(&self) -> String {
+        format!("axes {} to {}", self.start, self.end)
+    }
+}
+
+impl OneToOne for FlattenLayerConfig {
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        let start = resolve_axis(self.start, input.len())?;
+        let end = resolve_axis(self.end, input.len())?;
+        if start > end {
+            return Err(Cause::BackwardRange { start, end });
+        }
+        let mut output = L::list(&input[..start]);
+        output.push(product(&input[start..=end]));
+        output.extend(input[end + 1..].iter().cloned());
+        Ok(output)
+    }
+}
+
+twins!(
+    /// Merges the axes from `start` to `end`, both included, as [`FlattenLayer`] does.
+    #[twin(try_flatten)]
+    pub fn flatten<const D: usize, const D2: usize, K: Basic>(
+        input: Tensor<D, K>,
+        start: isize,
+        end: isize,
+    ) -> Tensor<D2, K> {
+        run::transform(&FlattenLayerConfig { start, end }, input)
+    }
+);
+
+layer!(FlattenLayerConfig => FlattenLayer, OneToOne);

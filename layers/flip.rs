@@ -1,54 +1,4 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::typed;
-use crate::plan::{Flip, Rule};
-
-/// The settings of a [`FlipLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"axes": [-1]}"#;
-/// let config = FlipLayerConfig::new(vec![-1]);
-/// assert_eq!(FlipLayerConfig::load_binary(saved).unwrap(), config);
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct FlipLayerConfig {
-    axes: Vec<isize>,
-}
-
-impl FlipLayerConfig {
-    /// `axes` are the axes to reverse. Negative ones count from the end.
-    pub fn new(axes: Vec<isize>) -> Self {
-        Self { axes }
-    }
-
-    /// The axes to reverse.
-    pub fn axes(&self) -> &[isize] {
-        &self.axes
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> FlipLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<FlipLayer, LayerError> {
-        let rule = Flip(self.axes[..].into()).checked()?;
-        Ok(FlipLayer { config: self.clone(), rule })
-    }
-}
+use crate::layer::prelude::*;
 
 /// Reverses axes, as NumPy's `flip` does: a view on the CPU, and one pass on a GPU.
 ///
@@ -58,76 +8,81 @@ impl FlipLayerConfig {
 /// - output: the same
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let flipped = FlipLayerConfig::new(vec![0]).init().forward(Tensor::arange(0..3, &device));
-/// assert_eq!(flipped.into_data().iter::<i64>().collect::<Vec<_>>(), [2, 1, 0]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let x = Tensor::<2, Int>::from([[1, 2, 3], [4, 5, 6]]);
+/// let mirrored = FlipLayerConfig::new(vec![-1]).init().forward(x);
+/// mirrored.into_data().assert_eq(&[[3, 2, 1], [6, 5, 4]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct FlipLayer {
     config: FlipLayerConfig,
-    pub(crate) rule: Flip,
+}
+
+/// The settings of a [`FlipLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FlipLayerConfig {
+    axes: PerAxis<isize>,
+}
+
+impl FlipLayerConfig {
+    /// `axes` are the axes to reverse. Negative ones count from the end.
+    pub fn new(axes: Vec<isize>) -> Self {
+        Self { axes: axes.into() }
+    }
 }
 
 impl FlipLayer {
-    /// Reverses the axes of a float, int or bool tensor.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D, K> {
-        or_panic(self.try_forward(input))
+    twins!(
+        /// Reverses the axes of a float, int or bool tensor.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D, K> {
+            run::transform(&self.config, input)
+        }
+
+        /// The input's gradient, without a tape: the output's gradient, reversed.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize>(
+            &self,
+            grad_output: Tensor<D>,
+            input_shape: impl AsRef<[usize]>,
+        ) -> Tensor<D> {
+            run::gradient(&self.config, grad_output, input_shape.as_ref())
+        }
+    );
+}
+
+impl Rule for FlipLayerConfig {
+    fn settings(&self) -> String {
+        format!("axes {:?}", self.axes)
     }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Result<Tensor<D, K>, LayerError> {
-        typed::transform(&self.rule, input)
-    }
-
-    /// The input's gradient, for callers who keep no tape.
-    /// It is the output's gradient, reversed.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Tensor<D> {
-        or_panic(self.try_backward(grad_output, input_shape))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Tensor<D>, LayerError> {
-        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shape))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, [input_shape])
+    fn check(&self) -> Result<(), Cause> {
+        check_axis_list(&self.axes)
     }
 }
 
-module!(FlipLayerConfig => FlipLayer);
+impl OneToOne for FlipLayerConfig {
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        resolve_axes(&self.axes, input.len()).map(|_| L::list(input))
+    }
+
+    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        let mut spans = Span::wholes(input);
+        for axis in resolve_axes(&self.axes, input.len())? {
+            spans[axis] = Span::new(input[axis].saturating_sub(1), input[axis], -1);
+        }
+        Ok(Move::read(Window::of_spans(input, output, &spans)))
+    }
+}
+
+twins!(
+    /// Reverses these axes, as [`FlipLayer`] does.
+    #[twin(try_flip)]
+    pub fn flip<const D: usize, K: Basic>(input: Tensor<D, K>, axes: &[isize]) -> Tensor<D, K> {
+        run::transform(&FlipLayerConfig { axes: PerAxis::from_slice(axes) }.checked()?, input)
+    }
+);
+
+layer!(FlipLayerConfig => FlipLayer, OneToOne);

@@ -1,11 +1,13 @@
-//! The catalogue: one file a layer.
+//! The catalogue: one file a layer, with its settings, its meaning and its functions.
 
 mod concat;
+mod contiguous;
 mod expand_dims;
 mod flatten;
 mod flip;
 mod fold;
 mod fold4d;
+mod narrow;
 mod pack;
 mod pad;
 mod permute;
@@ -19,31 +21,64 @@ mod split;
 mod squeeze;
 mod stack;
 mod take;
+#[cfg(test)]
+mod tests;
 mod unfold;
 mod unfold4d;
 mod unpack;
 mod unstack;
 
-pub use concat::{ConcatLayer, ConcatLayerConfig};
-pub use expand_dims::{ExpandDimsLayer, ExpandDimsLayerConfig};
-pub use flatten::{FlattenLayer, FlattenLayerConfig};
-pub use flip::{FlipLayer, FlipLayerConfig};
-pub use fold::{FoldLayer, FoldLayerConfig};
-pub use fold4d::{Fold4dLayer, Fold4dLayerConfig};
-pub use pack::{PackLayer, PackLayerConfig};
-pub use pad::{PadLayer, PadLayerConfig};
-pub use permute::{PermuteLayer, PermuteLayerConfig};
-pub use rearrange::{RearrangeLayer, RearrangeLayerConfig};
-pub use reduce::{ReduceLayer, ReduceLayerConfig};
-pub use repeat::{RepeatLayer, RepeatLayerConfig};
-pub use reshape::{ReshapeLayer, ReshapeLayerConfig};
-pub use roll::{RollLayer, RollLayerConfig};
-pub use slice::{SliceLayer, SliceLayerConfig};
-pub use split::{SplitLayer, SplitLayerConfig};
-pub use squeeze::{SqueezeLayer, SqueezeLayerConfig};
-pub use stack::{StackLayer, StackLayerConfig};
-pub use take::{TakeLayer, TakeLayerConfig};
-pub use unfold::{UnfoldLayer, UnfoldLayerConfig};
-pub use unfold4d::{Unfold4dLayer, Unfold4dLayerConfig};
-pub use unpack::{UnpackLayer, UnpackLayerConfig};
-pub use unstack::{UnstackLayer, UnstackLayerConfig};
+/// Calls `$then!` with each layer's file, its name in a graph, its types and its functions.
+macro_rules! each_layer {
+    ($then:ident) => {
+        $then! {
+            concat: Concat(ConcatLayerConfig, ConcatLayer), concat try_concat
+                concat_as try_concat_as;
+            stack: Stack(StackLayerConfig, StackLayer), stack try_stack;
+            split: Split(SplitLayerConfig, SplitLayer), split try_split split_array try_split_array
+                chunk try_chunk chunk_array try_chunk_array split_balanced try_split_balanced;
+            unstack: Unstack(UnstackLayerConfig, UnstackLayer), unstack try_unstack
+                unstack_array try_unstack_array;
+            slice: Slice(SliceLayerConfig, SliceLayer), slice try_slice slice_onnx try_slice_onnx;
+            reshape: Reshape(ReshapeLayerConfig, ReshapeLayer), reshape try_reshape
+                reshape_to try_reshape_to;
+            flatten: Flatten(FlattenLayerConfig, FlattenLayer), flatten try_flatten;
+            expand_dims: ExpandDims(ExpandDimsLayerConfig, ExpandDimsLayer),
+                expand_dims try_expand_dims;
+            squeeze: Squeeze(SqueezeLayerConfig, SqueezeLayer), squeeze try_squeeze;
+            permute: Permute(PermuteLayerConfig, PermuteLayer), permute try_permute;
+            rearrange: Rearrange(RearrangeLayerConfig, RearrangeLayer), rearrange try_rearrange;
+            repeat: Repeat(RepeatLayerConfig, RepeatLayer), repeat try_repeat;
+            reduce: Reduce(ReduceLayerConfig, ReduceLayer), reduce try_reduce;
+            pad: Pad(PadLayerConfig, PadLayer), pad try_pad pad_to_multiple try_pad_to_multiple;
+            roll: Roll(RollLayerConfig, RollLayer), roll try_roll;
+            flip: Flip(FlipLayerConfig, FlipLayer), flip try_flip;
+            unfold: Unfold(UnfoldLayerConfig, UnfoldLayer), unfold try_unfold;
+            fold: Fold(FoldLayerConfig, FoldLayer), fold try_fold;
+            unfold4d: Unfold4d(Unfold4dLayerConfig, Unfold4dLayer), unfold4d try_unfold4d;
+            fold4d: Fold4d(Fold4dLayerConfig, Fold4dLayer), fold4d try_fold4d;
+            take: Take(TakeLayerConfig, TakeLayer), take try_take;
+            pack: Pack(PackLayerConfig, PackLayer), pack try_pack;
+            unpack: Unpack(UnpackLayerConfig, UnpackLayer), unpack try_unpack;
+        }
+    };
+}
+#[cfg(feature = "std")]
+pub(crate) use each_layer;
+
+macro_rules! export {
+    ($($file:ident: $name:ident($config:ident, $layer:ident), $($function:ident)*;)*) => {
+        /// What the crate's root exports.
+        pub(crate) mod types {
+            $(pub use super::$file::{$config, $layer};)*
+        }
+
+        /// What `ops` exports.
+        pub(crate) mod functions {
+            pub use super::{contiguous::*, narrow::*};
+            $(pub use super::$file::{$($function),*};)*
+        }
+    };
+}
+
+each_layer!(export);

@@ -1,23 +1,29 @@
-use alloc::{string::String, vec::Vec};
+use crate::layer::prelude::*;
+use crate::limits::MAX_PIECES;
+use crate::pattern::Starred;
 
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::{TensorList, lists, typed};
-use crate::pattern::packing;
-use crate::plan::Pack;
-
-/// The settings of a [`PackLayer`].
+/// Joins tensors of different ranks in one pass, as einops' `pack` does.
+///
+/// # Shapes
+///
+/// - inputs: the named axes, with any number of others in place of the `*`
+/// - output: the named axes, with one in place of the `*` that holds all of those
 ///
 /// ```
-/// # use burn_shape_layers::prelude::*;
 /// # use burn::prelude::*;
-/// let saved = br#"{"pattern": "b * d"}"#;
-/// let config = PackLayerConfig::new("b * d");
-/// assert_eq!(PackLayerConfig::load_binary(saved).unwrap(), config);
+/// # use burn_shape_layers::prelude::*;
+/// let (class, patches) = (Tensor::<1, Int>::from([9]), Tensor::<3, Int>::from([[[1, 2], [3, 4]]]));
+/// let (tokens, shapes) = PackLayerConfig::new("b *").init().forward::<2, Int>((class, patches));
+/// tokens.into_data().assert_eq(&[[9, 1, 2, 3, 4]].into(), false);
+/// assert_eq!(shapes, [vec![], vec![2, 2]]);
 /// ```
+#[derive(Clone, Debug)]
+pub struct PackLayer {
+    config: PackLayerConfig,
+    rule: Pack,
+}
+
+/// The settings of a [`PackLayer`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PackLayerConfig {
@@ -30,113 +36,119 @@ impl PackLayerConfig {
         Self { pattern: pattern.into() }
     }
 
-    /// The pattern.
-    pub fn pattern(&self) -> &str {
-        &self.pattern
+    fn parsed(&self) -> Result<Pack, LayerError> {
+        Starred::new("PackLayer", &self.pattern).map(Pack)
     }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> PackLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<PackLayer, LayerError> {
-        let rule = packing("PackLayer", &self.pattern)?;
-        Ok(PackLayer { config: self.clone(), rule })
-    }
-}
-
-/// Joins tensors of different ranks in one pass, as einops' `pack` does.
-///
-/// # Shapes
-///
-/// - inputs: the named axes, with any number of others in place of the `*`
-/// - output: the named axes, with one in place of the `*` that holds all of those
-///
-/// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let class = Tensor::<2>::zeros([8, 64], &device);
-/// let patches = Tensor::<4>::zeros([8, 14, 14, 64], &device);
-/// let (tokens, shapes) = PackLayerConfig::new("b * d").init().forward((class, patches));
-/// assert_eq!((tokens.dims(), shapes), ([8, 197, 64], vec![vec![], vec![14, 14]]));
-/// ```
-#[derive(Clone, Debug)]
-pub struct PackLayer {
-    config: PackLayerConfig,
-    pub(crate) rule: Pack,
 }
 
 impl PackLayer {
-    /// The packed tensor, and what the `*` stood for in each input.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, K: Basic>(
-        &self,
-        inputs: impl TensorList<K>,
-    ) -> (Tensor<D, K>, Vec<Vec<usize>>) {
-        or_panic(self.try_forward(inputs))
-    }
+    twins!(
+        /// The packed tensor, and what the `*` stood for in each input.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, K: Basic>(
+            &self,
+            inputs: impl TensorList<K>,
+        ) -> (Tensor<D, K>, Vec<Vec<usize>>) {
+            self.rule.pack(inputs)
+        }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, K: Basic>(
+        /// The inputs' gradients, without a tape: each is a view of its range of the output's.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize, L: TensorList>(
+            &self,
+            grad_output: Tensor<D>,
+            input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+        ) -> L {
+            run::join_list_gradient(&self.rule, grad_output, input_shapes)
+        }
+    );
+}
+
+/// The settings, parsed.
+#[derive(Clone, Debug)]
+pub(crate) struct Pack(Starred);
+
+impl Pack {
+    fn pack<const D: usize, K: Basic>(
         &self,
         inputs: impl TensorList<K>,
     ) -> Result<(Tensor<D, K>, Vec<Vec<usize>>), LayerError> {
-        lists::pack(&self.rule, inputs)
+        let (packed, shapes) = run::join_list(self, inputs)?;
+        Ok((
+            packed,
+            shapes.iter().map(|shape| shape[self.0.starred(shape.len())].to_vec()).collect(),
+        ))
     }
 
-    /// The inputs' gradients, for callers who keep no tape.
-    /// Each is a view of its input's range of the output's gradient.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize, L: TensorList>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-    ) -> L {
-        or_panic(self.try_backward(grad_output, input_shapes))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize, L: TensorList>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-    ) -> Result<L, LayerError> {
-        lists::pack_gradient(&self.rule, grad_output, input_shapes)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(
-        &self,
-        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-    ) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shapes))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, input_shapes)
+    fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
+        check_limit("the number of inputs", inputs.len(), MAX_PIECES)?;
+        let mut output: Option<PerAxis<L>> = None;
+        for (input, shape) in inputs.iter().enumerate() {
+            let named = self.0.before + self.0.after;
+            if shape.len() < named {
+                let rank = shape.len();
+                return Err(self
+                    .0
+                    .fault(format!("input {input} has rank {rank}, but {named} axes are named")));
+            }
+            let starred = self.0.starred(shape.len());
+            let mut flat = L::list(&shape[..starred.start]);
+            flat.push(product(&shape[starred.clone()]));
+            flat.extend(shape[starred.end..].iter().cloned());
+            for (at, (own, len)) in flat.iter_mut().zip(output.iter().flatten()).enumerate() {
+                let merged =
+                    if at == self.0.before { Some(len.plus(own)) } else { len.agreed(own) };
+                *own = merged.ok_or_else(|| Cause::ShapeMismatch {
+                    input,
+                    axis: if at < self.0.before { at } else { at + starred.len() - 1 },
+                    shape: L::examples(shape),
+                    first: L::examples(&inputs[0]),
+                })?;
+            }
+            output = Some(flat);
+        }
+        output.ok_or(Cause::NoInputs)
     }
 }
 
-module!(PackLayerConfig => PackLayer);
+impl Named for Pack {
+    fn name(&self) -> &'static str {
+        "PackLayer"
+    }
+}
+
+impl Rule for Pack {
+    fn settings(&self) -> String {
+        self.0.tidied()
+    }
+}
+
+impl Plan for Pack {
+    const ARITY: Arity = Arity::ManyToOne;
+
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+        Ok(Some(vec![self.shape(inputs)?]))
+    }
+
+    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        let shape = self.shape(inputs)?;
+        inputs.iter().try_for_each(|input| checked_size(input).map(drop))?;
+        let starred =
+            inputs.iter().map(|input| Dims::from_slice(&input[self.0.starred(input.len())]));
+        join(&inputs[0], Partition::packed(shape, self.0.before, starred))
+    }
+}
+
+twins!(
+    /// einops' `pack`: flattens what `*` stands for in each input, and joins the inputs there.
+    /// It also returns those lengths, for [`unpack`](crate::ops::unpack).
+    #[twin(try_pack)]
+    pub fn pack<const D: usize, K: Basic>(
+        inputs: impl TensorList<K>,
+        pattern: &str,
+    ) -> (Tensor<D, K>, Vec<Vec<usize>>) {
+        Pack(Starred::new("PackLayer", pattern)?).pack(inputs)
+    }
+);
+
+layer!(PackLayerConfig => PackLayer, ManyToOne, parsed: Pack);

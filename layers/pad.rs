@@ -1,109 +1,6 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::{module, saved::Number};
-use crate::ops::typed;
-use crate::plan::{self, Pad, Padding, Rule};
-
-/// The settings of a [`PadLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"widths": {"pairs": [[1, 2]]}, "padding": {"constant": "-inf"}}"#;
-/// let config = PadLayerConfig::new(vec![(1, 2)], Padding::Constant(f64::NEG_INFINITY));
-/// assert_eq!(PadLayerConfig::load_binary(saved).unwrap(), config);
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PadLayerConfig {
-    widths: Widths,
-    padding: Mode,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Widths {
-    Pairs(Vec<(isize, isize)>),
-    ToMultiple(Vec<usize>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Mode {
-    Constant(Number),
-    Reflect,
-    Symmetric,
-    Edge,
-    Circular,
-}
-
-impl From<Padding> for Mode {
-    fn from(padding: Padding) -> Self {
-        match padding {
-            Padding::Constant(value) => Self::Constant(Number(value)),
-            Padding::Reflect => Self::Reflect,
-            Padding::Symmetric => Self::Symmetric,
-            Padding::Edge => Self::Edge,
-            Padding::Circular => Self::Circular,
-        }
-    }
-}
-
-impl PadLayerConfig {
-    /// `widths` are (before, after) for the last axes, in axis order, as in Burn's `pad`.
-    pub fn new(widths: Vec<(isize, isize)>, padding: Padding) -> Self {
-        Self { widths: Widths::Pairs(widths), padding: padding.into() }
-    }
-
-    /// Pads the ends of the last axes, until their lengths are multiples of these.
-    pub fn to_multiple(multiples: Vec<usize>, padding: Padding) -> Self {
-        Self { widths: Widths::ToMultiple(multiples), padding: padding.into() }
-    }
-
-    /// The widths, if the config came from [`Self::new`].
-    pub fn widths(&self) -> Option<&[(isize, isize)]> {
-        if let Widths::Pairs(pairs) = &self.widths { Some(pairs) } else { None }
-    }
-
-    /// The multiples, if the config came from [`Self::to_multiple`].
-    pub fn multiples(&self) -> Option<&[usize]> {
-        if let Widths::ToMultiple(multiples) = &self.widths { Some(multiples) } else { None }
-    }
-
-    /// What goes beyond the tensor's ends.
-    pub fn padding(&self) -> Padding {
-        match self.padding {
-            Mode::Constant(Number(value)) => Padding::Constant(value),
-            Mode::Reflect => Padding::Reflect,
-            Mode::Symmetric => Padding::Symmetric,
-            Mode::Edge => Padding::Edge,
-            Mode::Circular => Padding::Circular,
-        }
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> PadLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<PadLayer, LayerError> {
-        let widths = match &self.widths {
-            Widths::Pairs(pairs) => plan::Widths::Given(pairs[..].into()),
-            Widths::ToMultiple(multiples) => plan::Widths::ToMultiple(multiples[..].into()),
-        };
-        let rule = Pad { widths, padding: self.padding() }.checked()?;
-        Ok(PadLayer { config: self.clone(), rule })
-    }
-}
+use crate::layer::prelude::*;
+use crate::limits::{MAX_PADDED_AXES, MAX_RANK};
+use crate::number::Number;
 
 /// Pads or crops the last axes in one pass, as NumPy's `pad` does.
 ///
@@ -116,76 +13,195 @@ impl PadLayerConfig {
 /// - output: `[..., before + len + after, ...]`
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let border = PadLayerConfig::new(vec![(3, 3), (3, 3)], Padding::Reflect).init();
-/// assert_eq!(border.forward(Tensor::<4>::zeros([1, 3, 8, 8], &device)).dims(), [1, 3, 14, 14]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let x = Tensor::<2, Int>::from([[1, 2, 3], [4, 5, 6]]);
+/// let padded = PadLayerConfig::new(vec![(2, 1)], Padding::Reflect).init().forward(x);
+/// padded.into_data().assert_eq(&[[3, 2, 1, 2, 3, 2], [6, 5, 4, 5, 6, 5]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct PadLayer {
     config: PadLayerConfig,
-    pub(crate) rule: Pad,
+}
+
+/// The settings of a [`PadLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PadLayerConfig {
+    widths: Widths,
+    padding: SavedPadding,
+}
+
+/// One entry for each of the last axes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Widths {
+    /// Before and after.
+    Pairs(PerAxis<(isize, isize)>),
+    /// As much after as makes the length a multiple of this.
+    ToMultiple(Dims),
+}
+
+/// A padding that equals itself even if its constant is NaN.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+struct SavedPadding(Padding);
+
+impl PartialEq for SavedPadding {
+    fn eq(&self, other: &Self) -> bool {
+        match (self.0, other.0) {
+            (Padding::Constant(own), Padding::Constant(other)) => Number(own) == Number(other),
+            (own, other) => own == other,
+        }
+    }
+}
+
+impl Eq for SavedPadding {}
+
+impl PadLayerConfig {
+    /// `widths` are (before, after) for the last axes, in axis order, as in Burn's `pad`.
+    pub fn new(widths: Vec<(isize, isize)>, padding: Padding) -> Self {
+        Self { widths: Widths::Pairs(widths.into()), padding: SavedPadding(padding) }
+    }
+
+    /// Pads the ends of the last axes, until their lengths are multiples of these.
+    pub fn to_multiple(multiples: Vec<usize>, padding: Padding) -> Self {
+        Self { widths: Widths::ToMultiple(multiples.into()), padding: SavedPadding(padding) }
+    }
+
+    fn count(&self) -> usize {
+        match &self.widths {
+            Widths::Pairs(pairs) => pairs.len(),
+            Widths::ToMultiple(multiples) => multiples.len(),
+        }
+    }
+
+    fn padded<L: Len>(&self, len: &L, (before, after): (isize, isize)) -> Result<L, &'static str> {
+        let [grown, cropped] = [1, -1].map(|sign| {
+            let widths = [before, after].into_iter().filter(|width| width.signum() == sign);
+            L::from(widths.map(isize::unsigned_abs).fold(0, usize::saturating_add))
+        });
+        let too_short = "which is less than the widths crop";
+        if matches!(self.padding.0, Padding::Constant(_)) {
+            return len.plus(&grown).checked_minus(&cropped).ok_or(too_short);
+        }
+        let kept = len.checked_minus(&cropped).ok_or(too_short)?;
+        if kept.known() == Some(0) && grown.known() != Some(0) {
+            return Err("so nothing is left to repeat; only a constant can pad an empty axis");
+        }
+        Ok(kept.plus(&grown))
+    }
 }
 
 impl PadLayer {
-    /// Pads a float, int or bool tensor.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D, K> {
-        or_panic(self.try_forward(input))
+    twins!(
+        /// Pads a float, int or bool tensor.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D, K> {
+            run::transform(&self.config, input)
+        }
+
+        /// The input's gradient, without a tape: each element gets the sum over the places where
+        /// the output shows it.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize>(
+            &self,
+            grad_output: Tensor<D>,
+            input_shape: impl AsRef<[usize]>,
+        ) -> Tensor<D> {
+            run::gradient(&self.config, grad_output, input_shape.as_ref())
+        }
+    );
+}
+
+impl Rule for PadLayerConfig {
+    fn settings(&self) -> String {
+        match &self.widths {
+            Widths::Pairs(pairs) => format!("widths {pairs:?}, {:?}", self.padding.0),
+            Widths::ToMultiple(sizes) => format!("to multiples of {sizes:?}, {:?}", self.padding.0),
+        }
     }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Result<Tensor<D, K>, LayerError> {
-        typed::transform(&self.rule, input)
+    fn check(&self) -> Result<(), Cause> {
+        check_limit("the number of axes", self.count(), MAX_RANK)?;
+        let padded = match &self.widths {
+            Widths::Pairs(pairs) => pairs.iter().filter(|pair| pair.0 > 0 || pair.1 > 0).count(),
+            Widths::ToMultiple(multiples) => {
+                check_positive("multiple", multiples)?;
+                multiples.iter().filter(|&&multiple| multiple > 1).count()
+            }
+        };
+        check_limit("the number of padded axes", padded, MAX_PADDED_AXES)
     }
 
-    /// The input's gradient, for callers who keep no tape.
-    /// Each element gets the sum over the places where the output shows it.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Tensor<D> {
-        or_panic(self.try_backward(grad_output, input_shape))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Tensor<D>, LayerError> {
-        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shape))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, [input_shape])
+    fn check_dtype(&self, dtype: DType) -> Result<(), Cause> {
+        let Padding::Constant(value) = self.padding.0 else { return Ok(()) };
+        let values = (1u128 << (8 * dtype.size())) as f64;
+        let lowest = if dtype.is_int() { -values / 2.0 } else { 0.0 };
+        let fits = (lowest..lowest + values).contains(&value) && value % 1.0 == 0.0;
+        if (dtype.is_int() || dtype.is_uint()) && !fits {
+            return Err(Cause::unsupported(dtype, "it cannot hold the padding's constant exactly"));
+        }
+        Ok(())
     }
 }
 
-module!(PadLayerConfig => PadLayer);
+impl OneToOne for PadLayerConfig {
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        check_limit("the number of axes to pad", self.count(), input.len())?;
+        let mut output = L::list(input);
+        for (entry, axis) in (input.len() - self.count()..input.len()).enumerate() {
+            let len = &input[axis];
+            output[axis] = match &self.widths {
+                Widths::Pairs(pairs) => self.padded(len, pairs[entry]).map_err(|problem| {
+                    Cause::AxisLength { axis, len: len.example(), problem: problem.into() }
+                })?,
+                Widths::ToMultiple(sizes) => {
+                    len.over_rounding_up(sizes[entry]).times(&sizes[entry].into())
+                }
+            };
+        }
+        Ok(output)
+    }
+
+    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        let mut starts = PerAxis::from_elem(0, input.len());
+        if let Widths::Pairs(pairs) = &self.widths {
+            let axes = starts.iter_mut().zip(input).zip(&output).rev();
+            for (((start, &len), &padded), (before, _)) in axes.zip(pairs.iter().rev()) {
+                // Further out, the window would show the same constants.
+                *start = before.saturating_neg().clamp(-(padded as isize), len as isize);
+            }
+        }
+        Ok(Move::read(Window::shifted(input, output, starts, Border::Pad(self.padding.0))))
+    }
+}
+
+twins!(
+    /// Pads the last axes by (before, after) each, as [`PadLayer`] describes. The widths are
+    /// integers of any type.
+    #[twin(try_pad)]
+    pub fn pad<const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        widths: &[(impl PrimInt, impl PrimInt)],
+        padding: Padding,
+    ) -> Tensor<D, K> {
+        let widths = Widths::Pairs(
+            widths.iter().map(|&(before, after)| (signed(before), signed(after))).collect(),
+        );
+        run::transform(&PadLayerConfig { widths, padding: SavedPadding(padding) }.checked()?, input)
+    }
+
+    /// Pads the ends of the last axes, until their lengths are multiples of these.
+    #[twin(try_pad_to_multiple)]
+    pub fn pad_to_multiple<const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        multiples: &[usize],
+        padding: Padding,
+    ) -> Tensor<D, K> {
+        let widths = Widths::ToMultiple(multiples.into());
+        run::transform(&PadLayerConfig { widths, padding: SavedPadding(padding) }.checked()?, input)
+    }
+);
+
+layer!(PadLayerConfig => PadLayer, OneToOne);

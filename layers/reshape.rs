@@ -1,79 +1,4 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::typed;
-use crate::plan::{Reshape, Rule};
-
-/// The settings of a [`ReshapeLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"shape": [0, -1]}"#;
-/// let config = ReshapeLayerConfig::new(vec![0, -1]);
-/// assert_eq!(ReshapeLayerConfig::load_binary(saved).unwrap(), config);
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ReshapeLayerConfig {
-    shape: Vec<isize>,
-    #[serde(default)]
-    allow_zero: bool,
-}
-
-impl ReshapeLayerConfig {
-    /// One `-1` in `shape` is inferred, and a `0` keeps the input's length on that axis.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// let layer = ReshapeLayerConfig::new(vec![0, -1, 4]).init();
-    /// assert_eq!(layer.output_shape([8, 12]), [8, 3, 4]);
-    /// ```
-    pub fn new(shape: Vec<isize>) -> Self {
-        Self { shape, allow_zero: false }
-    }
-
-    /// Makes a `0` in the shape a real length of 0, as ONNX's `allowzero` does.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// let layer = ReshapeLayerConfig::new(vec![4, 0]).with_allow_zero(true).init();
-    /// assert_eq!(layer.output_shape([0, 4]), [4, 0]);
-    /// ```
-    pub fn with_allow_zero(self, allow_zero: bool) -> Self {
-        Self { allow_zero, ..self }
-    }
-
-    /// The target shape.
-    pub fn shape(&self) -> &[isize] {
-        &self.shape
-    }
-
-    /// Whether a `0` in the shape is a real length.
-    pub fn allow_zero(&self) -> bool {
-        self.allow_zero
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> ReshapeLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<ReshapeLayer, LayerError> {
-        let rule =
-            Reshape { target: self.shape[..].into(), allow_zero: self.allow_zero }.checked()?;
-        Ok(ReshapeLayer { config: self.clone(), rule })
-    }
-}
+use crate::layer::prelude::*;
 
 /// Changes the shape and keeps the order of the elements, as ONNX's Reshape does.
 ///
@@ -85,80 +10,128 @@ impl ReshapeLayerConfig {
 /// - output: the configured shape, with as many elements
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let pixels = Tensor::<2>::zeros([8, 64], &device);
-/// let images: Tensor<4> = ReshapeLayerConfig::new(vec![0, 1, 8, -1]).init().forward(pixels);
-/// assert_eq!(images.dims(), [8, 1, 8, 8]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let x = Tensor::<2, Int>::from([[1, 2, 3], [4, 5, 6]]);
+/// let pairs: Tensor<2, Int> = ReshapeLayerConfig::new(vec![-1, 2]).init().forward(x);
+/// pairs.into_data().assert_eq(&[[1, 2], [3, 4], [5, 6]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct ReshapeLayer {
     config: ReshapeLayerConfig,
-    pub(crate) rule: Reshape,
+}
+
+/// The settings of a [`ReshapeLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReshapeLayerConfig {
+    shape: PerAxis<isize>,
+    #[serde(default)]
+    allow_zero: bool,
+}
+
+impl ReshapeLayerConfig {
+    /// One `-1` in `shape` is inferred, and a `0` keeps the input's length on that axis.
+    pub fn new(shape: Vec<isize>) -> Self {
+        Self { shape: shape.into(), allow_zero: false }
+    }
+
+    /// Makes a `0` in the shape a real length of 0, as ONNX's `allowzero` does.
+    pub fn with_allow_zero(self, allow_zero: bool) -> Self {
+        Self { allow_zero, ..self }
+    }
 }
 
 impl ReshapeLayer {
-    /// Gives a float, int or bool tensor the target shape.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, const D2: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Tensor<D2, K> {
-        or_panic(self.try_forward(input))
+    twins!(
+        /// Gives a float, int or bool tensor the target shape.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, const D2: usize, K: Basic>(
+            &self,
+            input: Tensor<D, K>,
+        ) -> Tensor<D2, K> {
+            run::transform(&self.config, input)
+        }
+
+        /// The input's gradient, without a tape: the output's gradient in the input's shape.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize, const D2: usize>(
+            &self,
+            grad_output: Tensor<D2>,
+            input_shape: impl AsRef<[usize]>,
+        ) -> Tensor<D> {
+            run::gradient(&self.config, grad_output, input_shape.as_ref())
+        }
+    );
+}
+
+impl Rule for ReshapeLayerConfig {
+    fn settings(&self) -> String {
+        let zeros = if self.allow_zero { ", zero allowed" } else { "" };
+        format!("shape {:?}{zeros}", self.shape)
     }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Result<Tensor<D2, K>, LayerError> {
-        typed::transform(&self.rule, input)
-    }
-
-    /// The input's gradient, for callers who keep no tape.
-    /// It is the output's gradient in the input's shape.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Tensor<D> {
-        or_panic(self.try_backward(grad_output, input_shape))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Tensor<D>, LayerError> {
-        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shape))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, [input_shape])
+    fn check(&self) -> Result<(), Cause> {
+        check_rank(self.shape.len())?;
+        check_inferred(self.shape.iter())?;
+        if self.allow_zero && self.shape.contains(&-1) && self.shape.contains(&0) {
+            return Err(Cause::InvalidTarget { reason: "-1 cannot be inferred beside a real 0" });
+        }
+        Ok(())
     }
 }
 
-module!(ReshapeLayerConfig => ReshapeLayer);
+impl OneToOne for ReshapeLayerConfig {
+    #[inline]
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        let keeps = |axis: usize| !self.allow_zero && self.shape.get(axis) == Some(&0);
+        let mut output = PerAxis::new();
+        let mut given = 1usize;
+        for (axis, &len) in self.shape.iter().enumerate() {
+            if keeps(axis) {
+                output.push(input[resolve_axis(axis as isize, input.len())?].clone());
+            } else {
+                // The -1 stands as 1 until it is inferred.
+                output.push(len.unsigned_abs().into());
+                given = given.saturating_mul(len.unsigned_abs());
+            }
+        }
+        // Kept axes cancel out, so `[0, -1]` also works on an empty batch.
+        if let Some(inferred) = self.shape.iter().position(|&len| len == -1) {
+            let free =
+                product((0..input.len()).filter(|&axis| !keeps(axis)).map(|axis| &input[axis]));
+            output[inferred] = free.exactly_over(&given.into()).unwrap_or_else(|| free.over(given));
+        }
+        let elements = product(input);
+        if product(&output).agreed(&elements).is_none() {
+            checked_size(&L::examples(&output))?;
+            return Err(Cause::ElementCount { elements: elements.example() });
+        }
+        Ok(output)
+    }
+}
+
+twins!(
+    /// Changes the shape, as [`ReshapeLayer`] does. One `-1` is inferred, and a `0` keeps a length.
+    #[twin(try_reshape)]
+    pub fn reshape<const D: usize, const D2: usize, K: Basic>(
+        input: Tensor<D, K>,
+        shape: &[isize],
+    ) -> Tensor<D2, K> {
+        let config = ReshapeLayerConfig { shape: PerAxis::from_slice(shape), allow_zero: false };
+        run::transform(&config.checked()?, input)
+    }
+
+    /// [`reshape()`] to lengths that are all given, as `dims()` gives them. A 0 is a length of 0.
+    #[twin(try_reshape_to)]
+    pub fn reshape_to<const D: usize, const D2: usize, K: Basic>(
+        input: Tensor<D, K>,
+        shape: [usize; D2],
+    ) -> Tensor<D2, K> {
+        let config =
+            ReshapeLayerConfig { shape: PerAxis::from_slice(&shape.map(signed)), allow_zero: true };
+        run::transform(&config.checked()?, input)
+    }
+);
+
+layer!(ReshapeLayerConfig => ReshapeLayer, OneToOne);

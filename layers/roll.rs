@@ -1,60 +1,5 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::typed;
-use crate::plan::{Roll, Rule};
-
-/// The settings of a [`RollLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"shifts": [-3, -3], "axes": [1, 2]}"#;
-/// let config = RollLayerConfig::new(vec![-3, -3], vec![1, 2]);
-/// assert_eq!(RollLayerConfig::load_binary(saved).unwrap(), config);
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RollLayerConfig {
-    shifts: Vec<isize>,
-    axes: Vec<isize>,
-}
-
-impl RollLayerConfig {
-    /// One shift for each axis; a list of one goes with every entry of the other.
-    pub fn new(shifts: Vec<isize>, axes: Vec<isize>) -> Self {
-        Self { shifts, axes }
-    }
-
-    /// How far each axis is shifted towards its end.
-    pub fn shifts(&self) -> &[isize] {
-        &self.shifts
-    }
-
-    /// The axes to shift.
-    pub fn axes(&self) -> &[isize] {
-        &self.axes
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> RollLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<RollLayer, LayerError> {
-        let rule = Roll { shifts: self.shifts.clone(), axes: self.axes.clone() }.checked()?;
-        Ok(RollLayer { config: self.clone(), rule })
-    }
-}
+use crate::layer::prelude::*;
+use crate::limits::MAX_PADDED_AXES;
 
 /// Shifts elements along axes in one pass, as NumPy's `roll` does: what leaves at one end comes
 /// back at the other. A shift may exceed its axis, and the shifts of a repeated axis add up.
@@ -65,76 +10,100 @@ impl RollLayerConfig {
 /// - output: the same
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let rolled = RollLayerConfig::new(vec![1], vec![0]).init().forward(Tensor::arange(0..3, &device));
-/// assert_eq!(rolled.into_data().iter::<i64>().collect::<Vec<_>>(), [2, 0, 1]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let x = Tensor::<2, Int>::from([[1, 2, 3], [4, 5, 6]]);
+/// let rolled = RollLayerConfig::new(vec![1], vec![-1]).init().forward(x);
+/// rolled.into_data().assert_eq(&[[3, 1, 2], [6, 4, 5]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct RollLayer {
     config: RollLayerConfig,
-    pub(crate) rule: Roll,
+}
+
+/// The settings of a [`RollLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RollLayerConfig {
+    shifts: PerAxis<isize>,
+    axes: PerAxis<isize>,
+}
+
+impl RollLayerConfig {
+    /// One shift for each axis, towards its end; a list of one goes with every entry of the other.
+    pub fn new(shifts: Vec<isize>, axes: Vec<isize>) -> Self {
+        Self { shifts: shifts.into(), axes: axes.into() }
+    }
 }
 
 impl RollLayer {
-    /// Rolls a float, int or bool tensor.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D, K> {
-        or_panic(self.try_forward(input))
+    twins!(
+        /// Rolls a float, int or bool tensor.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D, K> {
+            run::transform(&self.config, input)
+        }
+
+        /// The input's gradient, without a tape: the output's gradient, rolled back.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize>(
+            &self,
+            grad_output: Tensor<D>,
+            input_shape: impl AsRef<[usize]>,
+        ) -> Tensor<D> {
+            run::gradient(&self.config, grad_output, input_shape.as_ref())
+        }
+    );
+}
+
+impl Rule for RollLayerConfig {
+    fn settings(&self) -> String {
+        format!("shifts {:?}, axes {:?}", self.shifts, self.axes)
     }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Result<Tensor<D, K>, LayerError> {
-        typed::transform(&self.rule, input)
-    }
-
-    /// The input's gradient, for callers who keep no tape.
-    /// It is the output's gradient, rolled back.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Tensor<D> {
-        or_panic(self.try_backward(grad_output, input_shape))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Tensor<D>, LayerError> {
-        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shape))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, [input_shape])
+    fn check(&self) -> Result<(), Cause> {
+        let (found, expected) = (self.shifts.len(), self.axes.len());
+        // As in NumPy, a list of one goes with every entry of the other.
+        if found != expected && (found.min(expected) != 1) {
+            return Err(Cause::Count { what: "shifts", found, expected });
+        }
+        Ok(())
     }
 }
 
-module!(RollLayerConfig => RollLayer);
+impl OneToOne for RollLayerConfig {
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        self.axes.iter().try_for_each(|&axis| resolve_axis(axis, input.len()).map(drop))?;
+        Ok(L::list(input))
+    }
+
+    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        let mut starts = PerAxis::from_elem(0, input.len());
+        let pairs = self.shifts.iter().cycle().zip(self.axes.iter().cycle());
+        for (shift, &axis) in pairs.take(self.shifts.len().max(self.axes.len())) {
+            let axis = resolve_axis(axis, input.len())?;
+            let len = input[axis].max(1) as isize;
+            starts[axis] = (starts[axis] - shift % len).rem_euclid(len);
+        }
+        let rolled = starts.iter().filter(|&&start| start != 0).count();
+        check_limit("the number of rolled axes", rolled, MAX_PADDED_AXES)?;
+        Ok(Move::read(Window::shifted(input, output, starts, Border::Wrap)))
+    }
+}
+
+twins!(
+    /// NumPy's `roll`, as [`RollLayer`] describes.
+    #[twin(try_roll)]
+    pub fn roll<const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        shifts: &[isize],
+        axes: &[isize],
+    ) -> Tensor<D, K> {
+        run::transform(
+            &RollLayerConfig { shifts: shifts.into(), axes: axes.into() }.checked()?,
+            input,
+        )
+    }
+);
+
+layer!(RollLayerConfig => RollLayer, OneToOne);

@@ -1,124 +1,5 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::{SliceRanges, typed};
-use crate::plan::{Bounds, OnnxBounds, Rule, Slice};
-
-/// The settings of a [`SliceLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"ranges": [{}, {"start": 1, "end": -1, "step": 2}]}"#;
-/// let config = SliceLayerConfig::ranges(s![.., 1..-1;2]);
-/// assert_eq!(SliceLayerConfig::load_binary(saved).unwrap(), config);
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct SliceLayerConfig {
-    form: Form,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Form {
-    Ranges(Vec<Range>),
-    Onnx(Lists),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Range {
-    start: i64,
-    end: Option<i64>,
-    step: i64,
-}
-
-impl Default for Range {
-    fn default() -> Self {
-        Self { start: 0, end: None, step: 1 }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Lists {
-    starts: Vec<i64>,
-    ends: Vec<i64>,
-    #[serde(default)]
-    axes: Vec<i64>,
-    #[serde(default)]
-    steps: Vec<i64>,
-}
-
-impl SliceLayerConfig {
-    /// Selects exactly what `Tensor::slice` selects by the same ranges: a negative step
-    /// reverses `start..end`, and axes without a range stay whole.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// # use burn::prelude::*;
-    /// let layer = SliceLayerConfig::ranges(s![.., 2..;2]).init();
-    /// assert_eq!(layer.output_shape([4, 10, 3]), [4, 4, 3]);
-    /// ```
-    pub fn ranges(ranges: impl SliceRanges) -> Self {
-        let saved = |Bounds { start, end, step }| Range { start, end, step };
-        Self { form: Form::Ranges(crate::ops::bounds(ranges).into_iter().map(saved).collect()) }
-    }
-
-    /// Selects Python's `start:end:step` on the named axes, as ONNX's Slice does: bounds
-    /// clamp, and a negative step walks down from `start`. Empty `axes` means the first axes,
-    /// and empty `steps` means steps of 1.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// # use burn::prelude::*;
-    /// let layer = SliceLayerConfig::onnx(&[8], &[2], &[0], &[-2]).init();
-    /// let picked = layer.forward(Tensor::<1, Int>::arange(0..10, &Device::default()));
-    /// assert_eq!(picked.into_data().iter::<i64>().collect::<Vec<_>>(), [8, 6, 4]);
-    /// ```
-    pub fn onnx(starts: &[i64], ends: &[i64], axes: &[i64], steps: &[i64]) -> Self {
-        let [starts, ends, axes, steps] = [starts, ends, axes, steps].map(Vec::from);
-        Self { form: Form::Onnx(Lists { starts, ends, axes, steps }) }
-    }
-
-    /// The start, end and step on each axis, if the config came from [`Self::ranges`].
-    pub fn as_ranges(&self) -> Option<Vec<(i64, Option<i64>, i64)>> {
-        let Form::Ranges(ranges) = &self.form else { return None };
-        Some(ranges.iter().map(|range| (range.start, range.end, range.step)).collect())
-    }
-
-    /// The starts, ends, axes and steps, if the config came from [`Self::onnx`].
-    pub fn as_onnx(&self) -> Option<[&[i64]; 4]> {
-        let Form::Onnx(Lists { starts, ends, axes, steps }) = &self.form else { return None };
-        Some([starts, ends, axes, steps])
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> SliceLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<SliceLayer, LayerError> {
-        let bounds = |&Range { start, end, step }| Bounds { start, end, step };
-        let rule = match &self.form {
-            Form::Ranges(ranges) => Slice::Ranges(ranges.iter().map(bounds).collect()),
-            Form::Onnx(Lists { starts, ends, axes, steps }) => {
-                Slice::Onnx(OnnxBounds::new(starts, ends, axes, steps))
-            }
-        };
-        Ok(SliceLayer { config: self.clone(), rule: rule.checked()? })
-    }
-}
+use crate::layer::prelude::*;
+use crate::limits::MAX_RANK;
 
 /// Selects evenly spaced indices on each axis, and keeps the rank.
 ///
@@ -131,77 +12,199 @@ impl SliceLayerConfig {
 /// - output: the number of selected indices on each axis, which may be 0
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let tokens = Tensor::<3>::zeros([8, 197, 64], &device);
-/// let patches = SliceLayerConfig::ranges(s![.., 1..]).init().forward(tokens);
-/// assert_eq!(patches.dims(), [8, 196, 64]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let x = Tensor::<2, Int>::from([[1, 2, 3], [4, 5, 6]]);
+/// let corners = SliceLayerConfig::ranges(s![1.., ..;2]).init().forward(x);
+/// corners.into_data().assert_eq(&[[4, 6]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct SliceLayer {
     config: SliceLayerConfig,
-    pub(crate) rule: Slice,
+}
+
+/// The settings of a [`SliceLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct SliceLayerConfig {
+    form: Form,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Form {
+    Ranges(PerAxis<Bounds>),
+    Onnx(OnnxBounds),
+}
+
+/// ONNX's four lists. Empty `axes` means the first axes, and empty `steps` means steps of 1.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OnnxBounds {
+    starts: Vec<i64>,
+    ends: Vec<i64>,
+    #[serde(default)]
+    axes: Vec<i64>,
+    #[serde(default)]
+    steps: Vec<i64>,
+}
+
+impl SliceLayerConfig {
+    /// Selects exactly what `Tensor::slice` selects by the same ranges: a negative step
+    /// reverses `start..end`, and axes without a range stay whole.
+    #[inline]
+    pub fn ranges(ranges: impl SliceRanges) -> Self {
+        Self { form: Form::Ranges(Bounds::list(ranges)) }
+    }
+
+    /// Selects Python's `start:end:step` on the named axes, as ONNX's Slice does: bounds
+    /// clamp, and a negative step walks down from `start`. Empty `axes` means the first axes,
+    /// and empty `steps` means steps of 1.
+    pub fn onnx(starts: &[i64], ends: &[i64], axes: &[i64], steps: &[i64]) -> Self {
+        let [starts, ends, axes, steps] = [starts, ends, axes, steps].map(Vec::from);
+        Self { form: Form::Onnx(OnnxBounds { starts, ends, axes, steps }) }
+    }
+
+    #[inline]
+    fn each_axis(&self, rank: usize, mut visit: impl FnMut(usize, &Bounds)) -> Result<(), Cause> {
+        match &self.form {
+            Form::Ranges(ranges) => {
+                for (axis, range) in ranges.iter().enumerate() {
+                    visit(resolve_axis(axis as i64, rank)?, range);
+                }
+            }
+            Form::Onnx(lists) => {
+                let named: PerAxis<i64> =
+                    (0..lists.starts.len()).map(|entry| lists.axis(entry)).collect();
+                for (entry, axis) in resolve_axes(&named, rank)?.into_iter().enumerate() {
+                    visit(axis, &lists.bounds(entry));
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 impl SliceLayer {
-    /// Selects the ranges of a float, int or bool tensor.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D, K> {
-        or_panic(self.try_forward(input))
+    twins!(
+        /// Selects the ranges of a float, int or bool tensor.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D, K> {
+            run::transform(&self.config, input)
+        }
+
+        /// The input's gradient, without a tape: the output's at the selected indices, and zeros elsewhere.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize>(
+            &self,
+            grad_output: Tensor<D>,
+            input_shape: impl AsRef<[usize]>,
+        ) -> Tensor<D> {
+            run::gradient(&self.config, grad_output, input_shape.as_ref())
+        }
+    );
+}
+
+impl OnnxBounds {
+    fn axis(&self, entry: usize) -> i64 {
+        self.axes.get(entry).copied().unwrap_or(entry as i64)
     }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Result<Tensor<D, K>, LayerError> {
-        typed::transform(&self.rule, input)
+    fn bounds(&self, entry: usize) -> Bounds {
+        let (start, end) = (self.starts[entry], self.ends[entry]);
+        let step = self.steps.get(entry).copied().unwrap_or(1);
+        if step > 0 {
+            return Bounds { start, end: Some(end), step };
+        }
+        // Walking down takes the indices after `end`, up to and with `start`.
+        let after = |index: i64| (index != -1).then(|| index.saturating_add(1));
+        Bounds { start: after(end).unwrap_or(i64::MAX), end: after(start), step }
     }
 
-    /// The input's gradient, for callers who keep no tape.
-    /// It has the output's gradient at the selected indices, and zeros elsewhere.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Tensor<D> {
-        or_panic(self.try_backward(grad_output, input_shape))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize>(
-        &self,
-        grad_output: Tensor<D>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Tensor<D>, LayerError> {
-        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shape))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, [input_shape])
+    fn check(&self) -> Result<(), Cause> {
+        let expected = self.starts.len();
+        check_limit("the number of axes", expected, MAX_RANK)?;
+        let lists =
+            [("ends", &self.ends, false), ("axes", &self.axes, true), ("steps", &self.steps, true)];
+        for (what, list, optional) in lists {
+            if list.len() != expected && !(optional && list.is_empty()) {
+                return Err(Cause::Count { what, found: list.len(), expected });
+            }
+        }
+        check_axis_list(&self.axes)?;
+        match self.steps.iter().position(|&step| step == 0) {
+            Some(entry) => Err(Cause::ZeroStep { axis: self.axis(entry) }),
+            None => Ok(()),
+        }
     }
 }
 
-module!(SliceLayerConfig => SliceLayer);
+impl Rule for SliceLayerConfig {
+    fn settings(&self) -> String {
+        match &self.form {
+            Form::Ranges(ranges) => {
+                format!(
+                    "s![{}]",
+                    ranges.iter().map(|range| format!("{range}")).collect::<Vec<_>>().join(", ")
+                )
+            }
+            Form::Onnx(OnnxBounds { starts, ends, axes, steps }) => {
+                format!("starts {starts:?}, ends {ends:?}, axes {axes:?}, steps {steps:?}")
+            }
+        }
+    }
+
+    fn check(&self) -> Result<(), Cause> {
+        match &self.form {
+            Form::Ranges(ranges) => {
+                check_limit("the number of axes", ranges.len(), MAX_RANK)?;
+                match ranges.iter().position(|range| range.step == 0) {
+                    Some(axis) => Err(Cause::ZeroStep { axis: axis as i64 }),
+                    None => Ok(()),
+                }
+            }
+            Form::Onnx(bounds) => bounds.check(),
+        }
+    }
+}
+
+impl OneToOne for SliceLayerConfig {
+    #[inline]
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        let mut output = L::list(input);
+        self.each_axis(input.len(), |axis, bounds| output[axis] = bounds.select(&input[axis]).2)?;
+        Ok(output)
+    }
+
+    #[inline]
+    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        let mut spans = Span::wholes(input);
+        self.each_axis(input.len(), |axis, bounds| spans[axis] = bounds.span(input[axis]))?;
+        Ok(Move::Read(Window::of_spans(input, output, &spans)))
+    }
+}
+
+twins!(
+    /// A view of the ranges that `Tensor::slice` would select.
+    #[twin(try_slice)]
+    pub fn slice<const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        ranges: impl SliceRanges,
+    ) -> Tensor<D, K> {
+        run::transform(&SliceLayerConfig::ranges(ranges).checked()?, input)
+    }
+
+    /// A view of `start:end:step` on the named axes, as [`SliceLayerConfig::onnx`] describes.
+    #[twin(try_slice_onnx)]
+    pub fn slice_onnx<const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        starts: &[i64],
+        ends: &[i64],
+        axes: &[i64],
+        steps: &[i64],
+    ) -> Tensor<D, K> {
+        run::transform(&SliceLayerConfig::onnx(starts, ends, axes, steps).checked()?, input)
+    }
+);
+
+layer!(SliceLayerConfig => SliceLayer, OneToOne);

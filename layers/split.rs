@@ -1,113 +1,5 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::typed;
-use crate::plan::{self, Rule, Split};
-
-/// The settings of a [`SplitLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"axis": -1, "pieces": {"chunks": 3}}"#;
-/// assert_eq!(SplitLayerConfig::load_binary(saved).unwrap(), SplitLayerConfig::chunks(-1, 3));
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SplitLayerConfig {
-    axis: isize,
-    pieces: Pieces,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Pieces {
-    Sizes(Vec<usize>),
-    Chunks(usize),
-    Balanced(usize),
-}
-
-impl SplitLayerConfig {
-    /// Pieces of these lengths, which must add up to the axis'. Empty ones keep their places.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// let layer = SplitLayerConfig::sizes(0, vec![2, 0, 4]).init();
-    /// assert_eq!(layer.output_shapes([6]), [[2], [0], [4]]);
-    /// ```
-    pub fn sizes(axis: isize, sizes: Vec<usize>) -> Self {
-        Self { axis, pieces: Pieces::Sizes(sizes) }
-    }
-
-    /// Always `count` pieces of length `ceil(len / count)`, the last ones shorter or empty.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// let layer = SplitLayerConfig::chunks(0, 4).init();
-    /// assert_eq!(layer.output_shapes([6]), [[2], [2], [2], [0]]);
-    /// ```
-    pub fn chunks(axis: isize, count: usize) -> Self {
-        Self { axis, pieces: Pieces::Chunks(count) }
-    }
-
-    /// `count` pieces whose lengths differ by at most 1, as NumPy's `array_split` gives.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// let layer = SplitLayerConfig::balanced(0, 4).init();
-    /// assert_eq!(layer.output_shapes([6]), [[2], [2], [1], [1]]);
-    /// ```
-    pub fn balanced(axis: isize, count: usize) -> Self {
-        Self { axis, pieces: Pieces::Balanced(count) }
-    }
-
-    /// The axis to cut.
-    pub fn axis(&self) -> isize {
-        self.axis
-    }
-
-    /// The number of pieces.
-    pub fn count(&self) -> usize {
-        match &self.pieces {
-            Pieces::Sizes(sizes) => sizes.len(),
-            Pieces::Chunks(count) | Pieces::Balanced(count) => *count,
-        }
-    }
-
-    /// The pieces' lengths, if the config came from [`Self::sizes`].
-    pub fn piece_sizes(&self) -> Option<&[usize]> {
-        if let Pieces::Sizes(sizes) = &self.pieces { Some(sizes) } else { None }
-    }
-
-    /// Whether the config came from [`Self::balanced`].
-    pub fn is_balanced(&self) -> bool {
-        matches!(self.pieces, Pieces::Balanced(_))
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> SplitLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<SplitLayer, LayerError> {
-        let pieces = match &self.pieces {
-            Pieces::Sizes(sizes) => plan::Pieces::Sizes(sizes[..].into()),
-            Pieces::Chunks(count) => plan::Pieces::Chunks(*count),
-            Pieces::Balanced(count) => plan::Pieces::Balanced(*count),
-        };
-        let rule = Split { axis: self.axis, pieces }.checked()?;
-        Ok(SplitLayer { config: self.clone(), rule })
-    }
-}
+use crate::layer::prelude::*;
+use crate::limits::MAX_PIECES;
 
 /// Cuts a tensor into consecutive pieces along an axis.
 ///
@@ -120,98 +12,203 @@ impl SplitLayerConfig {
 /// - outputs: `[..., piece, ...]`, where the pieces add up to `len`
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let packed = Tensor::<3>::zeros([8, 10, 192], &device);
-/// let [query, key, value] = SplitLayerConfig::chunks(-1, 3).init().forward_array(packed);
-/// assert_eq!([query.dims(), key.dims(), value.dims()], [[8, 10, 64]; 3]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let x = Tensor::<2, Int>::from([[1, 2, 3], [4, 5, 6]]);
+/// let [left, right] = SplitLayerConfig::chunks(-1, 2).init().forward_array(x);
+/// left.into_data().assert_eq(&[[1, 2], [4, 5]].into(), false);
+/// right.into_data().assert_eq(&[[3], [6]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct SplitLayer {
     config: SplitLayerConfig,
-    pub(crate) rule: Split,
+}
+
+/// The settings of a [`SplitLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SplitLayerConfig {
+    axis: isize,
+    pieces: Pieces,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Pieces {
+    Sizes(Dims),
+    Chunks(usize),
+    Balanced(usize),
+}
+
+impl SplitLayerConfig {
+    /// Pieces of these lengths, which must add up to the axis'. Empty ones keep their places.
+    pub fn sizes(axis: isize, sizes: Vec<usize>) -> Self {
+        Self { axis, pieces: Pieces::Sizes(sizes.into()) }
+    }
+
+    /// Always `count` pieces of length `ceil(len / count)`, the last ones shorter or empty.
+    pub fn chunks(axis: isize, count: usize) -> Self {
+        Self { axis, pieces: Pieces::Chunks(count) }
+    }
+
+    /// `count` pieces whose lengths differ by at most 1, as NumPy's `array_split` gives.
+    pub fn balanced(axis: isize, count: usize) -> Self {
+        Self { axis, pieces: Pieces::Balanced(count) }
+    }
+
+    /// The axis, and each piece's length on it.
+    fn lengths<L: Len>(&self, input: &[L]) -> Result<(usize, PerAxis<L>), Cause> {
+        let axis = resolve_axis(self.axis, input.len())?;
+        let len = &input[axis];
+        let sizes = match self.pieces {
+            Pieces::Sizes(ref sizes) => {
+                let total: u128 = sizes.iter().map(|&size| size as u128).sum();
+                if usize::try_from(total).ok().and_then(|total| len.agreed(&total.into())).is_none()
+                {
+                    return Err(Cause::SizesMismatch { axis, total, len: len.example() });
+                }
+                sizes.iter().map(|&size| size.into()).collect()
+            }
+            Pieces::Chunks(count) => {
+                let size = len.over_rounding_up(count);
+                (0..count).map(|done| len.minus(&size.times(&done.into())).at_most(&size)).collect()
+            }
+            Pieces::Balanced(count) => {
+                (0..count).rev().map(|later| len.plus(&later.into()).over(count)).collect()
+            }
+        };
+        Ok((axis, sizes))
+    }
 }
 
 impl SplitLayer {
-    /// Cuts a float, int or bool tensor into consecutive pieces.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Vec<Tensor<D, K>> {
-        or_panic(self.try_forward(input))
+    twins!(
+        /// Cuts a float, int or bool tensor into consecutive pieces.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Vec<Tensor<D, K>> {
+            run::split(&self.config, input)
+        }
+
+        /// The pieces as an array, whose length is inferred and checked.
+        #[twin(try_forward_array)]
+        pub fn forward_array<const D: usize, const N: usize, K: Basic>(
+            &self,
+            input: Tensor<D, K>,
+        ) -> [Tensor<D, K>; N] {
+            run::split_array(&self.config, input)
+        }
+
+        /// The input's gradient, without a tape: the pieces' gradients, joined in one pass. They
+        /// are tensors, or options with `None` for an unused piece.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize>(
+            &self,
+            grad_outputs: impl IntoIterator<Item = impl Into<Option<Tensor<D>>>>,
+            input_shape: impl AsRef<[usize]>,
+        ) -> Tensor<D> {
+            run::split_gradient(&self.config, grad_outputs, input_shape.as_ref())
+        }
+    );
+}
+
+impl Rule for SplitLayerConfig {
+    fn settings(&self) -> String {
+        match &self.pieces {
+            Pieces::Sizes(sizes) => format!("axis {}, sizes {sizes:?}", self.axis),
+            Pieces::Chunks(count) => format!("axis {}, {count} chunks", self.axis),
+            Pieces::Balanced(count) => format!("axis {}, {count} balanced", self.axis),
+        }
     }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Result<Vec<Tensor<D, K>>, LayerError> {
-        typed::split(&self.rule, input)
-    }
-
-    /// The pieces as an array, whose length is inferred and checked.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward_array`] returns an error.
-    #[track_caller]
-    pub fn forward_array<const D: usize, const N: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> [Tensor<D, K>; N] {
-        or_panic(self.try_forward_array(input))
-    }
-
-    /// [`Self::forward_array`], with an error in place of a panic.
-    pub fn try_forward_array<const D: usize, const N: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Result<[Tensor<D, K>; N], LayerError> {
-        typed::split_array(&self.rule, input)
-    }
-
-    /// The input's gradient, for callers who keep no tape.
-    /// It joins the pieces' gradients in one pass. They are tensors, or options with
-    /// `None` for an unused piece.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize>(
-        &self,
-        grad_outputs: impl IntoIterator<Item = impl Into<Option<Tensor<D>>>>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Tensor<D> {
-        or_panic(self.try_backward(grad_outputs, input_shape))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize>(
-        &self,
-        grad_outputs: impl IntoIterator<Item = impl Into<Option<Tensor<D>>>>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Tensor<D>, LayerError> {
-        typed::split_gradient(&self.rule, grad_outputs, input_shape.as_ref())
-    }
-
-    /// The pieces' shapes, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shapes`] returns an error.
-    #[track_caller]
-    pub fn output_shapes(&self, input_shape: impl AsRef<[usize]>) -> Vec<Vec<usize>> {
-        or_panic(self.try_output_shapes(input_shape))
-    }
-
-    /// [`Self::output_shapes`], with an error in place of a panic.
-    pub fn try_output_shapes(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<Vec<usize>>, LayerError> {
-        typed::output_shapes(&self.rule, input_shape.as_ref())
+    fn check(&self) -> Result<(), Cause> {
+        let count = match &self.pieces {
+            Pieces::Sizes(sizes) => sizes.len(),
+            Pieces::Chunks(count) | Pieces::Balanced(count) => *count,
+        };
+        if count == 0 {
+            return Err(Cause::NoPieces);
+        }
+        check_limit("the number of pieces", count, MAX_PIECES)
     }
 }
 
-module!(SplitLayerConfig => SplitLayer);
+impl Plan for SplitLayerConfig {
+    const ARITY: Arity = Arity::OneToMany;
+
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+        let (axis, sizes) = self.lengths(&inputs[0])?;
+        let piece = |size| {
+            let mut shape = L::list(&inputs[0]);
+            shape[axis] = size;
+            shape
+        };
+        Ok(Some(sizes.into_iter().map(piece).collect()))
+    }
+
+    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        let (axis, lens) = self.lengths(&inputs[0])?;
+        Ok(Move::Split(Partition::of_lengths(
+            Dims::from_slice(&inputs[0]),
+            axis,
+            lens.iter().copied(),
+        )))
+    }
+}
+
+twins!(
+    /// Pieces of these lengths along an axis. Empty ones keep their places.
+    #[twin(try_split)]
+    pub fn split<const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        axis: isize,
+        sizes: &[usize],
+    ) -> Vec<Tensor<D, K>> {
+        run::split(
+            &SplitLayerConfig { axis, pieces: Pieces::Sizes(sizes.into()) }.checked()?,
+            input,
+        )
+    }
+
+    /// [`split()`] into an array, for `let [q, k, v] = ..`.
+    #[twin(try_split_array)]
+    pub fn split_array<const D: usize, const N: usize, K: Basic>(
+        input: Tensor<D, K>,
+        axis: isize,
+        sizes: [usize; N],
+    ) -> [Tensor<D, K>; N] {
+        let config = SplitLayerConfig { axis, pieces: Pieces::Sizes(Dims::from_slice(&sizes)) };
+        run::split_array(&config.checked()?, input)
+    }
+
+    /// Always `count` pieces of length `ceil(len / count)`, the last ones shorter or empty.
+    #[twin(try_chunk)]
+    pub fn chunk<const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        axis: isize,
+        count: usize,
+    ) -> Vec<Tensor<D, K>> {
+        run::split(&SplitLayerConfig::chunks(axis, count).checked()?, input)
+    }
+
+    /// [`chunk()`] into an array. The count is the array's length, so the only number to pass is
+    /// the axis.
+    #[twin(try_chunk_array)]
+    pub fn chunk_array<const N: usize, const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        axis: isize,
+    ) -> [Tensor<D, K>; N] {
+        run::split_array(&SplitLayerConfig::chunks(axis, N).checked()?, input)
+    }
+
+    /// `count` pieces whose lengths differ by at most 1, as NumPy's `array_split` gives.
+    #[twin(try_split_balanced)]
+    pub fn split_balanced<const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        axis: isize,
+        count: usize,
+    ) -> Vec<Tensor<D, K>> {
+        run::split(&SplitLayerConfig::balanced(axis, count).checked()?, input)
+    }
+);
+
+layer!(SplitLayerConfig => SplitLayer, OneToMany);

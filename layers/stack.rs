@@ -1,58 +1,4 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::typed;
-use crate::plan::Stack;
-
-/// The settings of a [`StackLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"axis": 1}"#;
-/// assert_eq!(StackLayerConfig::load_binary(saved).unwrap(), StackLayerConfig::new(1));
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct StackLayerConfig {
-    axis: isize,
-}
-
-impl StackLayerConfig {
-    /// `axis` is the new axis' position in the output. A negative one counts from its end.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// assert_eq!(StackLayerConfig::new(-1).init().output_shape([[8], [8], [8]]), [8, 3]);
-    /// ```
-    pub fn new(axis: isize) -> Self {
-        Self { axis }
-    }
-
-    /// The new axis' position.
-    pub fn axis(&self) -> isize {
-        self.axis
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> StackLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<StackLayer, LayerError> {
-        let rule = Stack(self.axis);
-        Ok(StackLayer { config: self.clone(), rule })
-    }
-}
+use crate::layer::prelude::*;
 
 /// Joins tensors along a new axis in one pass, as NumPy's `stack` does.
 ///
@@ -62,83 +8,93 @@ impl StackLayerConfig {
 /// - output: that shape, with `n` inserted at the axis
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let steps = (0..20).map(|_| Tensor::<2>::zeros([8, 64], &device));
-/// let sequence: Tensor<3> = StackLayerConfig::new(1).init().forward(steps);
-/// assert_eq!(sequence.dims(), [8, 20, 64]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let steps = [[1, 2], [3, 4], [5, 6]].map(Tensor::<1, Int>::from);
+/// let sequence: Tensor<2, Int> = StackLayerConfig::new(1).init().forward(steps);
+/// sequence.into_data().assert_eq(&[[1, 3, 5], [2, 4, 6]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct StackLayer {
     config: StackLayerConfig,
-    pub(crate) rule: Stack,
+}
+
+/// The settings of a [`StackLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StackLayerConfig {
+    axis: isize,
+}
+
+impl StackLayerConfig {
+    /// `axis` is the new axis' position in the output. A negative one counts from its end.
+    pub fn new(axis: isize) -> Self {
+        Self { axis }
+    }
+
+    /// The output's shape, and the new axis.
+    fn shape<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<(PerAxis<L>, usize), Cause> {
+        let axis = resolve_axis(self.axis, inputs[0].len() + 1)?;
+        let mut shape = joined_shape(inputs, None)?;
+        shape.insert(axis, inputs.len().into());
+        Ok((shape, axis))
+    }
 }
 
 impl StackLayer {
-    /// Joins float, int or bool tensors along the new axis, in one pass.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, const D2: usize, K: Basic>(
-        &self,
-        inputs: impl IntoIterator<Item = Tensor<D, K>>,
-    ) -> Tensor<D2, K> {
-        or_panic(self.try_forward(inputs))
-    }
+    twins!(
+        /// Joins float, int or bool tensors along the new axis, in one pass.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, const D2: usize, K: Basic>(
+            &self,
+            inputs: impl IntoIterator<Item = Tensor<D, K>>,
+        ) -> Tensor<D2, K> {
+            run::join(&self.config, inputs)
+        }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
-        &self,
-        inputs: impl IntoIterator<Item = Tensor<D, K>>,
-    ) -> Result<Tensor<D2, K>, LayerError> {
-        typed::join(&self.rule, inputs, None)
-    }
+        /// The inputs' gradients, without a tape: each is a view of one index of the output's.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize, const D2: usize>(
+            &self,
+            grad_output: Tensor<D2>,
+            input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+        ) -> Vec<Tensor<D>> {
+            run::join_gradient(&self.config, grad_output, input_shapes, None)
+        }
+    );
+}
 
-    /// The inputs' gradients, for callers who keep no tape.
-    /// Each is a view of one index of the output's gradient.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-    ) -> Vec<Tensor<D>> {
-        or_panic(self.try_backward(grad_output, input_shapes))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-    ) -> Result<Vec<Tensor<D>>, LayerError> {
-        typed::join_gradient(&self.rule, grad_output, input_shapes, None)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(
-        &self,
-        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-    ) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shapes))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, input_shapes)
+impl Rule for StackLayerConfig {
+    fn settings(&self) -> String {
+        format!("axis {}", self.axis)
     }
 }
 
-module!(StackLayerConfig => StackLayer);
+impl Plan for StackLayerConfig {
+    const ARITY: Arity = Arity::ManyToOne;
+
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+        Ok(Some(vec![self.shape(inputs)?.0]))
+    }
+
+    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        let (shape, axis) = self.shape(inputs)?;
+        join(&inputs[0], Partition::each(shape, axis))
+    }
+}
+
+twins!(
+    /// Joins tensors along a new axis, as [`StackLayer`] does.
+    #[twin(try_stack)]
+    pub fn stack<const D: usize, const D2: usize, K: Basic>(
+        inputs: impl IntoIterator<Item = Tensor<D, K>>,
+        axis: isize,
+    ) -> Tensor<D2, K> {
+        run::join(&StackLayerConfig { axis }, inputs)
+    }
+);
+
+layer!(StackLayerConfig => StackLayer, ManyToOne);

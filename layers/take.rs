@@ -1,54 +1,4 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Int, Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::{run::BadIndex, typed};
-use crate::plan::Take;
-
-/// The settings of a [`TakeLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"axis": 0}"#;
-/// let config = TakeLayerConfig::new(0);
-/// assert_eq!(TakeLayerConfig::load_binary(saved).unwrap(), config);
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TakeLayerConfig {
-    axis: isize,
-}
-
-impl TakeLayerConfig {
-    /// `axis` is the axis that the indices count along. A negative one counts from the end.
-    pub fn new(axis: isize) -> Self {
-        Self { axis }
-    }
-
-    /// The axis that the indices count along.
-    pub fn axis(&self) -> isize {
-        self.axis
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> TakeLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<TakeLayer, LayerError> {
-        let rule = Take(self.axis);
-        Ok(TakeLayer { config: self.clone(), rule })
-    }
-}
+use crate::layer::prelude::*;
 
 /// Picks rows by index in one pass, as NumPy's `take` and ONNX's Gather do.
 ///
@@ -62,97 +12,103 @@ impl TakeLayerConfig {
 /// - output: `[..., the axes of the indices, ...]`
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let table = Tensor::<2>::zeros([100, 16], &device);
-/// let tokens = Tensor::<2, Int>::from_data([[5, -1, 5]], &device);
-/// let rows: Tensor<3> = TakeLayerConfig::new(0).init().forward(table, tokens);
-/// assert_eq!(rows.dims(), [1, 3, 16]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let x = Tensor::<2, Int>::from([[1, 2, 3], [4, 5, 6]]);
+/// let columns: Tensor<2, Int> = TakeLayerConfig::new(1).init().forward(x, Tensor::<1, Int>::from([-1, 0]));
+/// columns.into_data().assert_eq(&[[3, 1], [6, 4]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct TakeLayer {
     config: TakeLayerConfig,
-    pub(crate) rule: Take,
+}
+
+/// The settings of a [`TakeLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TakeLayerConfig {
+    axis: isize,
+}
+
+impl TakeLayerConfig {
+    /// `axis` is the axis that the indices count along. A negative one counts from the end.
+    pub fn new(axis: isize) -> Self {
+        Self { axis }
+    }
+
+    fn shape<L: Len>(&self, table: &[L], indices: &[L]) -> Result<(PerAxis<L>, usize), Cause> {
+        let axis = resolve_axis(self.axis, table.len())?;
+        if table[axis].known() == Some(0) && product(indices).known().is_some_and(|count| count > 0)
+        {
+            let problem = "so every index is out of range".into();
+            return Err(Cause::AxisLength { axis, len: 0, problem });
+        }
+        Ok((table[..axis].iter().chain(indices).chain(&table[axis + 1..]).cloned().collect(), axis))
+    }
 }
 
 impl TakeLayer {
-    /// The rows of a float, int or bool tensor that the indices name.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, const DI: usize, const D2: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-        indices: Tensor<DI, Int>,
-    ) -> Tensor<D2, K> {
-        or_panic(typed::take(&self.rule, input, indices, BadIndex::NanIfFloat))
-    }
+    twins!(
+        /// The rows of a float, int or bool tensor that the indices name.
+        #[twin(try_forward, on_bad_index)]
+        pub fn forward<const D: usize, const DI: usize, const D2: usize, K: Basic>(
+            &self,
+            input: Tensor<D, K>,
+            indices: Tensor<DI, Int>,
+        ) -> Tensor<D2, K> {
+            run::take(&self.config, input, indices, on_bad_index)
+        }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, const DI: usize, const D2: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-        indices: Tensor<DI, Int>,
-    ) -> Result<Tensor<D2, K>, LayerError> {
-        typed::take(&self.rule, input, indices, BadIndex::Error)
-    }
+        /// The input's gradient, without a tape: each row gets the sum over its picks, added in
+        /// their order, in f32 or wider.
+        #[twin(try_backward, on_bad_index)]
+        pub fn backward<const D: usize, const DI: usize, const D2: usize>(
+            &self,
+            grad_output: Tensor<D2>,
+            input_shape: impl AsRef<[usize]>,
+            indices: Tensor<DI, Int>,
+        ) -> Tensor<D> {
+            run::take_gradient(
+                &self.config,
+                grad_output,
+                input_shape.as_ref(),
+                indices,
+                on_bad_index,
+            )
+        }
+    );
+}
 
-    /// The input's gradient, for callers who keep no tape.
-    /// Each row gets the sum over its picks, added in their order, in f32 or wider.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize, const DI: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shape: impl AsRef<[usize]>,
-        indices: Tensor<DI, Int>,
-    ) -> Tensor<D> {
-        let (shape, bad_index) = (input_shape.as_ref(), BadIndex::NanIfFloat);
-        or_panic(typed::take_gradient(&self.rule, grad_output, shape, indices, bad_index))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize, const DI: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shape: impl AsRef<[usize]>,
-        indices: Tensor<DI, Int>,
-    ) -> Result<Tensor<D>, LayerError> {
-        typed::take_gradient(
-            &self.rule,
-            grad_output,
-            input_shape.as_ref(),
-            indices,
-            BadIndex::Error,
-        )
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-        indices_shape: impl AsRef<[usize]>,
-    ) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shape, indices_shape))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-        indices_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, [input_shape.as_ref(), indices_shape.as_ref()])
+impl Rule for TakeLayerConfig {
+    fn settings(&self) -> String {
+        format!("axis {}", self.axis)
     }
 }
 
-module!(TakeLayerConfig => TakeLayer);
+impl Plan for TakeLayerConfig {
+    const ARITY: Arity = Arity::TwoToOne;
+
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+        Ok(Some(vec![self.shape(&inputs[0], &inputs[1])?.0]))
+    }
+
+    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        let (rows, axis) = self.shape(&inputs[0], &inputs[1])?;
+        checked_size(&rows)?;
+        Ok(Move::Take(Lookup { table: inputs[0][..].into(), axis, rows }))
+    }
+}
+
+twins!(
+    /// NumPy's `take`: the indices' axes replace `axis`, as [`TakeLayer`] describes.
+    #[twin(try_take, on_bad_index)]
+    pub fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
+        input: Tensor<D, K>,
+        axis: isize,
+        indices: Tensor<DI, Int>,
+    ) -> Tensor<D2, K> {
+        run::take(&TakeLayerConfig { axis }, input, indices, on_bad_index)
+    }
+);
+
+layer!(TakeLayerConfig => TakeLayer, TwoToOne);

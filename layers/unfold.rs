@@ -1,22 +1,25 @@
-use alloc::vec::Vec;
+use crate::layer::prelude::*;
 
-use burn::tensor::{Tensor, kind::Basic};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::module;
-use crate::ops::typed;
-use crate::plan::{Rule, Unfold};
-
-/// The settings of an [`UnfoldLayer`].
+/// Sliding windows along one axis, as `torch.Tensor.unfold` gives: a view on the CPU.
+///
+/// # Shapes
+///
+/// - input: `[..., len, ...]`, where `len` is at least `size`
+/// - output: `[..., (len - size) / step + 1, ..., size]`
 ///
 /// ```
-/// # use burn_shape_layers::prelude::*;
 /// # use burn::prelude::*;
-/// let saved = br#"{"axis": -1, "size": 400, "step": 160}"#;
-/// let config = UnfoldLayerConfig::new(-1, 400, 160);
-/// assert_eq!(UnfoldLayerConfig::load_binary(saved).unwrap(), config);
+/// # use burn_shape_layers::prelude::*;
+/// let sound = Tensor::<1, Int>::from([1, 2, 3, 4, 5]);
+/// let frames: Tensor<2, Int> = UnfoldLayerConfig::new(0, 3, 2).init().forward(sound);
+/// frames.into_data().assert_eq(&[[1, 2, 3], [3, 4, 5]].into(), false);
 /// ```
+#[derive(Clone, Debug)]
+pub struct UnfoldLayer {
+    config: UnfoldLayerConfig,
+}
+
+/// The settings of an [`UnfoldLayer`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct UnfoldLayerConfig {
@@ -30,120 +33,82 @@ impl UnfoldLayerConfig {
     pub fn new(axis: isize, size: usize, step: usize) -> Self {
         Self { axis, size, step }
     }
-
-    /// The axis that the windows slide along.
-    pub fn axis(&self) -> isize {
-        self.axis
-    }
-
-    /// A window's length.
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
-    /// The distance from one window's start to the next.
-    pub fn step(&self) -> usize {
-        self.step
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> UnfoldLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<UnfoldLayer, LayerError> {
-        let rule = Unfold { axis: self.axis, size: self.size, step: self.step }.checked()?;
-        Ok(UnfoldLayer { config: self.clone(), rule })
-    }
-}
-
-/// Sliding windows along one axis, as `torch.Tensor.unfold` gives: a view on the CPU.
-///
-/// # Shapes
-///
-/// - input: `[..., len, ...]`, where `len` is at least `size`
-/// - output: `[..., (len - size) / step + 1, ..., size]`
-///
-/// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let sound = Tensor::<2>::zeros([8, 16000], &device);
-/// let frames: Tensor<3> = UnfoldLayerConfig::new(-1, 400, 160).init().forward(sound);
-/// assert_eq!(frames.dims(), [8, 98, 400]);
-/// ```
-#[derive(Clone, Debug)]
-pub struct UnfoldLayer {
-    config: UnfoldLayerConfig,
-    pub(crate) rule: Unfold,
 }
 
 impl UnfoldLayer {
-    /// The windows of a float, int or bool tensor.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<const D: usize, const D2: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Tensor<D2, K> {
-        or_panic(self.try_forward(input))
+    twins!(
+        /// The windows of a float, int or bool tensor.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, const D2: usize, K: Basic>(
+            &self,
+            input: Tensor<D, K>,
+        ) -> Tensor<D2, K> {
+            run::transform(&self.config, input)
+        }
+
+        /// The input's gradient, without a tape: the windows' gradients, added where they overlap.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize, const D2: usize>(
+            &self,
+            grad_output: Tensor<D2>,
+            input_shape: impl AsRef<[usize]>,
+        ) -> Tensor<D> {
+            run::gradient(&self.config, grad_output, input_shape.as_ref())
+        }
+    );
+}
+
+impl Rule for UnfoldLayerConfig {
+    fn settings(&self) -> String {
+        format!("axis {}, size {}, step {}", self.axis, self.size, self.step)
     }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<const D: usize, const D2: usize, K: Basic>(
-        &self,
-        input: Tensor<D, K>,
-    ) -> Result<Tensor<D2, K>, LayerError> {
-        typed::transform(&self.rule, input)
-    }
-
-    /// The input's gradient, for callers who keep no tape.
-    /// It adds the windows' gradients where they overlap.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward<const D: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Tensor<D> {
-        or_panic(self.try_backward(grad_output, input_shape))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward<const D: usize, const D2: usize>(
-        &self,
-        grad_output: Tensor<D2>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Tensor<D>, LayerError> {
-        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shape))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, [input_shape])
+    fn check(&self) -> Result<(), Cause> {
+        if self.step == 0 { Err(Cause::ZeroStep { axis: self.axis as i64 }) } else { Ok(()) }
     }
 }
 
-module!(UnfoldLayerConfig => UnfoldLayer);
+impl OneToOne for UnfoldLayerConfig {
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        let axis = resolve_axis(self.axis, input.len())?;
+        let room = input[axis].checked_minus(&self.size.into()).ok_or_else(|| {
+            let problem = format!("which is less than the window's size of {}", self.size);
+            Cause::AxisLength { axis, len: input[axis].example(), problem }
+        })?;
+        let mut output = L::list(input);
+        output[axis] = room.over(self.step).plus(&1.into());
+        output.push(self.size.into());
+        Ok(output)
+    }
+
+    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        let axis = resolve_axis(self.axis, input.len())?;
+        Ok(Move::read(frames(input, output, axis, self.step)))
+    }
+}
+
+/// The windows of `piece`, whose last axis is the window, along an axis of `whole`.
+pub(super) fn frames(whole: &[usize], piece: Dims, along: usize, step: usize) -> Window {
+    let walk = |(at, &len): (usize, &usize)| match at {
+        _ if at == along => Walk { len, axis: along, step: step.min(whole[along].max(1)) as isize },
+        _ if at == whole.len() => Walk { len, axis: along, step: 1 },
+        axis => Walk { len, axis, step: 1 },
+    };
+    let starts = PerAxis::from_elem(0, whole.len());
+    Window::new(whole, piece.clone(), starts, piece.iter().enumerate().map(walk), None)
+}
+
+twins!(
+    /// A view of the windows of `size` that start every `step`, as [`UnfoldLayer`] gives.
+    #[twin(try_unfold)]
+    pub fn unfold<const D: usize, const D2: usize, K: Basic>(
+        input: Tensor<D, K>,
+        axis: isize,
+        size: usize,
+        step: usize,
+    ) -> Tensor<D2, K> {
+        run::transform(&UnfoldLayerConfig { axis, size, step }.checked()?, input)
+    }
+);
+
+layer!(UnfoldLayerConfig => UnfoldLayer, OneToOne);

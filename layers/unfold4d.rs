@@ -1,66 +1,5 @@
-use alloc::vec::Vec;
-
-use burn::tensor::{Tensor, kind::Basic, ops::UnfoldOptions};
-use serde::{Deserialize, Serialize};
-
-use crate::error::{LayerError, or_panic};
-use crate::layer::{module, saved::Sliding};
-use crate::ops::typed;
-use crate::plan::{Blocks, Rule, Unfold4d};
-
-/// The settings of an [`Unfold4dLayer`].
-///
-/// ```
-/// # use burn_shape_layers::prelude::*;
-/// # use burn::prelude::*;
-/// let saved = br#"{"kernel": [3, 3], "options": {"stride": [1, 1]}}"#;
-/// let config = Unfold4dLayerConfig::new([3, 3]);
-/// assert_eq!(Unfold4dLayerConfig::load_binary(saved).unwrap(), config);
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Unfold4dLayerConfig {
-    kernel: [usize; 2],
-    #[serde(default)]
-    options: Sliding,
-}
-
-impl Unfold4dLayerConfig {
-    /// `kernel` is a block's height and width.
-    pub fn new(kernel: [usize; 2]) -> Self {
-        Self { kernel, options: Sliding::default() }
-    }
-
-    /// The stride, padding and dilation; 1, 0 and 1 by default.
-    pub fn with_options(self, options: UnfoldOptions) -> Self {
-        Self { options: options.into(), ..self }
-    }
-
-    /// The kernel's height and width.
-    pub fn kernel(&self) -> [usize; 2] {
-        self.kernel
-    }
-
-    /// The stride, padding and dilation.
-    pub fn options(&self) -> UnfoldOptions {
-        self.options.into()
-    }
-
-    /// Checks the settings and makes the layer.
-    ///
-    /// # Panics
-    /// Where [`Self::try_init`] returns an error.
-    #[track_caller]
-    pub fn init(&self) -> Unfold4dLayer {
-        or_panic(self.try_init())
-    }
-
-    /// [`Self::init`], with an error in place of a panic.
-    pub fn try_init(&self) -> Result<Unfold4dLayer, LayerError> {
-        let rule = Unfold4d(Blocks { kernel: self.kernel, options: self.options() }).checked()?;
-        Ok(Unfold4dLayer { config: self.clone(), rule })
-    }
-}
+use crate::layer::prelude::*;
+use burn::tensor::ops::UnfoldOptions;
 
 /// im2col in one pass: each block that a kernel covers becomes a column.
 ///
@@ -70,69 +9,140 @@ impl Unfold4dLayerConfig {
 /// - output: `[batch, channels * kernel height * kernel width, the kernel's positions]`
 ///
 /// ```
-/// use burn::prelude::*;
-/// use burn_shape_layers::prelude::*;
-///
-/// let device = Device::default();
-/// let images = Tensor::<4>::zeros([8, 2, 5, 5], &device);
-/// assert_eq!(Unfold4dLayerConfig::new([3, 3]).init().forward(images).dims(), [8, 18, 9]);
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let image = Tensor::<4, Int>::from([[[[1, 2, 3], [4, 5, 6]]]]);
+/// let columns = Unfold4dLayerConfig::new([2, 2]).init().forward(image);
+/// columns.into_data().assert_eq(&[[[1, 2], [2, 3], [4, 5], [5, 6]]].into(), false);
 /// ```
 #[derive(Clone, Debug)]
 pub struct Unfold4dLayer {
     config: Unfold4dLayerConfig,
-    pub(crate) rule: Unfold4d,
+}
+
+/// The settings of an [`Unfold4dLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Unfold4dLayerConfig {
+    pub(super) kernel: [usize; 2],
+    #[serde(default)]
+    pub(super) options: Sliding,
+}
+
+/// How a kernel slides over an image, by height and width. Burn's `UnfoldOptions` has no defaults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Sliding {
+    pub stride: [usize; 2],
+    pub padding: [usize; 2],
+    pub dilation: [usize; 2],
+}
+
+impl Default for Sliding {
+    fn default() -> Self {
+        Self { stride: [1; 2], padding: [0; 2], dilation: [1; 2] }
+    }
+}
+
+impl Unfold4dLayerConfig {
+    /// `kernel` is a block's height and width.
+    pub fn new(kernel: [usize; 2]) -> Self {
+        Self { kernel, options: Sliding::default() }
+    }
+
+    /// The stride, padding and dilation; 1, 0 and 1 by default.
+    pub fn with_options(self, UnfoldOptions { stride, padding, dilation }: UnfoldOptions) -> Self {
+        Self { options: Sliding { stride, padding, dilation }, ..self }
+    }
+
+    /// The kernel's positions down and across.
+    pub(super) fn grid<L: Len>(&self, size: &[L]) -> Result<[L; 2], Cause> {
+        let Sliding { stride, padding, dilation } = self.options;
+        let positions = |at: usize| {
+            let reach = (self.kernel[at] - 1).times(&dilation[at]).plus(&1);
+            let room = size[at].plus(&(2 * padding[at]).into()).checked_minus(&reach.into());
+            room.map(|room| room.over(stride[at]).plus(&1.into())).ok_or_else(|| {
+                let problem = format!("which with its padding is less than the kernel's {reach}");
+                Cause::AxisLength { axis: 2 + at, len: size[at].example(), problem }
+            })
+        };
+        Ok([positions(0)?, positions(1)?])
+    }
+
+    pub(super) fn window(&self, image: &[usize], columns: Dims) -> Result<Window, Cause> {
+        let Sliding { stride, padding, dilation } = self.options;
+        let grid = self.grid(&image[2..])?;
+        let walk = |len, axis, step: usize| Walk { len, axis, step: step as isize };
+        let walks = [
+            walk(image[0], 0, 1),
+            walk(image[1], 1, 1),
+            walk(self.kernel[0], 2, dilation[0]),
+            walk(self.kernel[1], 3, dilation[1]),
+            walk(grid[0], 2, stride[0]),
+            walk(grid[1], 3, stride[1]),
+        ];
+        let starts = PerAxis::from_slice(&[0, 0, -(padding[0] as isize), -(padding[1] as isize)]);
+        Ok(Window::new(image, columns, starts, walks, Some(Border::Pad(Padding::Constant(0.0)))))
+    }
 }
 
 impl Unfold4dLayer {
-    /// The blocks of a float, int or bool image, with zeros for its padding.
-    ///
-    /// # Panics
-    /// Where [`Self::try_forward`] returns an error.
-    #[track_caller]
-    pub fn forward<K: Basic>(&self, input: Tensor<4, K>) -> Tensor<3, K> {
-        or_panic(self.try_forward(input))
+    twins!(
+        /// The blocks of a float, int or bool image, with zeros for its padding.
+        #[twin(try_forward)]
+        pub fn forward<K: Basic>(&self, input: Tensor<4, K>) -> Tensor<3, K> {
+            run::transform(&self.config, input)
+        }
+
+        /// The input's gradient, without a tape: the blocks' gradients, added where they overlap.
+        #[twin(try_backward)]
+        pub fn backward(
+            &self,
+            grad_output: Tensor<3>,
+            input_shape: impl AsRef<[usize]>,
+        ) -> Tensor<4> {
+            run::gradient(&self.config, grad_output, input_shape.as_ref())
+        }
+    );
+}
+
+impl Rule for Unfold4dLayerConfig {
+    fn settings(&self) -> String {
+        let Sliding { stride, padding, dilation } = self.options;
+        let kernel = self.kernel;
+        format!("kernel {kernel:?}, stride {stride:?}, padding {padding:?}, dilation {dilation:?}")
     }
 
-    /// [`Self::forward`], with an error in place of a panic.
-    pub fn try_forward<K: Basic>(&self, input: Tensor<4, K>) -> Result<Tensor<3, K>, LayerError> {
-        typed::transform(&self.rule, input)
-    }
-
-    /// The input's gradient, for callers who keep no tape.
-    /// It adds the blocks' gradients where they overlap.
-    ///
-    /// # Panics
-    /// Where [`Self::try_backward`] returns an error.
-    #[track_caller]
-    pub fn backward(&self, grad_output: Tensor<3>, input_shape: impl AsRef<[usize]>) -> Tensor<4> {
-        or_panic(self.try_backward(grad_output, input_shape))
-    }
-
-    /// [`Self::backward`], with an error in place of a panic.
-    pub fn try_backward(
-        &self,
-        grad_output: Tensor<3>,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Tensor<4>, LayerError> {
-        typed::gradient(&self.rule, grad_output, &[input_shape.as_ref()], None)
-    }
-
-    /// The output's shape, without any data.
-    ///
-    /// # Panics
-    /// Where [`Self::try_output_shape`] returns an error.
-    #[track_caller]
-    pub fn output_shape(&self, input_shape: impl AsRef<[usize]>) -> Vec<usize> {
-        or_panic(self.try_output_shape(input_shape))
-    }
-
-    /// [`Self::output_shape`], with an error in place of a panic.
-    pub fn try_output_shape(
-        &self,
-        input_shape: impl AsRef<[usize]>,
-    ) -> Result<Vec<usize>, LayerError> {
-        typed::output_shape(&self.rule, [input_shape])
+    fn check(&self) -> Result<(), Cause> {
+        check_positive("kernel's size", &self.kernel)?;
+        check_positive("stride", &self.options.stride)?;
+        check_positive("dilation", &self.options.dilation)?;
+        checked_size(&self.options.padding).map(drop)
     }
 }
 
-module!(Unfold4dLayerConfig => Unfold4dLayer);
+impl OneToOne for Unfold4dLayerConfig {
+    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
+        check_count("the input's axes", input.len(), 4)?;
+        let values = input[1].times(&product(&self.kernel).into());
+        Ok(L::list(&[input[0].clone(), values, product(&self.grid(&input[2..])?)]))
+    }
+
+    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+        self.window(input, output).map(Move::read)
+    }
+}
+
+twins!(
+    /// im2col, with the arguments and the result of Burn's function of this name.
+    #[twin(try_unfold4d)]
+    pub fn unfold4d<K: Basic>(
+        input: Tensor<4, K>,
+        kernel: [usize; 2],
+        options: UnfoldOptions,
+    ) -> Tensor<3, K> {
+        run::transform(&Unfold4dLayerConfig::new(kernel).with_options(options).checked()?, input)
+    }
+);
+
+layer!(Unfold4dLayerConfig => Unfold4dLayer, OneToOne);

@@ -6,10 +6,10 @@
 //! use burn::prelude::*;
 //! use burn_shape_layers::prelude::*;
 //!
-//! let image = Tensor::<3>::ones([8, 4, 4], &Device::default());
-//! let both = ConcatLayerConfig::new(-1).init().forward([image.clone(), image]);
-//! let rows = rearrange!(both, "b h w -> (b h) w");
-//! assert_eq!(rows.dims(), [32, 8]);
+//! let image = Tensor::<2, Int>::from([[1, 2], [3, 4]]);
+//! let both = ConcatLayerConfig::new(-1).init().forward([image.clone(), image * 10]);
+//! let row = rearrange!(both, "h w -> (h w)");
+//! row.into_data().assert_eq(&[1, 2, 10, 20, 3, 4, 30, 40].into(), false);
 //! ```
 //!
 //! Each layer is a Burn `Module` with a `Config`, and also a function in [`ops`]. The layers
@@ -19,10 +19,6 @@
 #![no_std]
 #![deny(unsafe_code)]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
-// Without a backend of ours, only the fallback uses the planning code.
-#![cfg_attr(not(feature = "flex"), allow(dead_code, unused_imports))]
-// Only the graph reads a layer's config back.
-#![cfg_attr(all(feature = "flex", not(feature = "std")), allow(dead_code))]
 
 extern crate alloc;
 #[cfg(any(feature = "std", test))]
@@ -38,19 +34,23 @@ mod layer;
 #[path = "../layers/mod.rs"]
 mod layers;
 pub mod limits;
+mod number;
 pub mod ops;
 mod pattern;
 mod plan;
 #[cfg(feature = "flex")]
 pub mod reuse;
+mod run;
+#[cfg(any(feature = "flex", feature = "cube"))]
 mod strided;
+mod tuples;
 
 pub use append::AppendBuffer;
 pub use backend::{BackendPath, backend_path};
 pub use error::{Cause, LayerError};
 #[cfg(feature = "std")]
 pub use graph::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
-pub use layers::*;
+pub use layers::types::*;
 pub use ops::chain::ShapeOps;
 pub use plan::{Padding, ReduceOp};
 
@@ -69,7 +69,7 @@ pub mod __private {
 /// assert_eq!(flatten.output_shape([8, 3, 4]), [8, 12]);
 /// ```
 pub mod prelude {
-    pub use crate::layers::*;
+    pub use crate::layers::types::*;
     pub use crate::{AppendBuffer, BackendPath, LayerError, Padding, ReduceOp, ShapeOps};
     #[cfg(feature = "std")]
     pub use crate::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};

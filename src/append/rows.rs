@@ -12,8 +12,8 @@ use super::stores::Stores;
 use super::streams::Streams;
 use crate::backend::{check_together, dequantized};
 use crate::error::{Cause, LayerError};
-use crate::ops::run::common_dtype;
-use crate::plan::{Concat, Plan, check_limit, checked_size, resolve_axis};
+use crate::plan::{check_limit, checked_size, joined_shape, resolve_axis};
+use crate::run::erased::common_dtype;
 
 #[derive(Clone, Debug)]
 pub(super) struct Rows {
@@ -92,11 +92,9 @@ impl Rows {
     pub fn append(&mut self, rows: DispatchTensor) -> Result<DispatchTensor, Cause> {
         let (shape, front) = (rows.shape(), self.stores.front());
         checked_size(&shape)?;
-        let (axis, rows) = (resolve_axis(self.axis as i64, shape.len())?, dequantized(rows)?);
+        let (axis, rows) = (resolve_axis(self.axis, shape.len())?, dequantized(rows)?);
         if let Some(front) = front {
-            let mut joined =
-                Concat(self.axis).shapes(&[&front.shape()[..], &shape])?.into_iter().flatten();
-            joined.try_for_each(|joined| checked_size(&joined).map(drop))?;
+            checked_size(&joined_shape(&[&front.shape()[..], &shape], Some(axis))?)?;
         }
         let both = || front.iter().map(|front| (0, &front.tensor)).chain([(1, &rows)]);
         check_together(both()).and_then(|()| common_dtype(both()))?;

@@ -3,12 +3,12 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use burn::backend::{Backend, Dispatch, DispatchTensor, TensorMetadata};
+use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 
-use crate::backend::{BackendPath, Target, apply, backend_path, check_room, hides_readers};
-use crate::backend::{on_tape, run_one, turn_into_view, upload};
+use crate::backend::{Target, apply, check_room, hides_readers, on_tape, prefers_small_steps};
+use crate::backend::{run_one, send_drops, upload};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, Partition, PerAxis, ReduceOp, Span, Window, checked_size};
+use crate::plan::{Dims, Lookup, Move, Partition, ReduceOp, Span, Window, checked_size};
 
 /// Rows move within a store through a copy of this size, which stays in the CPU's cache.
 const SCRATCH_BYTES: usize = 256 << 10;
@@ -26,16 +26,8 @@ pub(super) struct Store {
     shows_copies: bool,
 }
 
-fn moved(plan: &Move, mut tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
-    if turn_into_view(plan, &mut tensor, None) {
-        Ok(tensor)
-    } else {
-        apply::<Dispatch>(plan, tensor)
-    }
-}
-
 pub(super) fn dense(tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
-    moved(&Move::Dense(tensor.shape()[..].into()), tensor)
+    apply::<Dispatch>(&Move::Dense(tensor.shape()[..].into()), tensor)
 }
 
 /// The parts, of which there is at least one, and then zeros up to `capacity`.
@@ -99,7 +91,10 @@ impl Store {
 
     pub fn rows(&self, rows: Range<usize>) -> Result<DispatchTensor, Cause> {
         let rows = self.start + rows.start..self.start + rows.end;
-        moved(&Move::Read(Window::slab(&self.tensor.shape(), self.axis, rows)), self.tensor.clone())
+        apply::<Dispatch>(
+            &Move::Read(Window::slab(&self.tensor.shape(), self.axis, rows)),
+            self.tensor.clone(),
+        )
     }
 
     /// Rows for the caller.
@@ -193,10 +188,6 @@ impl Store {
         self
     }
 
-    fn path(&self) -> BackendPath {
-        backend_path(&self.tensor.device().into())
-    }
-
     /// Of all beams, or of one on the axis `one_of`.
     fn row_bytes(&self, one_of: Option<usize>) -> usize {
         let shape = self.tensor.shape();
@@ -204,17 +195,16 @@ impl Store {
         across.map(|axis| shape[axis]).product::<usize>() * self.tensor.dtype().size()
     }
 
-    /// On other devices a launch costs more than a miss in the cache.
     fn rows_at_once(&self, one_of: Option<usize>) -> usize {
-        match self.path() {
-            BackendPath::Cpu => (SCRATCH_BYTES / self.row_bytes(one_of).max(1)).max(1),
-            _ => self.capacity().div_ceil(4).max(1),
+        match prefers_small_steps(&self.tensor) {
+            true => (SCRATCH_BYTES / self.row_bytes(one_of).max(1)).max(1),
+            false => self.capacity().div_ceil(4).max(1),
         }
     }
 
     fn window(&self, rows: Range<usize>, beam: Option<(usize, usize)>) -> Window {
         let shape = self.tensor.shape();
-        let mut spans: PerAxis<Span> = shape.iter().map(|&len| Span::whole(len)).collect();
+        let mut spans = Span::wholes(&shape);
         spans[self.axis] = Span::new(rows.start, rows.len(), 1);
         if let Some((axis, index)) = beam {
             spans[axis] = Span::new(index, 1, 1);
@@ -223,15 +213,13 @@ impl Store {
     }
 
     fn copy(&self, window: Window) -> DispatchTensor {
-        let rows = moved(&Move::Read(window), self.tensor.clone()).and_then(dense);
+        let rows = apply::<Dispatch>(&Move::Read(window), self.tensor.clone()).and_then(dense);
         rows.expect("there is memory for a few rows")
     }
 
     fn write(mut self, window: Window, rows: DispatchTensor) -> Self {
-        // A remote device frees a view only after the operations that are sent with its drop.
-        // A device that fails says so at the next read.
-        if self.lent.take().map(drop).is_some() && self.path() == BackendPath::Stock {
-            _ = Dispatch::flush(&self.tensor.device());
+        if self.lent.take().map(drop).is_some() {
+            send_drops(&self.tensor);
         }
         if !window.piece().contains(&0) {
             let (write, target) = (Move::Write(window, ReduceOp::Sum), Target::Over(self.tensor));

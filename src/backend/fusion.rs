@@ -15,8 +15,8 @@ use burn_fusion::custom::{
 use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime, FusionTensor};
 
 use super::cube::check_buffers;
-use super::quantized::{GroupPicker, Groups};
-use super::{Mover, Outputs, Primitive, Target, apply, first_present, to_shape};
+use super::groups::{GroupPicker, Groups};
+use super::{Mover, Outputs, Primitive, Storage, Target, apply, first_present, to_shape};
 use crate::error::Cause;
 use crate::plan::Move;
 
@@ -178,5 +178,13 @@ impl<B: FusionBackend + GroupPicker> GroupPicker for Fusion<B> {
         let [inputs, outputs] = [&pick.table, &pick.output].map(core::slice::from_ref);
         let description = OperationIr::Custom(CustomOpIr::new("shape_layers", inputs, outputs));
         Ok(client.register(StreamId::current(), description, pick).swap_remove(0))
+    }
+}
+
+impl<B: FusionBackend + Storage> Storage for Fusion<B> {
+    fn same_elements(one: Primitive<Self>, other: Primitive<Self>) -> bool {
+        let client = one.client.clone();
+        let [one, other] = [one, other].map(|tensor| client.resolve_tensor_float::<B>(tensor));
+        B::same_elements(one, other)
     }
 }

@@ -1,16 +1,14 @@
 //! A quantized tensor stands for its dequantized values. A take dequantizes only what it needs.
 
-use alloc::vec::Vec;
-
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, TensorPrimitive};
 use burn::tensor::DType;
-use burn::tensor::quantization::{QuantScheme, QuantStore};
 
+use super::groups::Groups;
 use super::route::{check_room, pick_groups};
 use super::{Target, read_positions, run_one, upload};
 use crate::allocation::reserved;
 use crate::error::Cause;
-use crate::plan::{Lookup, Move, greatest_common_divisor};
+use crate::plan::{Lookup, Move};
 
 #[inline]
 pub(crate) fn is_quantized(tensor: &DispatchTensor) -> bool {
@@ -25,51 +23,6 @@ pub(crate) fn dequantized(tensor: DispatchTensor) -> Result<DispatchTensor, Caus
     // Burn makes f32 values, and may then convert them.
     check_room(&tensor, tensor.shape().num_elements().saturating_mul(2 * size_of::<f32>()))?;
     Ok(TensorPrimitive::<Dispatch>::QFloat(tensor).tensor())
-}
-
-/// Groups of neighbouring rows that share neither a scale nor a packed word with other rows. So
-/// some of them are a quantized tensor again, of the same scheme.
-#[derive(Clone, Debug)]
-pub(super) struct Groups {
-    pub axis: usize,
-    /// The groups on the axis, and which of them are picked, in order.
-    count: usize,
-    picked: Vec<usize>,
-}
-
-impl Groups {
-    fn rows_in_each(scheme: &QuantScheme, rank: usize, axis: usize) -> usize {
-        let block = scheme.block_size().map_or(1, |block| block.to_dim_vec(rank)[axis].into());
-        let word = match scheme.store {
-            QuantStore::PackedU32(from_end) | QuantStore::PackedNative(from_end)
-                if axis + from_end + 1 == rank =>
-            {
-                scheme.num_quants()
-            }
-            _ => 1,
-        };
-        block * word / greatest_common_divisor(block, word)
-    }
-
-    /// The picked groups of the table, its packed words or its scales, which have this shape:
-    /// the lookup, and its positions.
-    pub fn lookup(&self, shape: &[usize]) -> Result<(Lookup, Vec<usize>), Cause> {
-        let each = shape[self.axis] / self.count;
-        let mut positions = reserved(self.picked.len() * each)?;
-        positions.extend(self.picked.iter().flat_map(|group| group * each..(group + 1) * each));
-        let mut lookup = Lookup { table: shape.into(), axis: self.axis, rows: shape.into() };
-        lookup.rows[self.axis] = positions.len();
-        Ok((lookup, positions))
-    }
-}
-
-/// A backend that can take quantized rows without changing their values.
-#[cfg(any(feature = "flex", feature = "cube"))]
-pub(super) trait GroupPicker: burn::backend::Backend {
-    fn pick_groups(
-        table: Self::QuantizedTensorPrimitive,
-        groups: &Groups,
-    ) -> Result<Self::QuantizedTensorPrimitive, Cause>;
 }
 
 /// The indices are read back and checked.

@@ -9,7 +9,7 @@ use burn::backend::{
 };
 use burn::tensor::{DType, Device};
 
-use super::quantized::Groups;
+use super::groups::Groups;
 use super::{Mover, Outputs, Target, stock, upload};
 use crate::allocation::{SMALLEST_CHECKED, check_available};
 use crate::error::Cause;
@@ -83,7 +83,11 @@ impl Mover for Dispatch {
                 _ => {}
             }
         }
-        stock::run(plan, inputs, target)
+        check_room(super::first_present(inputs), stock::peak_bytes(plan, &target))?;
+        match inputs.iter().flatten().any(on_tape) {
+            true => stock::run_taped::<Self, _>(plan, inputs, target),
+            false => stock::run_plain::<Self, _>(plan, inputs, target),
+        }
     }
 }
 
@@ -99,7 +103,7 @@ mod native {
 
     use super::*;
     use crate::backend::Primitive;
-    use crate::backend::quantized::GroupPicker;
+    use crate::backend::groups::GroupPicker;
 
     #[cfg(feature = "cube")]
     pub(super) fn is_gpu(device: &burn_cubecl::CubeDevice) -> bool {
@@ -246,7 +250,7 @@ pub(super) fn pick_groups(table: DispatchTensor, groups: &Groups) -> Result<Disp
 #[cfg(feature = "std")]
 pub(crate) fn same_memory(one: &DispatchTensor, other: &DispatchTensor) -> Option<bool> {
     #[cfg(any(feature = "flex", feature = "cube"))]
-    fn compare<B: native::Variant + super::storage::Storage>(pair: [&DispatchTensor; 2]) -> bool {
+    fn compare<B: native::Variant + super::Storage>(pair: [&DispatchTensor; 2]) -> bool {
         let [one, other] = pair.map(|tensor| B::plain(tensor.clone()));
         B::same_elements(one, other)
     }
@@ -281,25 +285,36 @@ pub(crate) fn check_room(like: &DispatchTensor, bytes: usize) -> Result<(), Caus
 /// Whether `into_data` may read the tensor's buffer later, unknown to a write in place. CubeCL
 /// reads so, and only this crate's GPU path looks for such readers.
 pub(crate) fn hides_readers(tensor: &DispatchTensor) -> bool {
-    backend_path(&tensor.device().into()) == BackendPath::Stock && runs(tensor, &["cubecl"])
+    path_of(tensor) == BackendPath::Stock && runs(tensor, &["cubecl"])
 }
 
-/// Makes a plain CPU tensor the move's one output, if that is a view of the rank asked for.
-#[inline]
-#[allow(unused_variables, reason = "only the CPU is so fast that a call's own time counts")]
-pub(crate) fn turn_into_view(
-    plan: &Move,
-    tensor: &mut DispatchTensor,
-    rank: Option<usize>,
-) -> bool {
-    #[cfg(feature = "flex")]
-    {
-        use burn::backend::BackendTensor::{Bool, Float, Int};
-        if let Kind::Flex(Float(tensor) | Int(tensor) | Bool(tensor)) = &mut tensor.kind {
-            return super::flex::turn_into_view(plan, tensor, rank);
-        }
+fn path_of(tensor: &DispatchTensor) -> BackendPath {
+    backend_path(&tensor.device().into())
+}
+
+/// Whether a take with these indices would read past its table unless they are read back first.
+pub(crate) fn trusts_indices(indices: &DispatchTensor) -> bool {
+    path_of(indices) == BackendPath::Gpu
+}
+
+/// Whether a miss in the cache costs more there than another call does.
+pub(crate) fn prefers_small_steps(tensor: &DispatchTensor) -> bool {
+    path_of(tensor) == BackendPath::Cpu
+}
+
+/// Lets the device of `like` know of the views that were dropped. A remote one frees a view only
+/// after the operations that are sent with its drop.
+pub(crate) fn send_drops(like: &DispatchTensor) {
+    if path_of(like) == BackendPath::Stock {
+        // A device that fails says so at the next read.
+        _ = Dispatch::flush(&like.device());
     }
-    false
+}
+
+/// Whether a transpose there is sure to share its matrix's buffer.
+#[cfg(feature = "std")]
+pub(crate) fn transposes_are_views(device: &Device) -> bool {
+    backend_path(device) == BackendPath::Cpu
 }
 
 #[inline]

@@ -11,9 +11,9 @@ use super::error::Fault;
 use super::layer::Layer;
 use super::symbol::{Expr, Lens};
 use crate::backend::{check_room, check_together};
-use crate::layer::saved::Number;
-use crate::ops::run::common_dtype;
+use crate::number::Number;
 use crate::plan::{Arity, Dims, Len, checked_size, resolve_axis};
+use crate::run::erased::common_dtype;
 
 #[derive(Clone, Copy)]
 pub(super) enum Binary {
@@ -134,12 +134,12 @@ impl Layer for Softmax {
     }
 
     fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
-        resolve_axis(self.axis as i64, inputs[0].len())?;
+        resolve_axis(self.axis, inputs[0].len())?;
         Ok(Some(inputs.into()))
     }
 
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
-        let axis = resolve_axis(self.axis as i64, values[0].0.rank())?;
+        let axis = resolve_axis(self.axis, values[0].0.rank())?;
         map_floats(values, |input| Dispatch::softmax(input, axis))
     }
 }

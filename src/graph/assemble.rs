@@ -5,16 +5,17 @@ use std::{boxed::Box, format, string::String, string::ToString, sync::Arc, vec::
 
 use burn::tensor::Device;
 
-use super::config::Node;
+use super::catalogue::make_module;
+use super::config::{LayerConfig, Node};
+use super::container::Outline;
 use super::erased::Parameter;
 use super::error::Fault;
 use super::input::{Input, declared_shapes};
-use super::layer::LayerConfig;
 use super::parameters::{Listed, Named, list, mapping};
 use super::program::Program;
 use super::ties::Modules;
 use super::weight::MAX_PARAM_RANK;
-use super::{Graph, GraphBuilder, GraphError, Operator, Outline, shapes, symbol};
+use super::{Graph, GraphBuilder, GraphConfig, GraphError, Operator, shapes, symbol};
 
 /// The modules attached to one node.
 #[derive(Default)]
@@ -24,8 +25,36 @@ struct Attached {
     inside: Vec<(String, Operator)>,
 }
 
+impl GraphConfig {
+    /// Builds the graph with new modules on `device`. Every node must be built in.
+    ///
+    /// ```
+    /// # use burn::{nn::LinearConfig, prelude::*};
+    /// # use burn_shape_layers::prelude::*;
+    /// let device = Device::default();
+    /// let graph = Graph::chain([-1, 3]).then(LinearConfig::new(3, 2).init(&device)).build()?;
+    /// assert_eq!(graph.config().init(&device)?.num_params(), 8);
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    pub fn init(&self, device: &Device) -> Result<Graph, GraphError> {
+        self.builder().with_device(device).build()
+    }
+}
+
 impl GraphBuilder {
-    pub(super) fn assemble(mut self) -> Result<Graph, GraphError> {
+    /// Decides the ties, and checks the names, the layers' settings and the shapes. A node is
+    /// refused only if no lengths of the open axes could fit it; what cannot be decided is checked
+    /// when it runs.
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// let error = Graph::chain([3, 4]).then(SqueezeLayerConfig::new(vec![1])).build().unwrap_err();
+    /// assert!(error.to_string().starts_with("node `node0`: SqueezeLayer"));
+    /// ```
+    pub fn build(mut self) -> Result<Graph, GraphError> {
+        if self.config.outputs.is_empty() {
+            self.config.outputs = self.config.nodes.last().map_or(&[][..], Node::outputs).to_vec();
+        }
         let frozen = core::mem::take(&mut self.config.frozen);
         self.config.save_id = None;
         let program = Program::link(self.config)?;
@@ -105,9 +134,11 @@ fn operator_of(
             inner.build().map(Operator::from).map_err(|error| error.to_string())
         }
         (None, LayerConfig::Module(_)) => Err("no module is attached; call `attach`".into()),
-        (None, settings) => device.and_then(|device| settings.make(device)).unwrap_or_else(|| {
-            Err("no module is attached; call `attach`, or `with_device` to make one".into())
-        }),
+        (None, settings) => {
+            device.and_then(|device| make_module(settings, device)).unwrap_or_else(|| {
+                Err("no module is attached; call `attach`, or `with_device` to make one".into())
+            })
+        }
     }
 }
 

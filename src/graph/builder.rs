@@ -7,7 +7,7 @@ use burn::tensor::Device;
 use super::config::Node;
 use super::input::Input;
 use super::ties::{Link, Wishes};
-use super::{Graph, GraphConfig, GraphError, InputSpec, Operator};
+use super::{Graph, GraphConfig, InputSpec, Operator};
 
 /// Collects a [`Graph`]. Nodes run in the order given, so each reads only earlier names.
 /// Every fault is reported by [`Self::build`].
@@ -38,8 +38,44 @@ fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     names.into_iter().map(|name| name.as_ref().into()).collect()
 }
 
+impl Graph {
+    /// Starts a graph without inputs or nodes.
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// assert!(Graph::builder().input("x", [4]).output("x").build().is_ok());
+    /// ```
+    pub fn builder() -> GraphBuilder {
+        GraphBuilder::default()
+    }
+
+    /// Starts a graph with one input, named `input`, for [`GraphBuilder::then`] to extend.
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// assert!(Graph::chain([-1, 8, 8]).then(FlattenLayerConfig::new()).build().is_ok());
+    /// ```
+    pub fn chain(input: impl Into<InputSpec>) -> GraphBuilder {
+        Self::builder().input("input", input)
+    }
+}
+
+impl GraphConfig {
+    /// A builder with this wiring. Each module needs [`GraphBuilder::attach`], or if it is built
+    /// in, [`GraphBuilder::with_device`].
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// let graph = Graph::chain([-1, 2, 3]).then(FlattenLayerConfig::new()).build().unwrap();
+    /// assert!(graph.config().builder().build().is_ok());
+    /// ```
+    pub fn builder(&self) -> GraphBuilder {
+        GraphBuilder::new(self.clone())
+    }
+}
+
 impl GraphBuilder {
-    pub(super) fn new(mut config: GraphConfig) -> Self {
+    fn new(mut config: GraphConfig) -> Self {
         let awaits_ties = config.ties.is_none();
         let wishes = Wishes { tied: config.ties.take().unwrap_or_default(), ..Wishes::default() };
         Self { config, wishes, awaits_ties, ..Self::default() }
@@ -183,22 +219,6 @@ impl GraphBuilder {
     pub fn keep_apart(mut self, path: &str) -> Self {
         self.wishes.apart.push(path.into());
         self
-    }
-
-    /// Decides the ties, and checks the names, the layers' settings and the shapes. A node is
-    /// refused only if no lengths of the open axes could fit it; what cannot be decided is checked
-    /// when it runs.
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// let error = Graph::chain([3, 4]).then(SqueezeLayerConfig::new(vec![1])).build().unwrap_err();
-    /// assert!(error.to_string().starts_with("node `node0`: SqueezeLayer"));
-    /// ```
-    pub fn build(mut self) -> Result<Graph, GraphError> {
-        if self.config.outputs.is_empty() {
-            self.config.outputs = self.config.nodes.last().map_or(&[][..], Node::outputs).to_vec();
-        }
-        self.assemble()
     }
 
     fn add(

@@ -1,15 +1,15 @@
 //! A graph's wiring, as it is saved.
 
-use std::{format, string::String, vec::Vec};
+use std::{boxed::Box, format, string::String, vec::Vec};
 
-use burn::tensor::Device;
 use serde::{Deserialize, Serialize};
 
+use super::arithmetic::{Scale, Softmax};
 use super::input::Input;
-use super::layer::LayerConfig;
+use super::nn::{self, each_module};
 use super::ties::Link;
-use super::{Graph, GraphBuilder, GraphError};
 use crate::layer::config::json_config;
+use crate::layers::{each_layer, types};
 
 /// A graph's wiring and its built-in modules' settings: a Burn `Config`, which saves and loads as JSON.
 ///
@@ -48,47 +48,6 @@ pub struct GraphConfig {
 }
 
 impl GraphConfig {
-    /// Builds the graph with new modules on `device`. Every node must be built in.
-    ///
-    /// ```
-    /// # use burn::{nn::LinearConfig, prelude::*};
-    /// # use burn_shape_layers::prelude::*;
-    /// let device = Device::default();
-    /// let graph = Graph::chain([-1, 3]).then(LinearConfig::new(3, 2).init(&device)).build()?;
-    /// assert_eq!(graph.config().init(&device)?.num_params(), 8);
-    /// # Ok::<(), GraphError>(())
-    /// ```
-    pub fn init(&self, device: &Device) -> Result<Graph, GraphError> {
-        self.builder().with_device(device).build()
-    }
-
-    /// The inputs' names, in order.
-    pub fn input_names(&self) -> impl Iterator<Item = &str> {
-        self.inputs.iter().map(|input| input.name.as_str())
-    }
-
-    /// The nodes' names, in order.
-    pub fn node_names(&self) -> impl Iterator<Item = &str> {
-        self.nodes.iter().map(|node| node.name.as_str())
-    }
-
-    /// The outputs' names, in order.
-    pub fn output_names(&self) -> impl Iterator<Item = &str> {
-        self.outputs.iter().map(String::as_str)
-    }
-
-    /// A builder with this wiring. Each module needs [`GraphBuilder::attach`], or if it is built
-    /// in, [`GraphBuilder::with_device`].
-    ///
-    /// ```
-    /// # use burn_shape_layers::prelude::*;
-    /// let graph = Graph::chain([-1, 2, 3]).then(FlattenLayerConfig::new()).build().unwrap();
-    /// assert!(graph.config().builder().build().is_ok());
-    /// ```
-    pub fn builder(&self) -> GraphBuilder {
-        GraphBuilder::new(self.clone())
-    }
-
     /// The position of the nested graph that `path` leads into, and the rest of the path.
     pub(super) fn nested_place<'a>(&self, path: &'a str) -> Option<(usize, &'a str)> {
         let graphs = self.nodes.iter().enumerate();
@@ -128,6 +87,54 @@ impl Node {
         self.outputs.as_deref().unwrap_or(core::slice::from_ref(&self.name))
     }
 }
+
+macro_rules! layer_config {
+    (
+        layers: $($layer:ident($config:ident)),*;
+        modules: $($module:ident),*;
+        activations: $($activation:ident $(as $short:literal)?),*;
+    ) => {
+        /// What a node is.
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        #[allow(clippy::large_enum_variant, reason = "read only while a graph is built")]
+        pub(super) enum LayerConfig {
+            $($layer(types::$config),)*
+            Add,
+            Subtract,
+            Multiply,
+            Scale(Scale),
+            Softmax(Softmax),
+            $($module(nn::$module),)*
+            $($(#[serde(rename = $short)])? $activation,)*
+            Graph(Box<GraphConfig>),
+            /// A place for a module whose settings are not saved, with a label for readers.
+            Module(String),
+        }
+
+        impl LayerConfig {
+            /// `None` unless the node is a module.
+            pub fn module_label(&self) -> Option<&str> {
+                match self {
+                    $(Self::$module(_) => Some(stringify!($module)),)*
+                    $(Self::$activation => Some(stringify!($activation)),)*
+                    Self::Graph(_) => Some("Graph"),
+                    Self::Module(label) => Some(label),
+                    _ => None,
+                }
+            }
+
+            pub fn names_a_builtin(label: &str) -> bool {
+                [$(stringify!($module),)* $(stringify!($activation),)* "Graph"].contains(&label)
+            }
+        }
+    };
+    ($($file:ident: $name:ident($config:ident, $layer:ident), $($function:ident)*;)*) => {
+        each_module!(layer_config { layers: $($name($config)),*; });
+    };
+}
+
+each_layer!(layer_config);
 
 /// Each version only adds to the one before, so all are read as one. A later format is refused by name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

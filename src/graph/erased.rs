@@ -86,8 +86,18 @@ type Forward<M> = Arc<dyn Fn(&M, &mut Vec<Value>) -> Result<(), String> + Send +
 
 #[derive(Clone)]
 pub(super) struct Held<M> {
-    pub module: M,
-    pub forward: Forward<M>,
+    module: M,
+    forward: Forward<M>,
+}
+
+impl<M: Module + Sync + 'static> Held<M> {
+    /// `forward` replaces the inputs in its list with the outputs.
+    pub fn boxed(
+        module: M,
+        forward: impl Fn(&M, &mut Vec<Value>) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Box<dyn AnyModule> {
+        Box::new(Self { module, forward: Arc::new(forward) })
+    }
 }
 
 impl<M: fmt::Debug> fmt::Debug for Held<M> {

@@ -9,9 +9,10 @@ use burn::store::ModuleRecord;
 use burn::tensor::{Bytes, Device};
 use burn_pack::{Reader, Writer};
 
+use super::catalogue::make_module;
+use super::config::LayerConfig;
 use super::error::caught;
 use super::folder::{self, Save, WEIGHTS, WIRING};
-use super::layer::LayerConfig;
 use super::parameters::list;
 use super::{Graph, GraphBuilder, GraphConfig, GraphError};
 
@@ -147,7 +148,7 @@ fn check_built_ins(
         if let LayerConfig::Graph(inner) = &node.layer {
             check_built_ins(inner, &format!("{path}."), shapes, device)?;
         }
-        let Some(made) = node.layer.make(device) else { continue };
+        let Some(made) = make_module(&node.layer, device) else { continue };
         let refused = |problem: String| GraphError::Node {
             node: path.clone(),
             problem: format!("it could not be made again from its settings: {problem}"),

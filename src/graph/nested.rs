@@ -2,8 +2,10 @@
 
 use std::{boxed::Box, format, string::ToString, vec::Vec};
 
-use super::layer::LayerConfig;
-use super::shapes::{ShapeRule, infer};
+use super::config::LayerConfig;
+use super::erased::Held;
+use super::shape_rule::ShapeRule;
+use super::shapes::infer;
 use super::symbol::Lens;
 use super::{Graph, Operator, Value};
 
@@ -36,6 +38,6 @@ impl From<Graph> for Operator {
                 graph.try_forward(core::mem::take(values)).map_err(|error| error.to_string())?;
             Ok(())
         };
-        Self { ties, ..Self::fallible(graph, call).with_rule(config, rule) }
+        Self { ties, ..Self::built_in(config, (Held::boxed(graph, call), rule)) }
     }
 }

@@ -1,17 +1,18 @@
 //! What a node does.
 
-use std::{boxed::Box, fmt, string::String, sync::Arc, vec::Vec};
+use std::{boxed::Box, fmt, string::String, vec::Vec};
 
 use burn::module::{Module, extract_type_name};
 
 use super::arithmetic::{Scale, Softmax};
+use super::config::LayerConfig;
 use super::erased::{AnyModule, Held};
-use super::layer::LayerConfig;
 use super::length::Length;
-use super::shapes::ShapeRule;
+use super::nn::CheckedModule;
+use super::shape_rule::ShapeRule;
 use super::ties::Link;
-use super::value::{Tensors, Value, take_all};
-use crate::layer::saved::Number;
+use super::value::{Tensors, take_all};
+use crate::number::Number;
 
 /// What a node does. This crate's layers and their configs convert to one, and so do a
 /// [`Graph`](super::Graph) and Burn's common modules, listed below as `From` impls. [`Operator::new`] takes any other module.
@@ -52,10 +53,12 @@ impl Operator {
         I: Tensors,
         O: Tensors,
     {
-        Self::fallible(module, move |module, values| {
+        let held = Held::boxed(module, move |module, values| {
             forward(module, take_all(values)?).push_to(values);
             Ok(())
-        })
+        });
+        let label = LayerConfig::Module(extract_type_name::<M>().into());
+        Self { module: Some((held, None)), ..Self::of(label) }
     }
 
     /// A function without parameters.
@@ -114,8 +117,7 @@ impl Operator {
     }
 
     fn with_own_rule(self, rule: ShapeRule) -> Self {
-        let config = self.config.clone();
-        self.with_rule(config, rule)
+        Self { module: self.module.map(|(module, _)| (module, Some(rule))), ..self }
     }
 
     /// The sum of two float or int inputs, which broadcast as in NumPy.
@@ -155,21 +157,8 @@ impl Operator {
     }
 
     /// Makes a module a built-in node.
-    pub(super) fn with_rule(self, config: LayerConfig, rule: ShapeRule) -> Self {
-        Self { config, module: self.module.map(|(module, _)| (module, Some(rule))), ..self }
-    }
-
-    /// `forward` replaces the inputs in its list with the outputs.
-    pub(super) fn fallible<M: Module + Sync + 'static>(
-        module: M,
-        forward: impl Fn(&M, &mut Vec<Value>) -> Result<(), String> + Send + Sync + 'static,
-    ) -> Self {
-        let held = Box::new(Held { module, forward: Arc::new(forward) });
-        Self {
-            config: LayerConfig::Module(extract_type_name::<M>().into()),
-            module: Some((held, None)),
-            ties: Vec::new(),
-        }
+    pub(super) fn built_in(config: LayerConfig, (module, rule): CheckedModule) -> Self {
+        Self { module: Some((module, Some(rule))), ..Self::of(config) }
     }
 }
 

@@ -7,12 +7,13 @@ use std::{boxed::Box, fmt, format, ops::Range, string::String, vec, vec::Vec};
 
 use smallvec::SmallVec;
 
-use super::config::Node;
-use super::error::{Fault, caught};
+use super::catalogue::init_layer;
+use super::config::{GraphConfig, Node};
+use super::error::{Fault, GraphError, caught};
 use super::input::{SameAxes, same_axes};
 use super::layer::Layer;
 use super::ties::Modules;
-use super::{GraphConfig, GraphError, Value};
+use super::value::Value;
 
 pub(super) struct Program {
     pub config: GraphConfig,
@@ -86,7 +87,7 @@ impl Program {
             if !node_names.insert(&node.name) {
                 return Err(GraphError::DuplicateName { name: node.name.clone() });
             }
-            let (label, layer) = node.layer.init().map_err(|fault| fault.at(&node.name))?;
+            let (label, layer) = init_layer(&node.layer).map_err(|fault| fault.at(&node.name))?;
             let action = if let Some(layer) = layer {
                 let wiring = layer.check_wiring(node.inputs.len(), node.outputs().len());
                 wiring.map_err(|problem| Fault::Other(problem).at(&node.name))?;

@@ -87,8 +87,22 @@ pub struct Session {
     outputs: Vec<Value>,
 }
 
+impl Graph {
+    /// A place to bind inputs by name and run them. It has the graph's parameters as they are now,
+    /// without a copy, runs in inference mode and never changes the graph.
+    ///
+    /// ```
+    /// # use burn_shape_layers::prelude::*;
+    /// let graph = Graph::chain([4]).then(ExpandDimsLayerConfig::new(vec![0])).build().unwrap();
+    /// assert_eq!(graph.session().input_index("input").unwrap(), 0);
+    /// ```
+    pub fn session(&self) -> Session {
+        Session::new(self.valid())
+    }
+}
+
 impl Session {
-    pub(super) fn new(graph: Graph) -> Self {
+    fn new(graph: Graph) -> Self {
         let inputs = vec![None; graph.program.config.inputs.len()];
         Self { devices: graph.devices(), graph, inputs, outputs: Vec::new() }
     }
@@ -116,7 +130,7 @@ impl Session {
         key.resolve("output", output_indices).map_err(|error| {
             let made = config.nodes.iter().flat_map(|node| node.outputs().iter().chain([&node.name]));
             match key {
-                Key::Name(name) if config.input_names().chain(made.map(String::as_str)).any(|own| own == name) => {
+                Key::Name(name) if config.inputs.iter().map(|input| &input.name).chain(made).any(|own| own == name) => {
                     let outputs = &config.outputs;
                     let problem = format!(
                         "`{name}` is no output; the outputs are {outputs:?}, and `GraphBuilder::output` adds one"

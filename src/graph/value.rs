@@ -8,7 +8,7 @@ use burn::tensor::{Bool, DType, Device, Float, Int, Tensor};
 
 use super::symbol::Lens;
 use crate::backend::{apply, dequantized, on_tape};
-use crate::{Cause, ConcatLayerConfig, ops, plan::Move};
+use crate::{Cause, ConcatLayerConfig, ops, plan::Move, tuples::each_tuple};
 
 /// A tensor of any rank and kind, for lists of inputs or outputs whose types differ.
 ///
@@ -222,25 +222,19 @@ impl<T: Sealed, const N: usize> Sealed for [T; N] {
     }
 }
 
-macro_rules! tuples {
-    ($(($($item:ident $index:tt),*))*) => {$(
-        impl<$($item: Sealed),*> Sealed for ($($item,)*) {
+macro_rules! tuple {
+    ($($type:ident $item:ident),+) => {
+        impl<$($type: Sealed),+> Sealed for ($($type,)+) {
             fn push_to(self, values: &mut Vec<Value>) {
-                $(self.$index.push_to(values);)*
+                let ($($item,)+) = self;
+                $($item.push_to(values);)+
             }
 
             fn take_from(values: &mut Source<'_>) -> Result<Self, String> {
-                Ok(($($item::take_from(values)?,)*))
+                Ok(($($type::take_from(values)?,)+))
             }
         }
-    )*};
+    };
 }
 
-tuples! {
-    (A 0)
-    (A 0, B 1)
-    (A 0, B 1, C 2)
-    (A 0, B 1, C 2, D 3)
-    (A 0, B 1, C 2, D 3, E 4)
-    (A 0, B 1, C 2, D 3, E 4, F 5)
-}
+each_tuple!(tuple);

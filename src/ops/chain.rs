@@ -3,26 +3,27 @@
 use alloc::vec::Vec;
 
 use burn::tensor::{Int, Tensor, kind::Basic};
+use num_traits::PrimInt;
 
-use super::SliceRanges;
-use crate::{Padding, ReduceOp, ops};
+use crate::layers::functions;
+use crate::plan::{Padding, ReduceOp, SliceRanges};
 
 macro_rules! methods {
     ($($name:ident = $function:ident [$($generics:tt)*] ($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
-        /// The functions of [`ops`] as methods of a tensor. A method of `Tensor` would silently
+        /// The functions of [`ops`](crate::ops) as methods of a tensor. A method of `Tensor` would silently
         /// win over a trait's, so none has such a name.
         ///
         /// ```
         /// use burn::prelude::*;
         /// use burn_shape_layers::prelude::*;
         ///
-        /// let x = Tensor::<3>::zeros([2, 10, 96], &Device::default());
-        /// let [batch, steps, _] = x.dims();
-        /// let [q, _k, _v] = x.chunked(-1).map(|x| x.reshaped([batch, steps, 4, 8]));
-        /// assert_eq!(q.permuted(&[0, 2, 1, 3]).sliced(s![.., .., 1..]).dims(), [2, 4, 9, 8]);
+        /// let x = Tensor::<2, Int>::from([[1, 2, 3, 4], [5, 6, 7, 8]]);
+        /// let [left, _right] = x.chunked(-1);
+        /// let turned = left.permuted(&[1, 0]).flipped(&[1]);
+        /// turned.into_data().assert_eq(&[[5, 1], [6, 2]].into(), false);
         /// ```
         pub trait ShapeOps<const D: usize, K: Basic>: sealed::Sealed {$(
-            #[doc = concat!("[`ops::", stringify!($function), "()`] as a method.")]
+            #[doc = concat!("[`ops::", stringify!($function), "`](crate::ops::", stringify!($function), "()) as a method.")]
             fn $name<$($generics)*>(self $(, $argument: $type)*) -> $output;
         )*}
 
@@ -30,7 +31,7 @@ macro_rules! methods {
             #[track_caller]
             #[inline]
             fn $name<$($generics)*>(self $(, $argument: $type)*) -> $output {
-                ops::$function(self $(, $argument)*)
+                functions::$function(self $(, $argument)*)
             }
         )*}
 
@@ -73,9 +74,9 @@ methods! {
     reduced = reduce [const D2: usize]
         (pattern: &str, op: ReduceOp, sizes: &[(&str, usize)]) -> Tensor<D2, K>;
     sliced = slice [] (ranges: impl SliceRanges) -> Tensor<D, K>;
-    narrowed = narrow [] (axis: isize, start: isize, len: usize) -> Tensor<D, K>;
-    indexed = index [const D2: usize] (axis: isize, index: isize) -> Tensor<D2, K>;
-    padded = pad [] (widths: &[(isize, isize)], padding: Padding) -> Tensor<D, K>;
+    narrowed = narrow [] (axis: isize, start: impl PrimInt, len: usize) -> Tensor<D, K>;
+    indexed = index [const D2: usize] (axis: isize, index: impl PrimInt) -> Tensor<D2, K>;
+    padded = pad [] (widths: &[(impl PrimInt, impl PrimInt)], padding: Padding) -> Tensor<D, K>;
     padded_to_multiple = pad_to_multiple []
         (multiples: &[usize], padding: Padding) -> Tensor<D, K>;
     rolled = roll [] (shifts: &[isize], axes: &[isize]) -> Tensor<D, K>;

@@ -53,11 +53,11 @@ macro_rules! __einops {
 /// use burn::prelude::*;
 /// use burn_shape_layers::rearrange;
 ///
-/// let tokens = Tensor::<3>::zeros([2, 10, 96], &Device::default());
-/// let heads = rearrange!(tokens, "b t (h d) -> b h t d", h = 12);
-/// assert_eq!(heads.dims(), [2, 12, 10, 8]);
-/// let merged: Tensor<3> = rearrange!(heads, "... h t d -> ... t (h d)");
-/// assert_eq!(merged.dims(), [2, 10, 96]);
+/// let tokens = Tensor::<2, Int>::from([[1, 2, 3, 4], [5, 6, 7, 8]]);
+/// let heads = rearrange!(tokens, "t (h d) -> h t d", h = 2);
+/// heads.to_data().assert_eq(&[[[1, 2], [5, 6]], [[3, 4], [7, 8]]].into(), false);
+/// let merged: Tensor<2, Int> = rearrange!(heads, "... t d -> ... (t d)");
+/// merged.into_data().assert_eq(&[[1, 2, 5, 6], [3, 4, 7, 8]].into(), false);
 /// ```
 ///
 /// A malformed pattern does not compile:
@@ -87,9 +87,9 @@ macro_rules! rearrange {
 ///
 /// ```
 /// # use burn::prelude::*;
-/// let keys = Tensor::<4>::zeros([1, 2, 10, 64], &Device::default());
-/// let shared = burn_shape_layers::repeat!(keys, "b h t d -> b (h n) t d", n = 4);
-/// assert_eq!(shared.dims(), [1, 8, 10, 64]);
+/// let keys = Tensor::<2, Int>::from([[1, 2], [3, 4]]);
+/// let shared = burn_shape_layers::repeat!(keys, "h d -> (h n) d", n = 2);
+/// shared.into_data().assert_eq(&[[1, 2], [1, 2], [3, 4], [3, 4]].into(), false);
 /// ```
 ///
 /// # Panics
@@ -107,9 +107,9 @@ macro_rules! repeat {
 /// use burn::prelude::*;
 /// use burn_shape_layers::{ReduceOp, reduce};
 ///
-/// let maps = Tensor::<4>::zeros([8, 16, 6, 6], &Device::default());
-/// let pooled = reduce!(maps, "b c (h i) (w 2) -> b c h w", ReduceOp::Mean, i = 3);
-/// assert_eq!(pooled.dims(), [8, 16, 2, 3]);
+/// let image = Tensor::<2>::from([[1.0, 2.0, 3.0, 4.0], [5.0, 6.0, 7.0, 8.0]]);
+/// let pooled = reduce!(image, "(h i) (w 2) -> h w", ReduceOp::Mean, i = 2);
+/// pooled.into_data().assert_eq(&[[3.5, 5.5]].into(), false);
 /// ```
 ///
 /// # Panics

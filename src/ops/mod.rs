@@ -2,65 +2,17 @@
 //! this module as `shape_ops`, since `burn::tensor` has an `ops` too.
 //!
 //! ```
-//! use burn::tensor::{Device, Tensor};
+//! use burn::tensor::{Int, Tensor};
 //! use burn_shape_layers::{ops, rearrange};
 //!
-//! let packed = Tensor::<3>::zeros([2, 10, 96], &Device::default());
-//! let [query, _key, _value] = ops::chunk_array(packed, -1);
-//! assert_eq!(rearrange!(query, "b t (h d) -> b h t d", h = 4).dims(), [2, 4, 10, 8]);
+//! let packed = Tensor::<1, Int>::from([1, 2, 3, 4, 5, 6, 7, 8]);
+//! let [_query, key] = ops::chunk_array(packed, 0);
+//! rearrange!(key, "(h d) -> d h", h = 2).into_data().assert_eq(&[[5, 7], [6, 8]].into(), false);
 //! ```
 
 pub(crate) mod chain;
-pub(crate) mod lists;
 pub(crate) mod macros;
-mod pieces;
-mod ranges;
-pub(crate) mod run;
-mod shapes;
-pub(crate) mod typed;
-mod windows;
 
-pub use lists::TensorList;
-pub use pieces::*;
-pub use ranges::SliceRanges;
-pub(crate) use ranges::bounds;
-pub use shapes::*;
-pub use windows::*;
-
-/// Defines a function and its `try_` twin, each with the given example.
-macro_rules! functions {
-    ($(
-        $(#[doc = $doc:expr])*
-        #[example($arguments:literal -> $result:literal, $check:literal)]
-        fn $name:ident | $try_name:ident [$($generics:tt)*] ($($argument:ident: $type:ty),*)
-            -> $output:ty $body:block
-    )*) => {$(
-        $(#[doc = $doc])*
-        ///
-        /// # Panics
-        #[doc = concat!("Where [`", stringify!($try_name), "`] returns an error.")]
-        ///
-        #[doc = functions!(@example stringify!($name), $arguments, "", $result, $check)]
-        #[track_caller]
-        #[inline]
-        pub fn $name<$($generics)*>($($argument: $type),*) -> $output {
-            $crate::error::or_panic($try_name($($argument),*))
-        }
-
-        #[doc = concat!("[`", stringify!($name), "()`], with an error in place of a panic.")]
-        ///
-        #[doc = functions!(@example stringify!($try_name), $arguments, ".unwrap()", $result, $check)]
-        #[inline]
-        pub fn $try_name<$($generics)*>($($argument: $type),*) -> Result<$output, $crate::LayerError> $body
-    )*};
-    (@example $name:expr, $arguments:literal, $unwrap:literal, $result:literal, $check:literal) => {
-        concat!(
-            "```\n# use burn::{prelude::*, tensor::*, tensor::ops::UnfoldOptions};\n",
-            "# use burn_shape_layers::{Padding, ReduceOp, ops};\n",
-            "let x = Tensor::<3>::zeros([2, 1, 6], &Device::default());\n",
-            "let y: ", $result, " = ops::", $name, $arguments, $unwrap, ";\n",
-            "assert_eq!(", $check, ");\n```"
-        )
-    };
-}
-use functions;
+pub use crate::layers::functions::*;
+pub use crate::plan::SliceRanges;
+pub use crate::run::TensorList;

@@ -3,6 +3,7 @@
 mod bind;
 pub mod literal;
 mod parse;
+mod sizes;
 #[cfg(test)]
 mod tests;
 
@@ -13,8 +14,9 @@ use burn::tensor::DType;
 
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PATTERN_BYTES;
-use crate::plan::{Pack, ReduceOp, Rule, check_limit};
+use crate::plan::{Named, ReduceOp, Rule, check_limit};
 use parse::{Group, Term};
+pub(crate) use sizes::Sizes;
 
 /// Which of einops' functions a pattern is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,10 +55,38 @@ fn compiled<T>(
         .map_err(|cause| LayerError::new(layer.into(), cause, None))
 }
 
-/// The pattern of a pack or an unpack.
-pub(crate) fn packing(layer: &str, text: &str) -> Result<Pack, LayerError> {
-    let (before, after) = compiled(layer, text, || parse::around_star(text))?;
-    Ok(Pack { pattern: text.into(), before, after })
+/// The pattern of a pack or an unpack: so many named axes before its `*`, and so many after.
+#[derive(Clone, Debug)]
+pub(crate) struct Starred {
+    text: String,
+    pub before: usize,
+    pub after: usize,
+}
+
+impl Starred {
+    /// An error names `layer`.
+    pub fn new(layer: &str, text: &str) -> Result<Self, LayerError> {
+        let (before, after) = compiled(layer, text, || parse::around_star(text))?;
+        Ok(Self { text: text.into(), before, after })
+    }
+
+    /// The axes of a piece that the `*` stands for.
+    pub fn starred(&self, rank: usize) -> Range<usize> {
+        self.before..rank - self.after
+    }
+
+    pub fn fault(&self, problem: String) -> Cause {
+        Fault(0..self.text.len(), problem).in_pattern(&self.text)
+    }
+
+    pub fn tidied(&self) -> String {
+        tidied(&self.text)
+    }
+}
+
+/// The text with single spaces.
+fn tidied(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// A name or a number, where it first stands in the text.
@@ -177,13 +207,15 @@ impl Recipe {
     }
 }
 
-impl Rule for Recipe {
+impl Named for Recipe {
     fn name(&self) -> &'static str {
         self.dialect.layer()
     }
+}
 
+impl Rule for Recipe {
     fn settings(&self) -> String {
-        let mut settings = self.text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let mut settings = tidied(&self.text);
         for &axis in &self.given {
             let size = self.axes[axis].size.unwrap_or_default();
             settings += &format!(", {} = {size}", self.axis_name(axis));

@@ -3,8 +3,11 @@
 use alloc::vec::Vec;
 
 use num_traits::Num;
+use smallvec::SmallVec;
 
-use super::PerAxis;
+/// One entry per axis, inline up to rank 8.
+pub(crate) type PerAxis<T> = SmallVec<[T; 8]>;
+pub(crate) type Dims = PerAxis<usize>;
 
 /// An axis' length. A method returns `None` only if it fails whatever the symbols stand for;
 /// otherwise its result is true wherever it succeeds. Numbers saturate instead of overflowing.

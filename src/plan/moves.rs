@@ -2,10 +2,13 @@
 
 use core::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Dims, Partition, Window};
 
 /// How a reduction combines its elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ReduceOp {
     /// The sum. That of 8- or 16-bit ints has the device's default int dtype, and wider ints wrap
     /// around.
@@ -40,7 +43,7 @@ impl Lookup {
     }
 }
 
-/// The first three are their own kind of adjoint, and the others come in pairs.
+/// [`Move::adjoint`] gives each variant's backward pass.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Move {
     /// The same elements in the same order: a view if the strides allow one.

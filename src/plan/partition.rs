@@ -31,6 +31,17 @@ impl Partition {
         Self { shape, axis, pieces: Pieces::Ranges(ends) }
     }
 
+    /// Pieces of these lengths.
+    #[inline]
+    pub fn of_lengths(shape: Dims, axis: usize, lens: impl Iterator<Item = usize>) -> Self {
+        let (mut ends, mut end) = (Dims::new(), 0usize);
+        for len in lens {
+            end = end.saturating_add(len);
+            ends.push(end);
+        }
+        Self::along(shape, axis, ends)
+    }
+
     pub fn each(shape: Dims, axis: usize) -> Self {
         assert!(axis < shape.len());
         Self { shape, axis, pieces: Pieces::Each }

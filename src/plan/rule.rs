@@ -8,10 +8,13 @@ use burn::tensor::DType;
 use super::{Dims, Len, Move, PerAxis, checked_size};
 use crate::error::{Cause, LayerError};
 
-/// A layer's settings, without any tensor.
-pub(crate) trait Rule {
+/// What errors call a rule.
+pub(crate) trait Named {
     fn name(&self) -> &'static str;
+}
 
+/// A layer's settings, without any tensor.
+pub(crate) trait Rule: Named {
     /// The settings in a few words, for messages and summaries.
     fn settings(&self) -> String;
 
@@ -28,6 +31,11 @@ pub(crate) trait Rule {
     /// Whether an input of this dtype gives an output of the device's default int dtype.
     fn widens(&self, _dtype: DType) -> bool {
         false
+    }
+
+    /// The dtype that floats are converted to, if the layer names one.
+    fn output_dtype(&self) -> Option<DType> {
+        None
     }
 
     fn label(&self) -> String {
@@ -73,15 +81,14 @@ pub(crate) enum Arity {
     TwoToOne,
 }
 
+/// The outputs' shapes, or `None` if their number depends on a symbol.
+pub(crate) type Outlines<L> = Option<Vec<PerAxis<L>>>;
+
 /// A rule's two uses. Both may assume that the inputs suit the arity and the limits.
 pub(crate) trait Plan: Rule + Sized {
     const ARITY: Arity;
 
-    /// The outputs' shapes, or `None` if their number depends on a symbol.
-    fn shapes<L: Len>(
-        &self,
-        inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<Option<Vec<PerAxis<L>>>, Cause>;
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause>;
 
     fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause>;
 
@@ -117,10 +124,7 @@ pub(crate) trait OneToOne: Rule {
 impl<R: OneToOne> Plan for R {
     const ARITY: Arity = Arity::OneToOne;
 
-    fn shapes<L: Len>(
-        &self,
-        inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<Option<Vec<PerAxis<L>>>, Cause> {
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         Ok(Some(vec![self.shape(&inputs[0])?]))
     }
 

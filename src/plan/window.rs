@@ -22,8 +22,10 @@ impl Span {
         }
     }
 
-    pub fn whole(len: usize) -> Self {
-        Self { first: 0, len, step: 1 }
+    /// All of each axis.
+    #[inline]
+    pub fn wholes(shape: &[usize]) -> PerAxis<Self> {
+        shape.iter().map(|&len| Self { first: 0, len, step: 1 }).collect()
     }
 }
 
@@ -93,9 +95,15 @@ impl Window {
         Self::new(whole, piece, starts, spans.iter().enumerate().map(walk), None)
     }
 
+    /// A box of the shape `piece` that begins at `starts`, and may pass the whole's ends.
+    pub fn shifted(whole: &[usize], piece: Dims, starts: PerAxis<isize>, border: Border) -> Self {
+        let walks = piece.iter().enumerate().map(|(axis, &len)| Walk { len, axis, step: 1 });
+        Self::new(whole, piece.clone(), starts, walks, Some(border))
+    }
+
     /// A range of one axis.
     pub fn slab(whole: &[usize], axis: usize, range: Range<usize>) -> Self {
-        let mut spans: PerAxis<Span> = whole.iter().map(|&len| Span::whole(len)).collect();
+        let mut spans = Span::wholes(whole);
         spans[axis] = Span::new(range.start, range.len(), 1);
         Self::of_spans(whole, spans.iter().map(|span| span.len).collect(), &spans)
     }

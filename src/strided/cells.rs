@@ -1,7 +1,7 @@
 //! Parts of an output in which every element is made in the same way.
 //!
-//! A window treats each axis by itself. So each axis is cut into cells, its track, and the
-//! cells of the whole output are the products of one cell from each track.
+//! A window treats each axis by itself. So each axis is cut into cells, whose list is called its
+//! track, and the cells of the whole output are the products of one cell from each track.
 
 use alloc::vec::Vec;
 
@@ -20,7 +20,7 @@ pub(crate) struct Term {
     pub src: isize,
     /// One for each of the cell's axes.
     pub strides: PerAxis<isize>,
-    /// The source elements to combine, from the one that the strides lead to.
+    /// The source elements to combine, called taps, from the one that the strides lead to.
     pub taps: SmallVec<[Stretch; 4]>,
 }
 

@@ -34,7 +34,7 @@ impl<M: Memory> Pick<M> {
         let mut outer: PerAxis<Axis> = axes().take(lookup.axis + 1).map(in_bytes).collect();
         let axis = outer.pop().ok_or(Unsound)?;
         outer.retain(|axis| axis.len > 1);
-        super::region::merge(&mut outer);
+        super::axes::merge(&mut outer);
         Ok(Self { outer, axis, row })
     }
 

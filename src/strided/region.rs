@@ -1,5 +1,6 @@
 //! One strided copy, checked and reduced to the fewest axes.
 
+use super::axes::{Shared, merge, order};
 use super::{Element, Memory};
 use crate::error::Cause;
 use crate::plan::PerAxis;
@@ -15,6 +16,23 @@ pub(crate) struct Axis {
 
 impl Axis {
     pub const UNIT: Self = Self { len: 1, src: 0, dst: 0 };
+}
+
+impl Shared for Axis {
+    #[inline]
+    fn len(&mut self) -> &mut usize {
+        &mut self.len
+    }
+
+    #[inline]
+    fn lead(&self) -> isize {
+        self.dst
+    }
+
+    #[inline]
+    fn strides(&mut self) -> impl Iterator<Item = &mut isize> {
+        [&mut self.src, &mut self.dst].into_iter()
+    }
 }
 
 /// One side of a copy: the element type, the first element's index and the buffer's bytes.
@@ -83,16 +101,11 @@ impl<M: Memory> Region<M> {
 
         // Every offset is now known to be inside a buffer, so nothing below overflows.
         let (src_width, dst_width) = (src.element.width() as isize, dst.element.width() as isize);
-        let mut offsets = (src.start as isize * src_width, dst.start as isize * dst_width);
+        let mut offsets = [src.start as isize * src_width, dst.start as isize * dst_width];
         for axis in &mut axes {
             (axis.src, axis.dst) = (axis.src * src_width, axis.dst * dst_width);
-            if axis.dst.is_negative() {
-                let last = axis.len as isize - 1;
-                offsets = (offsets.0 + last * axis.src, offsets.1 + last * axis.dst);
-                (axis.src, axis.dst) = (-axis.src, -axis.dst);
-            }
         }
-        axes.sort_unstable_by_key(|axis| core::cmp::Reverse(axis.dst));
+        order(&mut axes, &mut offsets);
         check_disjoint(axes.iter().map(|axis| (axis.len, axis.dst)), dst_width)?;
         merge(&mut axes);
 
@@ -103,7 +116,7 @@ impl<M: Memory> Region<M> {
             run = inner.len;
             axes.pop();
         }
-        let offsets = (offsets.0 as usize, offsets.1 as usize);
+        let offsets = (offsets[0] as usize, offsets[1] as usize);
         Ok(Some(Self { source, elements: (src.element, dst.element), offsets, axes, run }))
     }
 
@@ -179,16 +192,4 @@ pub(super) fn check_disjoint(
         written += (len as isize - 1) * stride;
     }
     Ok(())
-}
-
-/// Joins neighbours that act as one axis in both the source and the destination.
-pub(super) fn merge(axes: &mut PerAxis<Axis>) {
-    axes.dedup_by(|inner, outer| {
-        let spans = |stride: isize| stride.checked_mul(inner.len as isize);
-        let joins = spans(inner.src) == Some(outer.src) && spans(inner.dst) == Some(outer.dst);
-        if joins {
-            *outer = Axis { len: outer.len * inner.len, ..*inner };
-        }
-        joins
-    });
 }

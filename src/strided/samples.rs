@@ -2,14 +2,16 @@
 
 use alloc::{vec, vec::Vec};
 
+use burn::tensor::Slice;
 use fastrand::Rng;
 
 use super::region::Refusal;
-use super::{Assembly, Destination, Element, Memory, Mode, Source, dense_strides};
-use crate::plan::{Bounds, Dims, Move, Partition, Plan, ReduceOp, Slice, Window};
+use super::{Assembly, Destination, Element, Memory, Mode, Region, Source, dense_strides};
+use crate::SliceLayerConfig;
+use crate::plan::{Dims, Move, Partition, Plan, ReduceOp, Window};
 
 /// Every index of a shape, in row-major order.
-pub(super) fn indices(shape: &[usize]) -> impl Iterator<Item = Dims> {
+pub(crate) fn indices(shape: &[usize]) -> impl Iterator<Item = Dims> {
     (0..shape.iter().product()).map(|mut flat: usize| {
         let mut index = Dims::from_slice(shape);
         for at in index.iter_mut().rev() {
@@ -162,12 +164,15 @@ impl Case {
                 Move::Join(Partition::along(shape[..].into(), axis, ends))
             }
             _ => {
-                let bounds = |_| Bounds {
-                    start: rng.i64(0..2),
-                    end: rng.bool().then_some(-1),
-                    step: [1, 1, -1, 2, -3][rng.usize(..5)],
+                let range = |_| {
+                    Slice::new(
+                        rng.isize(0..2),
+                        rng.bool().then_some(-1),
+                        [1, 1, -1, 2, -3][rng.usize(..5)],
+                    )
                 };
-                let slice = Slice::Ranges((0..shape.len()).map(bounds).collect());
+                let slice =
+                    SliceLayerConfig::ranges((0..shape.len()).map(range).collect::<Vec<_>>());
                 Move::Write(slice.plan(&[&shape[..]]).unwrap().window(0).unwrap(), ReduceOp::Sum)
             }
         };
@@ -218,4 +223,20 @@ impl Case {
 
 pub(crate) fn copy(_: Element, from: &[u8], to: &mut [u8]) {
     to.copy_from_slice(from);
+}
+
+pub(crate) static BYTES: [u8; 1 << 22] = [0; 1 << 22];
+
+pub(crate) fn f32_source(offset: usize, strides: &[isize]) -> Option<Source<'_, &[u8]>> {
+    Some(Source { memory: &BYTES, element: Element::F32, offset, strides })
+}
+
+pub(crate) fn dense_copy<'a>(
+    shape: &[usize],
+    offset: usize,
+    strides: &'a [isize],
+) -> Region<&'a [u8]> {
+    let assembly =
+        assembled(&Move::Dense(shape.into()), Element::F32, ZEROS, |_| f32_source(offset, strides));
+    assembly.unwrap().regions()[0].clone()
 }

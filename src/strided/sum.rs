@@ -1,8 +1,12 @@
-//! A part of an output whose elements each combine several of the source's, checked.
+//! A part of an output whose elements each combine several of the source's, checked. As in a
+//! filter, the source elements that go into one of the output's are called its taps.
 
 use alloc::vec::Vec;
-use core::cmp::Reverse;
+use core::iter::once;
 
+use smallvec::SmallVec;
+
+use super::axes::{Shared, merge, order};
 use super::cells::{Cell, Stretch, Term};
 use super::region::{Refusal, Refusal::Unsound, Side, check_disjoint, check_reach};
 use super::{Element, Memory, Source};
@@ -43,38 +47,29 @@ impl<M: Memory> Sum<M> {
                 .filter(|()| term.strides.len() == cell.axes.len())
                 .ok_or(Unsound)?;
             term.src = start as isize;
-            simplify_taps(term);
-            term.strides.clear();
         }
 
         // Every offset is now known to be inside a buffer, so nothing below overflows.
-        let mut order: PerAxis<usize> =
-            (0..cell.axes.len()).filter(|&at| cell.axes[at].0 > 1).collect();
-        order.sort_unstable_by_key(|&at| Reverse(cell.axes[at].1.abs()));
-        let (mut first, mut axes) = (dst.start as isize, PerAxis::<Stretch>::new());
-        for at in order {
-            let ((len, stride), sign) = (cell.axes[at], cell.axes[at].1.signum());
-            let turned = if sign < 0 { len as isize - 1 } else { 0 };
-            first += turned * stride;
-            let spans = |inner: isize, outer: Option<&isize>| {
-                inner.checked_mul(sign * len as isize).as_ref() == outer
-            };
-            let joins = spans(stride, axes.last().map(|(_, outer)| outer))
-                && terms
-                    .iter()
-                    .zip(&cell.terms)
-                    .all(|(own, given)| spans(given.strides[at], own.strides.last()));
-            let outer = if joins { axes.pop() } else { None };
-            axes.push((len * outer.map_or(1, |(len, _)| len), stride.abs()));
-            for (own, given) in terms.iter_mut().zip(&cell.terms) {
-                own.src += turned * given.strides[at];
-                own.strides.truncate(axes.len() - 1);
-                own.strides.push(sign * given.strides[at]);
-            }
+        let line = |(at, &(len, dst)): (usize, &Stretch)| {
+            let sources = terms.iter().map(|term| term.strides[at]);
+            (len > 1).then(|| Line { len, strides: once(dst).chain(sources).collect() })
+        };
+        let mut lines: SmallVec<[Line; 4]> =
+            cell.axes.iter().enumerate().filter_map(line).collect();
+        let mut starts: PerAxis<isize> =
+            once(dst.start as isize).chain(terms.iter().map(|term| term.src)).collect();
+        order(&mut lines, &mut starts);
+        merge(&mut lines);
+        for (layout, term) in (1..).zip(&mut terms) {
+            term.strides = lines.iter().map(|line| line.strides[layout]).collect();
+            order(&mut term.taps, &mut starts[layout..=layout]);
+            merge(&mut term.taps);
+            term.src = starts[layout];
         }
+        let axes: PerAxis<Stretch> = lines.iter().map(|line| (line.len, line.lead())).collect();
         check_disjoint(axes.iter().copied(), 1)?;
         let elements = (source.element, dst.element);
-        Ok(Self { source: source.memory, elements, dst: first as usize, axes, terms })
+        Ok(Self { source: source.memory, elements, dst: starts[0] as usize, axes, terms })
     }
 
     pub fn source(&self) -> M {
@@ -111,18 +106,36 @@ impl<M: Memory> Sum<M> {
     }
 }
 
-/// Makes the taps walk up through memory, the slowest first, on the fewest axes.
-fn simplify_taps(term: &mut Term) {
-    for (len, stride) in term.taps.iter_mut().filter(|(_, stride)| *stride < 0) {
-        term.src += (*len as isize - 1) * *stride;
-        *stride = -*stride;
+/// An axis with its stride in the destination, and then in each term.
+struct Line {
+    len: usize,
+    strides: PerAxis<isize>,
+}
+
+impl Shared for Line {
+    fn len(&mut self) -> &mut usize {
+        &mut self.len
     }
-    term.taps.sort_unstable_by_key(|&(_, stride)| Reverse(stride));
-    term.taps.dedup_by(|inner, outer| {
-        let joins = inner.1.checked_mul(inner.0 as isize) == Some(outer.1);
-        if joins {
-            *outer = (outer.0 * inner.0, inner.1);
-        }
-        joins
-    });
+
+    fn lead(&self) -> isize {
+        self.strides[0]
+    }
+
+    fn strides(&mut self) -> impl Iterator<Item = &mut isize> {
+        self.strides.iter_mut()
+    }
+}
+
+impl Shared for Stretch {
+    fn len(&mut self) -> &mut usize {
+        &mut self.0
+    }
+
+    fn lead(&self) -> isize {
+        self.1
+    }
+
+    fn strides(&mut self) -> impl Iterator<Item = &mut isize> {
+        once(&mut self.1)
+    }
 }

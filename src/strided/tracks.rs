@@ -1,7 +1,8 @@
-//! Cuts each axis of a window into cells, for reading the window and for writing it.
+//! Cuts each axis of a window into a list of cells, its track, for reading the window and for
+//! writing it. The source elements that a cell combines into one are its taps.
 //!
-//! A write is turned around: each element of the whole collects what falls on it. So no
-//! element is written twice, a sum is rounded once, and its order is the same in every run.
+//! A write gathers instead of scattering: each element of the whole collects what falls on it. So
+//! no element is written twice, a sum is rounded once, and its order is the same in every run.
 
 use alloc::vec::Vec;
 use core::ops::Range;

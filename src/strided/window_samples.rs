@@ -7,9 +7,9 @@ use fastrand::Rng;
 
 use super::samples::{Sample, indices};
 use super::{Assembly, Destination, Element, Mode, dense_strides};
+use crate::layers::types::*;
 use crate::pattern::{Dialect, Recipe};
-use crate::plan::{Blocks, Border, Move, Pad, Padding, Plan, ReduceOp, Roll, Unfold, Unfold4d};
-use crate::plan::{Widths, Window};
+use crate::plan::{Border, Move, Padding, Plan, ReduceOp, Window};
 
 /// The window of a pad, a roll, an unfold, an im2col or a repeat.
 fn random_window(rng: &mut Rng) -> Window {
@@ -21,20 +21,20 @@ fn random_window(rng: &mut Rng) -> Window {
         let plan = match rng.u8(..6) {
             0 | 1 => {
                 let pairs = (0..rng.usize(1..4)).map(|_| (rng.isize(-1..5), rng.isize(-1..9)));
-                let widths = Widths::Given(pairs.collect());
+                let widths = pairs.collect();
                 let padding = [Constant(3.0), Reflect, Symmetric, Edge, Circular][rng.usize(..5)];
-                Pad { widths, padding }.plan(inputs)
+                PadLayerConfig::new(widths, padding).plan(inputs)
             }
             2 => {
-                Roll { shifts: vec![rng.isize(-9..9)], axes: vec![rng.isize(0..4), 3] }.plan(inputs)
+                RollLayerConfig::new(vec![rng.isize(-9..9)], vec![rng.isize(0..4), 3]).plan(inputs)
             }
-            3 => Unfold { axis: rng.isize(0..4), size: rng.usize(1..9), step: rng.usize(1..5) }
+            3 => UnfoldLayerConfig::new(rng.isize(0..4), rng.usize(1..9), rng.usize(1..5))
                 .plan(inputs),
             4 => {
                 let [kernel, stride, padding, dilation] = [1..4, 1..4, 0..3, 1..3]
                     .map(|range| [rng.usize(range.clone()), rng.usize(range)]);
                 let options = UnfoldOptions::new(stride, padding, dilation);
-                Unfold4d(Blocks { kernel, options }).plan(inputs)
+                Unfold4dLayerConfig::new(kernel).with_options(options).plan(inputs)
             }
             _ => {
                 // Long sums pass the end of a run in f32, and of a chunk.

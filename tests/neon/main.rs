@@ -5,11 +5,17 @@
 
 extern crate alloc;
 
-#[path = "../../src/strided"]
-mod strided {
-    mod table;
-    pub(crate) use table::Table;
+#[path = "../../src/backend"]
+mod backend {
+    pub(crate) mod flex {
+        pub(crate) mod tiles {
+            mod table;
+            pub(crate) use table::Table;
+        }
+    }
+}
 
+mod strided {
     #[derive(Clone, Copy, Debug)]
     pub(crate) struct Axis {
         pub len: usize,
@@ -30,7 +36,8 @@ mod kernels {
     mod rows;
     mod vector;
 
-    use crate::strided::{Axis, Table};
+    use crate::backend::flex::tiles::Table;
+    use crate::strided::Axis;
     use block::Block;
     use routines::{Entry, Portable, Routines};
     use vector::Vectors;
@@ -83,7 +90,9 @@ mod kernels {
                     axis(other.min(40), 999, 3 * W),
                     axis(3, unit, W),
                 ];
-                compare(both!(rows(3 * W, false)), pixels, None);
+                if W <= 2 {
+                    compare(both!(pixels(3 * W)), pixels, None);
+                }
                 let cross = axis(len.min(25), -3 * unit, 2400);
                 let table =
                     Table::transpose(&[axis(2, 999, W)], W, W, cross, &[axis(2, unit, 1200)])

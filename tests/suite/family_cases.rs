@@ -116,9 +116,9 @@ fn an_int_pad_constant_is_exact_or_refused() {
     let load = |text: &str| {
         let json =
             format!(r#"{{"widths": {{"pairs": [[1, 0]]}}, "padding": {{"constant": {text}}}}}"#);
-        PadLayerConfig::load_binary(json.as_bytes()).map(|config| config.padding())
+        PadLayerConfig::load_binary(json.as_bytes())
     };
-    assert_eq!(load("9007199254740994").unwrap(), Padding::Constant(9007199254740994.0));
+    assert_eq!(load("9007199254740994").unwrap(), PadLayerConfig::new(vec![(1, 0)], Padding::Constant(9007199254740994.0)));
     for text in
         ["9007199254740993", "-9223372036854775807", "18446744073709551615", "\"9007199254740993\""]
     {

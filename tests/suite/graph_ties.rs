@@ -392,7 +392,7 @@ fn a_record_with_two_values_for_a_tied_weight_opens_whole() {
 fn a_record_with_one_of_a_ties_paths_fills_both() {
     for path in ["node0.weight", "node1.weight"] {
         let record = coder(x([2, 3]), false).into_record_group(ParamGroup::from_path(path));
-        let graph = coder(x([2, 3]) * 0, false).load_record(record.allow_partial(true));
+        let graph = coder(x([2, 3]).zeros_like(), false).load_record(record.allow_partial(true));
         assert_close(&coded(&stepped(graph, x([2, 2])), 2), &coded_after_a_step(x([2, 3])));
     }
 }

@@ -85,7 +85,7 @@ fn random_model(rng: &mut Rng) -> (Graph, ByHand, Vec<String>) {
                 beta: row(1),
                 ..BatchNormConfig::new(2).with_epsilon(0.5).init(&device)
             });
-            let statistics = norm.as_ref().map(|_| [x([1, 2]) * 0, x([1, 2]) * 0 + 1]);
+            let statistics = norm.as_ref().map(|_| [x([1, 2]).zeros_like(), x([1, 2]).ones_like()]);
             originals.push((
                 model.0.len(),
                 Param::from_tensor(on_device(values.clone())),

@@ -1,8 +1,8 @@
 //! The gradient of all the slices and splits of one tensor, in time linear in their sizes.
 //!
-//! Each piece is a spoke on a hub, and each hub hangs on the tensor. Burn runs its tape by
-//! depth, so all of a tensor's spokes run before any of its hubs. The spokes put their
-//! gradients on one pile, also those of different calls, and one hub writes the pile out.
+//! On the tape, each slice hangs on a writer, and each writer on the tensor. A slice only queues
+//! its gradient. Burn runs its tape by depth, so all of a tensor's slices, also those of different
+//! calls, have done that before any writer runs, and one writer then writes them all at once.
 //!
 //! Adding each piece into the gradient that Burn holds would need `Gradients::remove`, which
 //! takes the tensor itself and so would keep its values alive.
@@ -26,62 +26,62 @@ use crate::backend::{Mover, Outputs, Primitive};
 use crate::plan::{Move, Window};
 
 /// Gradients of windows of one tensor.
-type Pile<B> = SpinMutex<Vec<(Window, Primitive<B>)>>;
+type Queue<B> = SpinMutex<Vec<(Window, Primitive<B>)>>;
 
 /// A backward pass, by the address of its gradients, and a tensor.
 type Key = (usize, NodeId);
 
-/// The piles that wait for their hubs. The hubs own them, so a panic leaves none behind.
-static PILES: SpinMutex<BTreeMap<Key, Weak<dyn Any + Send + Sync>>> =
+/// The queues that wait for their writers. The writers own them, so a panic leaves none behind.
+static QUEUES: SpinMutex<BTreeMap<Key, Weak<dyn Any + Send + Sync>>> =
     SpinMutex::new(BTreeMap::new());
 
 #[derive(Clone, Debug)]
-struct Hub<B: Mover> {
-    pile: Arc<Pile<B>>,
-    /// `None` for a distributed parameter, which must get one gradient from each of its hubs.
+struct Writer<B: Mover> {
+    queue: Arc<Queue<B>>,
+    /// `None` for a distributed parameter, which must get one gradient from each of its writers.
     shared_by: Option<NodeId>,
 }
 
-impl<B: Mover> Hub<B> {
+impl<B: Mover> Writer<B> {
     fn key(&self, grads: &Gradients) -> Option<Key> {
         Some((core::ptr::from_ref(grads).addr(), self.shared_by?))
     }
 
-    /// The pile that another hub of the tensor has begun in this pass, or else its own.
-    fn current_pile(&self, grads: &Gradients) -> Arc<Pile<B>> {
-        let Some(key) = self.key(grads) else { return self.pile.clone() };
-        let mut piles = PILES.lock();
-        let begun = piles.get(&key).and_then(|pile| pile.upgrade()?.downcast().ok());
+    /// The queue that another writer of the tensor has begun in this pass, or else its own.
+    fn current_queue(&self, grads: &Gradients) -> Arc<Queue<B>> {
+        let Some(key) = self.key(grads) else { return self.queue.clone() };
+        let mut queues = QUEUES.lock();
+        let begun = queues.get(&key).and_then(|queue| queue.upgrade()?.downcast().ok());
         begun.unwrap_or_else(|| {
-            piles.insert(key, Arc::<Pile<B>>::downgrade(&self.pile));
-            self.pile.clone()
+            queues.insert(key, Arc::<Queue<B>>::downgrade(&self.queue));
+            self.queue.clone()
         })
     }
 }
 
-impl<B: Mover> Backward<B, 1> for Hub<B> {
+impl<B: Mover> Backward<B, 1> for Writer<B> {
     type State = ();
 
     fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
-        let pile = core::mem::take(&mut *self.pile.lock());
-        if let ([Some(input)], false) = (ops.parents, pile.is_empty()) {
-            self.key(grads).map(|key| PILES.lock().remove(&key));
-            grads.register::<B>(input.id, in_backward(write_out::<B>(pile)));
+        let queue = core::mem::take(&mut *self.queue.lock());
+        if let ([Some(input)], false) = (ops.parents, queue.is_empty()) {
+            self.key(grads).map(|key| QUEUES.lock().remove(&key));
+            grads.register::<B>(input.id, in_backward(write_out::<B>(queue)));
         }
     }
 }
 
 #[derive(Debug)]
-struct Spoke<B: Mover>(Hub<B>, Arc<Move>, usize);
+struct Piece<B: Mover>(Writer<B>, Arc<Move>, usize);
 
-impl<B: Mover> Backward<B, 1> for Spoke<B> {
+impl<B: Mover> Backward<B, 1> for Piece<B> {
     type State = ();
 
     fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
-        let Self(hub, plan, output) = self;
+        let Self(writer, plan, output) = self;
         let piece =
             (plan.window(output).expect("a cut has windows"), grads.consume::<B>(&ops.node));
-        hub.current_pile(grads).lock().push(piece);
+        writer.current_queue(grads).lock().push(piece);
     }
 }
 
@@ -91,18 +91,18 @@ pub(super) fn record<B: Mover, C: CheckpointStrategy>(
     input: &Taped<B, C>,
     pieces: Outputs<Primitive<B>>,
 ) -> Outputs<Taped<B, C>> {
-    let new_hub = || {
+    let new_writer = || {
         let shared_by = (!Autodiff::<B, C>::is_distributed(input)).then(|| input.id());
-        let hub = Hub::<B> { pile: Arc::default(), shared_by };
-        (hub.clone(), replayable::<B, C>(hub, None, input, input.primitive().clone()))
+        let writer = Writer::<B> { queue: Arc::default(), shared_by };
+        (writer.clone(), replayable::<B, C>(writer, None, input, input.primitive().clone()))
     };
     // A backward pass uses up its entries. Only a leaf outlives that, so only its pieces can
-    // each have a pass of their own, and need a hub each.
-    let common = (!Autodiff::<B, C>::float_is_require_grad(input)).then(new_hub);
-    let spoke = |(output, piece)| {
-        let (hub, entry) = common.clone().unwrap_or_else(new_hub);
+    // each have a pass of their own, and need a writer each.
+    let common = (!Autodiff::<B, C>::float_is_require_grad(input)).then(new_writer);
+    let record_piece = |(output, piece)| {
+        let (writer, entry) = common.clone().unwrap_or_else(new_writer);
         let made_by = Some((plan.clone(), output));
-        replayable::<B, C>(Spoke(hub, plan.clone(), output), made_by, &entry, piece)
+        replayable::<B, C>(Piece(writer, plan.clone(), output), made_by, &entry, piece)
     };
-    pieces.into_iter().enumerate().map(spoke).collect()
+    pieces.into_iter().enumerate().map(record_piece).collect()
 }

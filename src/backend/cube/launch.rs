@@ -95,7 +95,8 @@ impl Table {
         table
     }
 
-    /// A term is its offset, its number of taps and of their axes, a stride for each of the
+    /// A term is its offset, its number of taps (the elements that it combines) and
+    /// of their axes, a stride for each of the
     /// sum's axes, and a length and a stride for each axis of taps. A term of no taps ends them.
     pub fn of_sums(sums: &[Sum<Binding>], before: &mut usize) -> Self {
         let mut table =

@@ -295,3 +295,10 @@ fn put(lookup: &Lookup, rows: &Input, indices: &Input) -> Result<CubeTensor, Cau
     }
     converted::<CubeBackend>(table, *dtype)
 }
+
+impl super::Storage for CubeBackend {
+    fn same_elements(one: CubeTensor, other: CubeTensor) -> bool {
+        Self::same_strides(one.meta.shape(), one.meta.strides(), other.meta.strides())
+            && one.handle.binding().claim_key() == other.handle.binding().claim_key()
+    }
+}

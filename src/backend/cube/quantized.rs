@@ -7,7 +7,7 @@ use burn_cubecl::{CubeBackend, ops::empty_qtensor, tensor::CubeTensor};
 use cubecl::server::MemoryLayoutStrategy;
 
 use super::{Input, kernels};
-use crate::backend::quantized::{GroupPicker, Groups};
+use crate::backend::groups::{GroupPicker, Groups};
 use crate::backend::{to_shape, upload};
 use crate::error::Cause;
 use crate::plan::Lookup;

@@ -1,8 +1,8 @@
 //! The moves on Burn's CPU backend: views where possible, and otherwise one tuned pass.
 
 mod kernels;
-pub(super) mod pool;
 mod quantized;
+mod tiles;
 
 use alloc::vec::Vec;
 
@@ -10,6 +10,8 @@ use burn::backend::Flex;
 use burn::backend::flex::{FlexTensor, Layout};
 use burn::tensor::DType;
 use burn_std::Bytes;
+
+pub(crate) use kernels::{DEFAULT_CAP, POOL};
 
 use super::{Mover, Outputs, Target, apply, fill, indices, to_shape};
 use crate::error::Cause;
@@ -72,16 +74,6 @@ fn repays_a_copy(shape: &[usize], strides: &[isize], width: usize) -> bool {
     bytes >= LEAST_PIECE
         && !strides.contains(&0)
         && gapped_run().is_some_and(|run| run >= LEAST_RUN)
-}
-
-pub(super) fn turn_into_view(plan: &Move, tensor: &mut FlexTensor, rank: Option<usize>) -> bool {
-    let Some(layout) =
-        view(plan, 0, tensor).filter(|layout| rank.is_none_or(|rank| rank == layout.num_dims()))
-    else {
-        return false;
-    };
-    *tensor = FlexTensor::from_arc(tensor.data_arc(), layout, tensor.dtype());
-    true
 }
 
 #[inline]
@@ -169,4 +161,14 @@ fn positions(lookup: &Lookup, indices: FlexTensor) -> Result<Vec<usize>, Cause> 
         _ => resolve::<u64>,
     };
     resolve(lookup, indices.bytes())
+}
+
+#[cfg(feature = "std")]
+impl super::Storage for Flex {
+    fn same_elements(one: FlexTensor, other: FlexTensor) -> bool {
+        let (first, second) = (one.layout(), other.layout());
+        burn_std::sync::Arc::ptr_eq(&one.data_arc(), &other.data_arc())
+            && first.start_offset() == second.start_offset()
+            && Self::same_strides(first.shape(), first.strides(), second.strides())
+    }
 }

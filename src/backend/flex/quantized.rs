@@ -9,7 +9,7 @@ use burn_std::quantization::{global_scale_dtype, params_shape};
 
 use super::{kernels, source, written};
 use crate::allocation::{check_available, reserved};
-use crate::backend::quantized::{GroupPicker, Groups};
+use crate::backend::groups::{GroupPicker, Groups};
 use crate::error::Cause;
 use crate::strided::{Element, Pick, Source, dense_strides};
 

@@ -5,34 +5,30 @@ mod sums;
 mod tensor;
 mod windows;
 
-use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, get_device_settings};
+use burn::backend::{TensorMetadata, get_device_settings};
 use burn::tensor::DType;
 
-use super::{Outputs, Target, apply, check_room, fill, gradient, on_tape, read_positions, widened};
+use super::{Mover, Outputs, Target, apply, fill, gradient, read_positions, widened};
 use crate::error::Cause;
 use crate::plan::{Move, Partition, ReduceOp, Window};
 use tensor::{Stock, Uniform};
 
-pub(super) fn run(
+/// For inputs of which one is on a tape.
+pub(super) fn run_taped<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     plan: &Move,
-    inputs: &mut [Option<DispatchTensor>],
-    target: Target<DispatchTensor>,
-) -> Result<Outputs<DispatchTensor>, Cause> {
-    check_room(super::first_present(inputs), peak_bytes(plan, &target))?;
-    if !inputs.iter().flatten().any(on_tape) {
-        return run_plain::<Dispatch, _>(plan, inputs, target);
-    }
+    inputs: &mut [Option<T>],
+    target: Target<T>,
+) -> Result<Outputs<T>, Cause> {
     match (plan.reduction(), &mut inputs[0]) {
         (Some((window, ReduceOp::Max | ReduceOp::Min)), Some(input)) => {
-            Ok([shared_extreme(plan, window, input.clone())?].into())
+            Ok([shared_extreme::<B, T>(plan, window, input.clone())?].into())
         }
-        _ => spelled::<Dispatch, _>(plan, inputs, target, true),
+        _ => spelled::<B, T>(plan, inputs, target, true),
     }
 }
 
 /// About the most that the stock operations of a move allocate at once.
-fn peak_bytes(plan: &Move, target: &Target<DispatchTensor>) -> usize {
+pub(super) fn peak_bytes(plan: &Move, target: &Target<impl TensorMetadata>) -> usize {
     let count = |shape: &[usize]| shape.iter().product::<usize>();
     let elements = match (plan, target) {
         (Move::Write(window, _), Target::Over(_)) => count(window.piece()),
@@ -149,12 +145,11 @@ fn join<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 
 /// A maximum or a minimum whose ties share its gradient, which Burn's own gives to the first.
 /// It is the extreme as a constant, plus the mean of its ties' differences from it.
-fn shared_extreme(
+fn shared_extreme<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     plan: &Move,
     window: &Window,
-    input: DispatchTensor,
-) -> Result<DispatchTensor, Cause> {
-    type B = Dispatch;
+    input: T,
+) -> Result<T, Cause> {
     let (dtype, bools) = (input.dtype(), get_device_settings::<B>(&input.device()).bool_dtype);
     let values = B::float_detach(input.clone());
     let extreme =

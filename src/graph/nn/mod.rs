@@ -1,141 +1,23 @@
-//! Burn's common modules as nodes: their saved settings, their shape rules and their checks.
+//! Burn's common modules as nodes.
 
+mod builtin;
 mod modules;
 mod window;
 
-use std::{format, string::String, vec, vec::Vec};
-
-use burn::backend::TensorMetadata;
-use burn::module::{Module, ModuleVisitor, Param};
-use burn::tensor::{DType, Device, Tensor};
-
-use super::error::caught;
-use super::layer::LayerConfig;
-use super::shapes::ShapeRule;
-use super::symbol::Lens;
-use super::value::take_all;
-use super::{Operator, Value};
-use crate::backend::check_room;
-use crate::plan::{Len, checked_size};
+pub(super) use builtin::{Builtin, CheckedModule, at_any_rank, burns, checked};
 pub(super) use modules::*;
 
-/// Burn's modules, under the names that their settings have here.
-pub(super) mod burns {
-    pub use burn::nn::{conv::*, pool::*, *};
-}
-
-type Checked<T = ()> = Result<T, String>;
-
-/// The saved settings of a module with one input and one output.
-pub(super) trait Builtin: Clone + Send + Sync + 'static {
-    type Module: Module + Sync + 'static;
-
-    fn of(module: &Self::Module) -> Self;
-
-    /// Lengths whose product is the size of the largest parameter.
-    fn size(&self) -> Vec<usize>;
-
-    fn init(&self, device: &Device) -> Self::Module;
-
-    /// Turns the input's shape into the output's.
-    fn reshape(&self, shape: &mut Lens) -> Checked;
-
-    /// The dtype that the input must have, if the parameters fix it.
-    fn dtype(module: &Self::Module) -> Option<DType>;
-
-    fn forward(module: &Self::Module, input: Value) -> Checked<Value>;
-
-    fn make(&self, device: &Device) -> Checked<Self::Module> {
-        checked_size(&self.size()).map_err(|cause| format!("its parameters' {cause}"))?;
-        caught(|| self.init(device))
-    }
-
-    fn operator(self, module: Self::Module, config: LayerConfig) -> Operator {
-        checked(module, config, move |shape| self.reshape(shape), Self::dtype, Self::forward)
-    }
-}
-
-/// Collects what a module's output depends on.
-struct Sources(Vec<Value>);
-
-impl ModuleVisitor for Sources {
-    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-        self.0.push(param.val().into());
-    }
-}
-
-/// A node that checks its input at each call, where Burn itself would panic or crash.
-pub(super) fn checked<M: Module + Sync + 'static>(
-    module: M,
-    config: LayerConfig,
-    reshape: impl Fn(&mut Lens) -> Checked + Clone + Send + Sync + 'static,
-    dtype: fn(&M) -> Option<DType>,
-    forward: fn(&M, Value) -> Checked<Value>,
-) -> Operator {
-    let rule = move |input: &Lens| {
-        let mut shape = input.clone();
-        reshape(&mut shape)
-            .map_err(|problem| format!("{problem}; input shape {:?}", Len::examples(input)))?;
-        Checked::Ok(shape)
-    };
-    let check = rule.clone();
-    let call = move |module: &M, values: &mut Vec<Value>| {
-        let input = take_all::<Value>(values)?.dequantized().map_err(|cause| format!("{cause}"))?;
-        let (output, found, own) = (check(&input.lens())?, input.0.dtype(), dtype(module));
-        // Only an embedding takes another dtype than its parameters', and it adds an axis.
-        let embeds = output.len() > input.0.rank();
-        if let Some(own) = own.filter(|&own| own.is_float() && own != found && !embeds) {
-            return Err(format!(
-                "the input has dtype {}, but the parameters have {}",
-                found.name(),
-                own.name()
-            ));
+/// Calls `$then!` with its own arguments, then the modules that have settings, then those that
+/// have none, with their saved names where snake case does not give them.
+macro_rules! each_module {
+    ($then:ident { $($arguments:tt)* }) => {
+        $then! {
+            $($arguments)*
+            modules:
+                Linear, Embedding, Conv1d, Conv2d, ConvTranspose2d, MaxPool2d, AvgPool2d,
+                AdaptiveAvgPool2d, LayerNorm, RmsNorm, BatchNorm, GroupNorm, Dropout, Gelu;
+            activations: Relu, Sigmoid, Tanh, SiLU as "silu";
         }
-        let elements = output.iter().map(Len::example).fold(1, usize::saturating_mul);
-        check_room(&input.0, elements.saturating_mul(found.size()))
-            .map_err(|cause| format!("{cause}"))?;
-        let is_empty = output.iter().any(|len| len.known() == Some(0));
-        values.push(match (input.is_empty(), is_empty) {
-            (false, false) => forward(module, input)?,
-            (true, false) => {
-                return Err(format!(
-                    "the input {:?} is empty, but the output would not be",
-                    input.shape()
-                ));
-            }
-            (_, true) => {
-                let dtype = match own {
-                    Some(DType::QFloat(_)) => {
-                        Device::from(input.0.device()).settings().float_dtype.into()
-                    }
-                    own => own.unwrap_or(found),
-                };
-                let mut sources = Sources(vec![input]);
-                module.visit(&mut sources);
-                Value::empty(&Len::examples(&output), dtype, sources.0)
-                    .map_err(|cause| format!("{cause}"))?
-            }
-        });
-        Ok(())
     };
-    let shapes = ShapeRule::symbolic(move |inputs| match inputs {
-        [input] => Ok(vec![Some(rule(input)?)]),
-        _ => Err(format!("the module takes 1 input, but {} are named", inputs.len())),
-    });
-    Operator::fallible(module, call).with_rule(config, shapes)
 }
-
-/// Calls a `forward` that is generic over the rank.
-macro_rules! at_any_rank {
-    ($module:ident, $input:ident) => {
-        $crate::graph::nn::at_any_rank!($module, $input, 1 2 3 4 5 6)
-    };
-    ($module:ident, $input:ident, $($rank:literal)*) => {{
-        let input: $crate::graph::Value = $input;
-        match burn::backend::TensorMetadata::rank(&input.0) {
-            $($rank => Ok(burn::Tensor::<$rank>::into($module.forward(input.typed()?))),)*
-            rank => Err(std::format!("rank {rank} needs `Operator::new`")),
-        }
-    }};
-}
-pub(super) use at_any_rank;
+pub(super) use each_module;

@@ -7,13 +7,13 @@ use burn::module::{Content, DisplaySettings, ModuleDisplay, Param};
 use burn::tensor::{DType, Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
+use super::builtin::{Builtin, Checked, at_any_rank, burns};
 use super::window::{Margin1d, Margin2d, Rounding, Window, slide};
-use super::{Builtin, Checked, at_any_rank, burns};
-use crate::graph::Value;
 use crate::graph::error::caught;
 use crate::graph::symbol::{Expr, Lens};
+use crate::graph::value::Value;
 use crate::graph::weight::loaded_with_zeros;
-use crate::layer::saved::Number;
+use crate::number::Number;
 use crate::plan::Len;
 use crate::{Cause, ops};
 

@@ -6,7 +6,7 @@ use burn::backend::ops::conv::{calculate_conv_output_size_asymmetric, calculate_
 use burn::nn::{PaddingConfig1d, PaddingConfig2d};
 use serde::{Deserialize, Serialize};
 
-use super::Checked;
+use super::builtin::Checked;
 use crate::graph::symbol::Expr;
 use crate::plan::{Len, checked_size};
 

@@ -1,6 +1,6 @@
 //! What two parameters with one id have to do with each other.
 
-use crate::backend::{BackendPath, backend_path};
+use crate::backend::transposes_are_views;
 use crate::graph::weight::Weight;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,8 +33,7 @@ pub(super) fn relation(first: &Weight, later: &Weight, recorded: bool) -> Relati
     }
     let is_single = shapes[0].iter().product::<usize>() <= 1 && shapes[0] == shapes[1];
     let mirrored = !is_single && turned.is_some_and(|turned| turned.equals(later));
-    // Only on the CPU is a transpose sure to be a view.
-    let may_hide_a_transpose = mirrored && backend_path(&first.device()) != BackendPath::Cpu;
+    let may_hide_a_transpose = mirrored && !transposes_are_views(&first.device());
     match (first.equals(later), mirrored) {
         (true, _) if recorded => Relation::Tied { transposed: false },
         (true, _) if shared.is_none() || may_hide_a_transpose => Relation::Unclear,

@@ -1,4 +1,5 @@
 //! Writes an assembly's sums. Each thread collects one element, so no order is left to chance.
+//! The source elements that go into one of the output's are called its taps.
 
 use std::prelude::rust_2024::*;
 

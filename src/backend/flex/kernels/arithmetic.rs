@@ -1,8 +1,10 @@
 //! The numbers in which sums, maxima and minima are carried, in forms that vectorise.
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
 use num_traits::{AsPrimitive, Bounded, WrappingAdd};
+
+use super::convert::ConvertTo;
 
 /// A number in which a reduction is carried.
 pub(super) trait Wide: Pod + PartialOrd + AsPrimitive<f64> {
@@ -24,6 +26,20 @@ pub(super) trait Summand: Pod {
     fn widen(self) -> Self::Wide;
     /// Rounds to nearest, ties to even.
     fn narrow(wide: Self::Wide) -> Self;
+
+    #[inline(always)]
+    fn widen_all<const N: usize>(values: [Self; N]) -> [Self::Wide; N] {
+        let mut wide = [Self::Wide::zeroed(); N];
+        wide.iter_mut().zip(values).for_each(|(wide, value)| *wide = value.widen());
+        wide
+    }
+
+    #[inline(always)]
+    fn narrow_all<const N: usize>(wide: [Self::Wide; N]) -> [Self; N] {
+        let mut values = [Self::zeroed(); N];
+        values.iter_mut().zip(wide).for_each(|(value, wide)| *value = Self::narrow(wide));
+        values
+    }
 }
 
 macro_rules! own_width {
@@ -84,7 +100,7 @@ impl Summand for bf16 {
 
     #[inline(always)]
     fn widen(self) -> f32 {
-        f32::from_bits(u32::from(self.to_bits()) << 16)
+        self.to_f32()
     }
 
     #[inline(always)]
@@ -93,33 +109,32 @@ impl Summand for bf16 {
     }
 }
 
-/// The difference of the exponents' biases, in the place of an f32's exponent.
-const REBIAS: u32 = (127 - 15) << 23;
-
-// `half` looks for the CPU's conversion at each call, which stops a loop from vectorising.
+/// `half` looks for the CPU's conversion at each call, so a block must be one call.
 impl Summand for f16 {
     type Wide = f32;
 
     #[inline(always)]
     fn widen(self) -> f32 {
-        let bits = u32::from(self.to_bits());
-        let magnitude = bits & 0x7fff;
-        let normal = (magnitude << 13) + if magnitude >= 0x7c00 { 2 * REBIAS } else { REBIAS };
-        let subnormal = magnitude as i32 as f32 * Self::MIN_POSITIVE_SUBNORMAL.to_f32_const();
-        f32::from_bits(
-            (bits & 0x8000) << 16 | if magnitude < 0x400 { subnormal.to_bits() } else { normal },
-        )
+        self.to_f32()
     }
 
     #[inline(always)]
     fn narrow(wide: f32) -> Self {
-        let (size, sign) = (wide.abs(), (wide.to_bits() >> 16) & 0x8000);
-        let rounded = size.to_bits().wrapping_add(0xfff + ((size.to_bits() >> 13) & 1));
-        let normal = (rounded.wrapping_sub(REBIAS) >> 13).min(0x7c00);
-        // Beside one half, an f32's last place is that of a subnormal f16.
-        let subnormal = (size + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
-        let finite = if size < Self::MIN_POSITIVE.to_f32_const() { subnormal } else { normal };
-        Self::from_bits((sign | if size.is_nan() { 0x7e00 } else { finite }) as u16)
+        Self::from_f32(wide)
+    }
+
+    #[inline(always)]
+    fn widen_all<const N: usize>(values: [Self; N]) -> [f32; N] {
+        let mut wide = [0.0; N];
+        Self::convert(&values, &mut wide);
+        wide
+    }
+
+    #[inline(always)]
+    fn narrow_all<const N: usize>(wide: [f32; N]) -> [Self; N] {
+        let mut values = [Self::ZERO; N];
+        f32::convert(&wide, &mut values);
+        values
     }
 }
 
@@ -162,21 +177,5 @@ impl<const MAX: bool> Reduction for Extreme<MAX> {
     #[allow(clippy::eq_op, reason = "it finds a NaN")]
     fn apply<W: Wide>(a: W, b: W) -> W {
         if (if MAX { b > a } else { b < a }) | (b != b) { b } else { a }
-    }
-}
-
-#[cfg(test)]
-#[test]
-fn f16_conversions_agree_with_half() {
-    let same = |a: f32, b: f32| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
-    for bits in 0..=u16::MAX {
-        let value = f16::from_bits(bits);
-        assert!(same(value.widen(), value.to_f32()), "{bits:#x}");
-        let midway = value.to_f32().midpoint(f16::from_bits(bits.wrapping_add(1)).to_f32());
-        for wide in
-            [value.to_f32(), midway, midway.next_up(), midway.next_down(), value.to_f32() * 1.0003]
-        {
-            assert!(same(f16::narrow(wide).to_f32(), f16::from_f32(wide).to_f32()), "{wide}");
-        }
     }
 }

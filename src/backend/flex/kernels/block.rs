@@ -1,6 +1,7 @@
 //! What one kernel call is given.
 
-use crate::strided::{Axis, Table};
+use crate::backend::flex::tiles::Table;
+use crate::strided::Axis;
 
 /// A tile of a checked region, with its addresses.
 ///
@@ -78,7 +79,7 @@ pub(super) use each_plane;
 /// A kernel's body. It is inlined into an entry point for each instruction set.
 pub(super) trait Routine {
     /// # Safety
-    /// The block is sound and of the kind that `Kernel::choose` gives this routine, and the
+    /// The block is sound and of the kind for which this routine is chosen, and the
     /// CPU has the instructions that the routine uses.
     unsafe fn run(block: &Block<'_>);
 }

@@ -8,7 +8,7 @@ pub(super) const BASIC_ALIGN: usize = align_of::<u128>();
 const CACHE_LINE: usize = 64;
 
 #[derive(Debug)]
-pub(in crate::backend::flex) struct Buffer {
+pub(super) struct Buffer {
     start: NonNull<MaybeUninit<u8>>,
     layout: Layout,
 }

@@ -7,14 +7,16 @@
 mod arithmetic;
 mod block;
 mod buffer;
+mod caches;
 mod columns;
 mod convert;
+mod isa;
+mod pool;
 mod portable;
 mod put;
 mod routines;
 mod rows;
 mod schedule;
-mod select;
 mod storage;
 #[cfg(test)]
 mod sum_tests;
@@ -24,10 +26,9 @@ mod take;
 mod tests;
 #[cfg(feature = "std")]
 mod threads;
-mod thresholds;
 mod totals;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;
 
-pub(super) use buffer::Buffer;
+pub(crate) use pool::{DEFAULT_CAP, POOL};
 pub(super) use storage::{assemble, put, take, update};

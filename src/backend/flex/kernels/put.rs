@@ -8,13 +8,13 @@ use core::ops::Range;
 use num_traits::AsPrimitive;
 
 use super::arithmetic::{Add, Summand, Wide};
+use super::isa::Isa;
 use super::routines::Task;
 use super::schedule::share;
-use super::select::Isa;
 use super::sums::store;
-use super::thresholds::Thresholds;
 use super::totals::{CHUNK, Totals};
 use crate::allocation::reserved;
+use crate::backend::flex::tiles::Thresholds;
 use crate::error::Cause;
 use crate::plan::ReduceOp;
 use crate::strided::{Combine, Element};

@@ -25,7 +25,12 @@ pub(super) type TaskEntry<W> = unsafe fn(&W, Range<usize>);
 pub(super) trait Routines {
     fn compile<R: Routine>() -> Entry;
 
-    fn rows(_run_bytes: usize, _bypass_cache: bool) -> Entry {
+    fn streamed() -> Entry {
+        Self::compile::<Rows>()
+    }
+
+    /// For runs of 3 or 6 bytes.
+    fn pixels(_run_bytes: usize) -> Entry {
         Self::compile::<Rows>()
     }
 

@@ -5,11 +5,12 @@ use core::{mem::MaybeUninit, ops::Range};
 
 use super::block::Block;
 use super::columns::{Column, GROUP, MOST_WIDE_ROWS, WIDE_ROW};
+use super::isa::Isa;
 use super::routines::Entry;
-use super::select::Isa;
 use super::sums::Steps;
-use super::thresholds::Thresholds;
-use crate::strided::{Assembly, Axis, Region, Tile, Tiling};
+use crate::backend::flex::tiles::Thresholds;
+use crate::backend::flex::tiles::{Chooser, Method, Tile, Tiling};
+use crate::strided::{Assembly, Axis, Region};
 
 /// A tiling with its code and addresses.
 pub(super) struct Job<'a> {
@@ -32,9 +33,8 @@ impl<'a> Job<'a> {
         origins: &'a [*const u8],
         out: *mut u8,
         isa: Isa,
-        bypass_cache: bool,
     ) -> Self {
-        let entry = isa.entry(&tiling, region.elements(), bypass_cache);
+        let entry = isa.entry(&tiling, region.elements());
         Self {
             entry,
             tiles: tiling.count(),
@@ -132,53 +132,40 @@ fn copy_regions(
     let regions = assembly.regions();
     let (bytes, out) = (regions.iter().map(Region::bytes).sum(), out.as_mut_ptr().cast::<u8>());
     let origin = |region: &Region<&[u8]>| region.source().as_ptr().wrapping_add(region.offsets().0);
-    let job = |region: &Region<&[u8]>, tiling: Tiling, origins| {
-        Job::new(region, tiling, origins, out, isa, bytes >= limits.bypass_cache)
-    };
     let origins: smallvec::SmallVec<[_; 8]> = regions.iter().map(origin).collect();
-
-    if let Some(tiling) = Tiling::woven(regions, limits.tile) {
-        // SAFETY: the job is that of the regions, whose buffers this function borrows.
-        return unsafe { run_in_turn(&[job(&regions[0], tiling, &origins[..])], bytes, limits) };
-    }
-    if let Some(rows) = shared_rows(regions, bytes, limits) {
-        let column = |(region, &src): (&Region<&[u8]>, _)| {
-            let (Axis { src: src_stride, dst: dst_stride, .. }, bytes) =
-                (region.axes()[0], region.unit());
-            Column { src, src_stride, dst: out.wrapping_add(region.offsets().1), dst_stride, bytes }
-        };
-        let columns: Vec<_> = regions.iter().zip(&origins).map(column).collect();
-        // SAFETY: as above, for the columns.
-        return unsafe { run_in_columns(&columns, rows, isa, bytes, limits) };
-    }
-    let bands = band_count(regions, bytes, limits);
-    let jobs = regions.iter().zip(origins.chunks(1)).map(|(region, origin)| {
-        let target = match bands {
-            Some(bands) => (region.bytes() / bands).max(limits.band_per_region / 4),
-            None => limits.tile,
-        };
-        job(region, limits.tiling(region, target, isa), origin)
-    });
-    // SAFETY: as above; and each job is run once.
+    let chooser = Chooser { limits, has_vectors: isa.has_vectors(), bytes };
+    let jobs = |bands: Option<usize>| {
+        regions.iter().zip(origins.chunks(1)).map(move |(region, origin)| {
+            let in_band = |bands: usize| (region.bytes() / bands).max(limits.band_per_region / 4);
+            let tiling = chooser.tiling(region, bands.map_or(limits.tile, in_band));
+            Job::new(region, tiling, origin, out, isa)
+        })
+    };
+    let column = |(region, &src): (&Region<&[u8]>, _)| {
+        let (Axis { src: src_stride, dst: dst_stride, .. }, bytes) =
+            (region.axes()[0], region.unit());
+        Column { src, src_stride, dst: out.wrapping_add(region.offsets().1), dst_stride, bytes }
+    };
+    // SAFETY: the jobs and the columns are those of the regions, whose buffers this function
+    // borrows, and each is run once.
     unsafe {
-        match bands {
-            Some(bands) => run_in_bands(&jobs.collect::<Vec<_>>(), bands, bytes, limits),
-            None if bytes <= limits.tile => jobs.for_each(|job| job.run(0..job.tiles)),
-            None => run_in_turn(&jobs.collect::<Vec<_>>(), bytes, limits),
+        match chooser.method(regions) {
+            Method::Woven(tiling) => {
+                run_in_turn(&[Job::new(&regions[0], tiling, &origins, out, isa)], bytes, limits);
+            }
+            Method::Columns(rows) => {
+                let columns: Vec<_> = regions.iter().zip(&origins).map(column).collect();
+                run_in_columns(&columns, rows, isa, bytes, limits);
+            }
+            Method::Bands(bands) => {
+                run_in_bands(&jobs(Some(bands)).collect::<Vec<_>>(), bands, bytes, limits);
+            }
+            Method::InTurn if bytes <= limits.tile => {
+                jobs(None).for_each(|job| job.run(0..job.tiles))
+            }
+            Method::InTurn => run_in_turn(&jobs(None).collect::<Vec<_>>(), bytes, limits),
         }
     }
-}
-
-/// The number of rows, if every region is one run in each, and the runs suit [`Column`]s.
-fn shared_rows(regions: &[Region<&[u8]>], bytes: usize, limits: &Thresholds) -> Option<usize> {
-    let rows = regions.first()?.axes().first()?.len;
-    let is_column = |region: &Region<&[u8]>| {
-        matches!(region.axes(), [axis] if axis.len == rows)
-            && region.elements().0 == region.elements().1
-    };
-    let mean_run = bytes / (rows * regions.len());
-    let suits = regions.len() > 1 && (limits.column..limits.stretch).contains(&mean_run);
-    (suits && bytes > limits.tile && regions.iter().all(is_column)).then_some(rows)
 }
 
 /// Some rows of each group of columns, then the next rows.
@@ -204,16 +191,6 @@ unsafe fn run_in_columns(
             unsafe { entry(group, top..rows.min(top + height)) }
         }
     });
-}
-
-/// Regions that take turns within a page would otherwise each drag it through the cache.
-fn band_count(regions: &[Region<&[u8]>], bytes: usize, limits: &Thresholds) -> Option<usize> {
-    if regions.len() < 2 || bytes <= limits.tile {
-        return None;
-    }
-    let stretches: usize = regions.iter().map(Region::stretches).sum();
-    let bands = bytes / limits.band.max(regions.len() * limits.band_per_region);
-    (bytes / stretches < limits.stretch && bands > 1).then_some(bands)
 }
 
 /// All the tiles of one job, then all of the next.

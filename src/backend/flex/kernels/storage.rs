@@ -6,10 +6,10 @@ use core::mem::MaybeUninit;
 use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProperty, Bytes};
 
 use super::buffer::{BASIC_ALIGN, Buffer};
+use super::isa::Isa;
+use super::pool::POOL;
 use super::schedule::write;
-use super::select::Isa;
-use super::thresholds::Thresholds;
-use crate::backend::flex::pool::POOL;
+use crate::backend::flex::tiles::Thresholds;
 use crate::error::Cause;
 use crate::strided::{Assembly, Element, Pick};
 
@@ -23,7 +23,7 @@ unsafe fn fresh(
     let buffer = POOL.take(len).ok_or(Cause::Allocation { bytes: len as u64 })?;
     let mut lease = Box::new(Lease { buffer: None, len });
     let out = &mut lease.buffer.insert(buffer).memory_mut()[..len];
-    write(out, Isa::best(), Thresholds::of_this_cpu())?;
+    write(out, Isa::best(), super::caches::thresholds())?;
     // SAFETY: `write` has initialised the `len` bytes that the lease shows.
     Ok(unsafe { Bytes::from_controller(lease, len) })
 }
@@ -45,7 +45,7 @@ pub(in crate::backend::flex) fn update(assembly: &Assembly<&[u8]>, bytes: &mut [
     // SAFETY: the bytes are initialised, and `write` stores only initialised ones.
     unsafe {
         let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
-        write(assembly, out, Isa::best(), Thresholds::of_this_cpu());
+        write(assembly, out, Isa::best(), super::caches::thresholds());
     }
 }
 

@@ -5,11 +5,11 @@ use core::mem::MaybeUninit;
 
 use fastrand::Rng;
 
+use super::isa::Isa;
 use super::schedule::write;
-use super::select::Isa;
 use super::tests::thresholds;
-use super::thresholds::Thresholds;
 use super::{put::put, take::take};
+use crate::backend::flex::tiles::Thresholds;
 use crate::plan::Lookup;
 use crate::strided::Element::{self, *};
 use crate::strided::samples::{BITS, Sample};

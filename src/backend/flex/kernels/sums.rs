@@ -1,4 +1,5 @@
 //! Writes a [`Sum`], a stretch of one axis at a time.
+//! The source elements that go into one of the output's are called its taps.
 
 use core::marker::PhantomData;
 use core::ops::Range;
@@ -170,7 +171,11 @@ pub(super) unsafe fn store<O: Summand>(
                 *total = total.plus(dst.offset(at as isize * stride).read_unaligned().widen());
             }
         }
-        for (at, &total) in totals.iter().enumerate() {
+        let blocks = if stride == 1 { totals.as_chunks::<8>().0 } else { &[] };
+        for (at, &block) in blocks.iter().enumerate() {
+            dst.cast::<[O; 8]>().add(at).write_unaligned(O::narrow_all(block));
+        }
+        for (at, &total) in totals.iter().enumerate().skip(8 * blocks.len()) {
             dst.offset(at as isize * stride).write_unaligned(O::narrow(total));
         }
     }

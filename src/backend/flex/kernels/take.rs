@@ -4,11 +4,12 @@ use core::mem::MaybeUninit;
 use core::ops::Range;
 
 use super::block::{move_bytes, prefetch};
+use super::isa::Isa;
 use super::routines::Task;
 use super::rows::copy_run;
 use super::schedule::{Job, share};
-use super::select::Isa;
-use super::thresholds::Thresholds;
+use crate::backend::flex::tiles::Chooser;
+use crate::backend::flex::tiles::Thresholds;
 use crate::strided::Pick;
 
 /// The rows of a take, with their addresses.
@@ -112,14 +113,8 @@ pub(super) fn take(
         return share(count, bytes, limits, &|numbers| unsafe { entry(&rows, numbers) });
     }
     let origins = [origin];
-    let job = Job::new(
-        row,
-        limits.tiling(row, limits.tile, isa),
-        &origins,
-        rows.out,
-        isa,
-        bytes >= limits.bypass_cache,
-    );
+    let tiling = Chooser { limits, has_vectors: isa.has_vectors(), bytes }.tiling(row, limits.tile);
+    let job = Job::new(row, tiling, &origins, rows.out, isa);
     let (rows, tiles) = (&rows, job.tiles());
     share(count * tiles, bytes, limits, &|numbers| {
         for number in numbers {

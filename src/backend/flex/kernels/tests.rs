@@ -7,9 +7,9 @@ use fastrand::Rng;
 use half::{bf16, f16};
 
 use super::columns::MOST_WIDE_ROWS;
+use super::isa::Isa;
 use super::schedule::write;
-use super::select::Isa;
-use super::thresholds::Thresholds;
+use crate::backend::flex::tiles::Thresholds;
 use crate::plan::{Dims, Move, Partition};
 use crate::strided::Element;
 use crate::strided::samples::{BITS, Case, Sample, copy};

@@ -174,9 +174,9 @@ unsafe fn block<T: Summand, W: Wide + From<T::Wide>, R: Reduction, const N: usiz
             block = total.add(at).cast::<[W; N]>().read();
         }
         for line in lines {
-            let values = line.add(at).cast::<[T; N]>().read_unaligned();
+            let values = T::widen_all(line.add(at).cast::<[T; N]>().read_unaligned());
             for lane in 0..N {
-                block[lane] = R::apply(block[lane], values[lane].widen().into());
+                block[lane] = R::apply(block[lane], values[lane].into());
             }
         }
     }

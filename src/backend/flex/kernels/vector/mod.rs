@@ -21,17 +21,18 @@ use neon::{Narrow, Wide};
 
 pub(super) fn is_available() -> bool {
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
-    return std::arch::is_x86_feature_detected!("avx2");
+    return std::arch::is_x86_feature_detected!("avx2")
+        && std::arch::is_x86_feature_detected!("f16c");
     #[cfg(not(all(target_arch = "x86_64", feature = "std")))]
     return cfg!(any(
-        target_feature = "avx2",
+        all(target_feature = "avx2", target_feature = "f16c"),
         all(target_feature = "neon", target_endian = "little")
     ));
 }
 
 /// # Safety
 /// As for [`Routine::run`].
-#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,f16c"))]
 unsafe fn compiled<R: Routine>(block: &Block<'_>) {
     // SAFETY: the caller's promise.
     unsafe { R::run(block) }
@@ -39,7 +40,7 @@ unsafe fn compiled<R: Routine>(block: &Block<'_>) {
 
 /// # Safety
 /// As for [`Task::run`], and it needs the vector instructions.
-#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,f16c"))]
 pub(super) unsafe fn task<T: Task>(work: &T::Work<'_>, numbers: core::ops::Range<usize>) {
     // SAFETY: the caller's promise.
     unsafe { T::run(work, numbers) }
@@ -52,13 +53,15 @@ impl Routines for Vectors {
         compiled::<R>
     }
 
-    fn rows(run_bytes: usize, _bypass_cache: bool) -> Entry {
+    #[cfg(target_arch = "x86_64")]
+    fn streamed() -> Entry {
+        compiled::<stream::StreamRows>
+    }
+
+    fn pixels(run_bytes: usize) -> Entry {
         match run_bytes {
             3 => compiled::<pixels::Pixels<4, 4>>,
-            6 => compiled::<pixels::Pixels<8, 2>>,
-            #[cfg(target_arch = "x86_64")]
-            stream::SHORTEST_RUN.. if _bypass_cache => compiled::<stream::StreamRows>,
-            _ => compiled::<super::rows::Rows>,
+            _ => compiled::<pixels::Pixels<8, 2>>,
         }
     }
 

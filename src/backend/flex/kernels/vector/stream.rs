@@ -6,9 +6,6 @@ use super::super::block::{Block, Routine, each_plane};
 use super::super::rows::each_run;
 use super::lanes::Lanes;
 
-/// Shorter runs have too many part lines at their ends.
-pub(super) const SHORTEST_RUN: usize = 2048;
-
 const LINE: usize = 64;
 
 pub(super) struct StreamRows;

@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use spin::mutex::SpinMutex;
 
-use super::kernels::Buffer;
+use super::buffer::Buffer;
 
 /// The allocator keeps smaller buffers well enough by itself.
 const SMALLEST: usize = 64 << 10;

@@ -4,9 +4,10 @@ use alloc::boxed::Box;
 use core::ops::Range;
 use smallvec::SmallVec;
 
-use super::tabulate::{Tabled, tabulate};
-use super::{Axis, Kernel, Region, Table};
+use super::kernel::Kernel;
+use super::table::Table;
 use crate::plan::PerAxis;
+use crate::strided::Axis;
 
 const CROSS: usize = 2;
 const INNER: usize = 3;
@@ -41,56 +42,10 @@ pub(crate) struct Tiling {
 }
 
 impl Tiling {
-    /// Tiles that write about `target` bytes each.
+    /// Tiles that write about `target` bytes each. `cross` is the position of the kernel's cross
+    /// axis. If `woven`, the inner axis counts regions, and is never divided.
     #[inline(always)]
-    pub fn new(region: &Region<&[u8]>, target: usize) -> Self {
-        let (from, to) = region.elements();
-        let run = Axis { len: region.run(), src: from.width() as isize, dst: to.width() as isize };
-        let choice = match from == to {
-            true => Kernel::choose(region.axes(), region.unit()),
-            false => (Kernel::Convert, None),
-        };
-        Self::divide(region.axes(), run, choice, target, false)
-    }
-
-    /// The same, if a table makes the copy faster than strides would.
-    pub fn tabled(region: &Region<&[u8]>, target: usize) -> Option<Self> {
-        let (from, to) = region.elements();
-        let Tabled { kernel, table, axes, cross, .. } =
-            (from == to).then(|| tabulate(region.axes(), region.unit()))??;
-        // Each index of the cross axis also stands for the axes that lie inside it.
-        let cell = Axis { len: table.sources().len() * table.unit(), src: 1, dst: 1 };
-        let inside =
-            region.bytes() / (axes.iter().map(|axis| axis.len).product::<usize>() * cell.len);
-        let tiling = Self::divide(&axes, cell, (kernel, cross), target.div_ceil(inside), false);
-        Some(Self { table: Some(Box::new(table)), ..tiling })
-    }
-
-    /// One tiling for regions that differ only in their source and write alternate units,
-    /// as a stack on the last axis does. The inner axis, never divided, counts the regions.
-    pub fn woven(regions: &[Region<&[u8]>], target: usize) -> Option<Self> {
-        let first = regions.first()?;
-        let (element, unit) = (first.elements().1, first.unit());
-        let alternates = |(at, region): (usize, &Region<&[u8]>)| {
-            region.elements() == (element, element)
-                && (region.axes(), region.unit()) == (first.axes(), unit)
-                && region.offsets().1 == first.offsets().1 + at * unit
-        };
-        if regions.len() < 2 || unit > 8 || !regions.iter().enumerate().all(alternates) {
-            return None;
-        }
-        let mut axes = PerAxis::from_slice(first.axes());
-        // No stride leads from one source to the next; this one rules out a de-interleave.
-        axes.push(Axis { len: regions.len(), src: isize::MAX, dst: unit as isize });
-        let choice = Kernel::choose(&axes, unit);
-        let width = element.width() as isize;
-        let run = Axis { len: first.run(), src: width, dst: width };
-        matches!(choice.0, Kernel::Interleave | Kernel::Transpose)
-            .then(|| Self::divide(&axes, run, choice, target, true))
-    }
-
-    #[inline(always)]
-    fn divide(
+    pub(super) fn new(
         axes: &[Axis],
         run: Axis,
         (kernel, cross): (Kernel, Option<usize>),
@@ -120,7 +75,7 @@ impl Tiling {
         for slot in (0..=RUN).rev() {
             let axis = self.full[slot];
             let wanted = match (slot, self.kernel) {
-                (RUN, Kernel::Rows | Kernel::Convert) => budget,
+                (RUN, Kernel::Rows | Kernel::Streamed | Kernel::Convert) => budget,
                 (RUN, _) | (INNER, Kernel::Interleave) | (CROSS, Kernel::Deinterleave) => axis.len,
                 (INNER, _) if woven => axis.len,
                 (CROSS, _) if woven => budget.max(64),
@@ -148,6 +103,10 @@ impl Tiling {
             }
             budget /= len;
         }
+    }
+
+    pub(super) fn with_table(self, table: Table) -> Self {
+        Self { table: Some(Box::new(table)), ..self }
     }
 
     pub fn kernel(&self) -> Kernel {

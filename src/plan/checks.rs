@@ -1,9 +1,13 @@
-//! The checks on axes and sizes that all rules share.
+//! The checks that rules share.
 
-use super::Dims;
+use burn::tensor::DType;
+use num_traits::{AsPrimitive, PrimInt};
+
+use super::len::Dims;
 use crate::error::Cause;
 use crate::limits::{MAX_ELEMENTS, MAX_RANK};
 
+#[inline]
 pub(crate) fn check_limit(what: &'static str, value: usize, limit: usize) -> Result<(), Cause> {
     if value > limit {
         return Err(Cause::Limit { what, value, limit });
@@ -11,6 +15,7 @@ pub(crate) fn check_limit(what: &'static str, value: usize, limit: usize) -> Res
     Ok(())
 }
 
+#[inline]
 pub(crate) fn check_rank(rank: usize) -> Result<(), Cause> {
     if rank == 0 {
         return Err(Cause::RankZero);
@@ -30,7 +35,8 @@ pub(crate) fn checked_size(shape: &[usize]) -> Result<usize, Cause> {
 }
 
 #[inline]
-pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Result<usize, Cause> {
+pub(crate) fn resolve_axis(axis: impl AsPrimitive<i64>, rank: usize) -> Result<usize, Cause> {
+    let axis: i64 = axis.as_();
     let position = if axis < 0 { axis + rank as i64 } else { axis };
     match usize::try_from(position) {
         Ok(position) if position < rank => Ok(position),
@@ -39,9 +45,10 @@ pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Result<usize, Cause> {
 }
 
 /// Positions for a list of axes, of which no two may be the same.
-pub(super) fn resolve_axes(axes: impl Iterator<Item = i64>, rank: usize) -> Result<Dims, Cause> {
+#[inline]
+pub(crate) fn resolve_axes(axes: &[impl AsPrimitive<i64>], rank: usize) -> Result<Dims, Cause> {
     let mut positions = Dims::new();
-    for axis in axes {
+    for &axis in axes {
         let position = resolve_axis(axis, rank)?;
         if positions.contains(&position) {
             return Err(Cause::RepeatedAxis { axis: position as i64 });
@@ -52,21 +59,44 @@ pub(super) fn resolve_axes(axes: impl Iterator<Item = i64>, rank: usize) -> Resu
 }
 
 /// What can be said against a list of axes before the rank is known.
-pub(super) fn check_axis_list<A: Copy + PartialEq>(
-    axes: &[A],
-    widen: fn(A) -> i64,
-) -> Result<(), Cause> {
+#[inline]
+pub(crate) fn check_axis_list<A: AsPrimitive<i64> + PartialEq>(axes: &[A]) -> Result<(), Cause> {
     check_limit("the number of axes", axes.len(), MAX_RANK)?;
     match (1..axes.len()).find(|&at| axes[..at].contains(&axes[at])) {
-        Some(at) => Err(Cause::RepeatedAxis { axis: widen(axes[at]) }),
+        Some(at) => Err(Cause::RepeatedAxis { axis: axes[at].as_() }),
         None => Ok(()),
     }
 }
 
-pub(super) fn widen(axis: isize) -> i64 {
-    axis as i64
+/// An integer past the ends of `isize` stays past every limit.
+#[inline]
+pub(crate) fn signed<I: PrimInt>(value: I) -> isize {
+    value.to_isize().unwrap_or(if value < I::zero() { isize::MIN } else { isize::MAX })
 }
 
-pub(super) fn check_positive(what: &'static str, values: &[usize]) -> Result<(), Cause> {
+#[inline]
+pub(crate) fn check_count(what: &'static str, found: usize, expected: usize) -> Result<(), Cause> {
+    if found == expected { Ok(()) } else { Err(Cause::Count { what, found, expected }) }
+}
+
+pub(crate) fn check_positive(what: &'static str, values: &[usize]) -> Result<(), Cause> {
     if values.contains(&0) { Err(Cause::Zero { what }) } else { Ok(()) }
+}
+
+/// Checks lengths of which one may be left to infer.
+pub(crate) fn check_inferred<'a>(
+    lens: impl Iterator<Item = &'a isize> + Clone,
+) -> Result<(), Cause> {
+    let reason = if lens.clone().any(|&len| len < -1) {
+        "the only negative length is -1, for the axis to infer"
+    } else if lens.filter(|&&len| len == -1).count() > 1 {
+        "only one length can be -1"
+    } else {
+        return Ok(());
+    };
+    Err(Cause::InvalidTarget { reason })
+}
+
+pub(crate) fn check_addable(dtype: DType) -> Result<(), Cause> {
+    if dtype.is_bool() { Err(Cause::unsupported(dtype, "bools cannot be added")) } else { Ok(()) }
 }

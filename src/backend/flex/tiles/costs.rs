@@ -1,9 +1,11 @@
-//! Decides whether a copy is better made by a [`Table`], and by which.
+//! What a copy costs by strides, and by each [`Table`] that could make it.
 //!
 //! Costs are rough cycles for 16 bytes of output.
 
-use super::{Axis, Kernel, Table};
+use super::kernel::Kernel;
+use super::table::Table;
 use crate::plan::PerAxis;
+use crate::strided::Axis;
 
 /// A stretch of this many bytes uses its cache lines well, and hides the cost of starting it.
 const LONG: usize = 128;
@@ -19,9 +21,14 @@ pub(super) struct Tabled {
     cost: f32,
 }
 
-/// `axes` and `run`, in bytes, are a region's.
-pub(super) fn tabulate(axes: &[Axis], run: usize) -> Option<Tabled> {
-    let plain = plain_cost(axes, run)?;
+/// The cheapest table, if it beats this kernel with this cross axis. `axes` and `run`, in bytes,
+/// are a region's.
+pub(super) fn cheapest_table(
+    axes: &[Axis],
+    run: usize,
+    plain: (Kernel, Option<usize>),
+) -> Option<Tabled> {
+    let plain = plain_cost(axes, run, plain)?;
     let (mut best, mut bytes): (Option<Tabled>, _) = (None, run);
     for line in (0..axes.len()).rev() {
         if axes[line].dst as usize != bytes || bytes > LONG {
@@ -39,8 +46,8 @@ pub(super) fn tabulate(axes: &[Axis], run: usize) -> Option<Tabled> {
 }
 
 /// `None` where no table could do better.
-fn plain_cost(axes: &[Axis], run: usize) -> Option<f32> {
-    let (inner, (kernel, cross)) = (axes.last().filter(|_| run < 32)?, Kernel::choose(axes, run));
+fn plain_cost(axes: &[Axis], run: usize, (kernel, cross): (Kernel, Option<usize>)) -> Option<f32> {
+    let inner = axes.last().filter(|_| run < 32)?;
     let (along, across) = (inner.len * run, cross.map_or(0, |cross| axes[cross].len * run));
     let one_by_one = 24.0 / run as f32 * if run.is_power_of_two() { 1.0 } else { 1.5 };
     let shortest = match kernel {

@@ -4,7 +4,7 @@
 
 use alloc::{vec, vec::Vec};
 
-use super::Axis;
+use crate::strided::Axis;
 
 /// The bytes of a load or a store.
 const VECTOR: usize = 16;

@@ -1,4 +1,4 @@
-//! Puts ranks and kinds back on [`run`]. Only this much is compiled again for each of them.
+//! Puts ranks and kinds back on [`erased`]. Only this much is compiled again for each of them.
 
 use alloc::{vec, vec::Vec};
 
@@ -6,15 +6,15 @@ use burn::backend::DispatchTensor;
 use burn::tensor::{DType, Int, Tensor, kind::Basic};
 use smallvec::SmallVec;
 
-use super::run::{self, BadIndex, Known, Wanted, gather};
+use super::erased::{self, BadIndex, Known, Wanted, gather};
 use crate::backend::Outputs;
 use crate::error::LayerError;
-use crate::plan::{Dims, Plan, Rule, Take};
+use crate::plan::{Dims, Plan, Rule};
 
 type Made<T> = Result<T, LayerError>;
 
 #[inline]
-fn only<const D: usize, K: Basic>(mut tensors: Outputs<DispatchTensor>) -> Tensor<D, K> {
+pub(super) fn only<const D: usize, K: Basic>(mut tensors: Outputs<DispatchTensor>) -> Tensor<D, K> {
     Tensor::from_dispatch(tensors.pop().expect("the rule has one output"))
 }
 
@@ -32,21 +32,21 @@ pub(crate) fn transform<const D: usize, const D2: usize, K: Basic>(
     rule: &impl Plan,
     input: Tensor<D, K>,
 ) -> Made<Tensor<D2, K>> {
-    run::transform(rule, input.into_dispatch(), Some(D2)).map(Tensor::from_dispatch)
+    erased::transform(rule, input.into_dispatch(), Some(D2)).map(Tensor::from_dispatch)
 }
 
 pub(crate) fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
-    rule: &Take,
+    rule: &impl Plan,
     input: Tensor<D, K>,
     indices: Tensor<DI, Int>,
     bad_index: BadIndex,
 ) -> Made<Tensor<D2, K>> {
     let inputs = &mut [input.into_dispatch(), indices.into_dispatch()].map(Some);
-    run::forward(rule, inputs, Wanted { bad_index, ..of_rank(D2) }).map(only)
+    erased::forward(rule, inputs, Wanted { bad_index, ..of_rank(D2) }).map(only)
 }
 
 pub(crate) fn take_gradient<const D: usize, const DI: usize, const D2: usize>(
-    rule: &Take,
+    rule: &impl Plan,
     grad: Tensor<D2>,
     input: &[usize],
     indices: Tensor<DI, Int>,
@@ -55,14 +55,14 @@ pub(crate) fn take_gradient<const D: usize, const DI: usize, const D2: usize>(
     let shapes = [input, &indices.dims()];
     let known =
         Known { kept: Some(indices.into_dispatch()), rank: Some(D), dtypes: None, bad_index };
-    run::backward(rule, vec![Some(grad.into_dispatch())], &shapes, known).map(only)
+    erased::backward(rule, vec![Some(grad.into_dispatch())], &shapes, known).map(only)
 }
 
 pub(crate) fn split<const D: usize, const D2: usize, K: Basic>(
     rule: &impl Plan,
     input: Tensor<D, K>,
 ) -> Made<Vec<Tensor<D2, K>>> {
-    run::forward(rule, &mut [Some(input.into_dispatch())], of_rank(D2)).map(all)
+    erased::forward(rule, &mut [Some(input.into_dispatch())], of_rank(D2)).map(all)
 }
 
 pub(crate) fn split_array<const D: usize, const D2: usize, const N: usize, K: Basic>(
@@ -70,7 +70,7 @@ pub(crate) fn split_array<const D: usize, const D2: usize, const N: usize, K: Ba
     input: Tensor<D, K>,
 ) -> Made<[Tensor<D2, K>; N]> {
     let wanted = Wanted { count: Some(N), ..of_rank(D2) };
-    let mut pieces = run::forward(rule, &mut [Some(input.into_dispatch())], wanted)?.into_iter();
+    let mut pieces = erased::forward(rule, &mut [Some(input.into_dispatch())], wanted)?.into_iter();
     Ok(core::array::from_fn(|_| {
         Tensor::from_dispatch(pieces.next().expect("the count was checked"))
     }))
@@ -80,22 +80,30 @@ pub(crate) fn split_array<const D: usize, const D2: usize, const N: usize, K: Ba
 pub(crate) fn join<const D: usize, const D2: usize, K: Basic>(
     rule: &impl Plan,
     inputs: impl IntoIterator<Item = Tensor<D, K>>,
-    dtype: Option<DType>,
 ) -> Made<Tensor<D2, K>> {
     let mut inputs: SmallVec<[_; 2]> =
         gather(rule, inputs.into_iter().map(|input| Some(input.into_dispatch())))?;
-    run::forward(rule, &mut inputs, Wanted { dtype, ..of_rank(D2) }).map(only)
+    erased::forward(rule, &mut inputs, of_rank(D2)).map(only)
 }
 
-/// The gradient of the first input, for a rule with one output.
 pub(crate) fn gradient<const D: usize, const D2: usize>(
     rule: &impl Plan,
     grad: Tensor<D2>,
-    shapes: &[&[usize]],
-    kept: Option<DispatchTensor>,
+    input: &[usize],
 ) -> Made<Tensor<D>> {
-    let known = Known { kept, rank: Some(D), ..Known::default() };
-    run::backward(rule, vec![Some(grad.into_dispatch())], shapes, known).map(only)
+    let known = Known { rank: Some(D), ..Known::default() };
+    erased::backward(rule, vec![Some(grad.into_dispatch())], &[input], known).map(only)
+}
+
+/// [`gradient`] for a move that needs its input's values.
+pub(crate) fn gradient_given<const D: usize, const D2: usize>(
+    rule: &impl Plan,
+    grad: Tensor<D2>,
+    input: Tensor<D>,
+) -> Made<Tensor<D>> {
+    let shape = input.dims();
+    let known = Known { kept: Some(input.into_dispatch()), rank: Some(D), ..Known::default() };
+    erased::backward(rule, vec![Some(grad.into_dispatch())], &[&shape[..]], known).map(only)
 }
 
 pub(crate) fn split_gradient<const D: usize, const D2: usize>(
@@ -104,7 +112,7 @@ pub(crate) fn split_gradient<const D: usize, const D2: usize>(
     input: &[usize],
 ) -> Made<Tensor<D>> {
     let grads = gather(rule, grads.into_iter().map(|grad| grad.into().map(Tensor::into_dispatch)))?;
-    run::backward(rule, grads, &[input], Known { rank: Some(D), ..Known::default() }).map(only)
+    erased::backward(rule, grads, &[input], Known { rank: Some(D), ..Known::default() }).map(only)
 }
 
 pub(crate) fn join_gradient<const D: usize, const D2: usize>(
@@ -114,7 +122,7 @@ pub(crate) fn join_gradient<const D: usize, const D2: usize>(
     dtypes: Option<&[DType]>,
 ) -> Made<Vec<Tensor<D>>> {
     let known = Known { dtypes, rank: Some(D), ..Known::default() };
-    run::backward(rule, vec![Some(grad.into_dispatch())], &listed(rule, shapes)?, known).map(all)
+    erased::backward(rule, vec![Some(grad.into_dispatch())], &listed(rule, shapes)?, known).map(all)
 }
 
 pub(super) fn listed(
@@ -134,9 +142,4 @@ pub(crate) fn output_shape(
 pub(crate) fn output_shapes(rule: &impl Plan, input: &[usize]) -> Made<Vec<Vec<usize>>> {
     let plan = rule.plan(&[input])?;
     Ok((0..plan.output_count()).map(|output| plan.output_shape(output).to_vec()).collect())
-}
-
-/// A length past `isize::MAX` stays past every limit.
-pub(crate) fn signed(len: usize) -> isize {
-    isize::try_from(len).unwrap_or(isize::MAX)
 }

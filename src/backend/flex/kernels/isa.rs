@@ -1,4 +1,4 @@
-//! Picks the machine code for a tiling.
+//! The machine code of each kernel, for the instruction sets that this CPU has.
 
 use half::{bf16, f16};
 
@@ -6,11 +6,13 @@ use super::arithmetic::{Add, Extreme, Reduction, Summand};
 use super::convert::Convert;
 use super::portable::General;
 use super::routines::{Entry, Portable, Routines, Task, TaskEntry};
+use super::rows::Rows;
 use super::sums::{Reduce, Steps};
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use super::vector;
+use crate::backend::flex::tiles::{Kernel, MAX_STREAMS, Tiling};
 use crate::plan::ReduceOp;
-use crate::strided::{Element, Kernel, MAX_STREAMS, Tiling};
+use crate::strided::Element;
 
 /// An instruction set that this CPU has; only [`Isa::available`] makes one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,13 +45,12 @@ impl Isa {
         Self::available().next().unwrap_or(Self(Level::Portable))
     }
 
-    /// `bypass_cache` says that the output is too large to be found in a cache afterwards.
     #[inline]
-    pub fn entry(self, tiling: &Tiling, elements: (Element, Element), bypass_cache: bool) -> Entry {
+    pub fn entry(self, tiling: &Tiling, elements: (Element, Element)) -> Entry {
         match self.0 {
-            Level::Portable => entry::<Portable>(tiling, elements, bypass_cache),
+            Level::Portable => entry::<Portable>(tiling, elements),
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            Level::Vectors => entry::<vector::Vectors>(tiling, elements, bypass_cache),
+            Level::Vectors => entry::<vector::Vectors>(tiling, elements),
         }
     }
 
@@ -111,10 +112,12 @@ fn portable<'a, T: Task>() -> TaskEntry<T::Work<'a>> {
     T::run
 }
 
-fn entry<S: Routines>(tiling: &Tiling, elements: (Element, Element), bypass_cache: bool) -> Entry {
+fn entry<S: Routines>(tiling: &Tiling, elements: (Element, Element)) -> Entry {
     let (streams, unit) = tiling.streams_and_unit();
     match (tiling.kernel(), unit) {
-        (Kernel::Rows, _) => S::rows(unit, bypass_cache),
+        (Kernel::Rows, _) => S::compile::<Rows>(),
+        (Kernel::Streamed, _) => S::streamed(),
+        (Kernel::Pixels, _) => S::pixels(unit),
         (Kernel::Convert, _) => conversion::<S>(elements),
         (Kernel::Shuffle, _) => S::shuffle(),
         (kernel, 1) => by_unit::<S, u8, 1, 16, 8>(kernel, streams),

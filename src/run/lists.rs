@@ -3,12 +3,14 @@
 use alloc::{vec, vec::Vec};
 
 use burn::backend::{DispatchTensor, TensorMetadata};
-use burn::tensor::{Float, Tensor, kind::Basic};
+use burn::tensor::{Float, Shape, Tensor, kind::Basic};
 
-use super::run::{self, Known, Wanted, check_count, check_rank};
+use super::erased::{self, Known, Wanted, check_rank};
+use super::typed::{listed, only};
 use crate::backend::Outputs;
 use crate::error::{Cause, LayerError};
-use crate::plan::{Pack, Rule, Unpack};
+use crate::plan::{Plan, Rule, check_count};
+use crate::tuples::each_tuple;
 
 /// Tensors of the kind `K`: an array or a `Vec`, or a tuple of up to eight of any ranks.
 pub trait TensorList<K: Basic = Float>: sealed::Sealed<K> {}
@@ -30,7 +32,7 @@ fn ranked<const D: usize, K: Basic>(tensor: DispatchTensor) -> Result<Tensor<D, 
 }
 
 fn counted<T, const N: usize>(items: Vec<T>) -> Result<[T; N], Cause> {
-    check_count("pieces", items.len(), Some(N))?;
+    check_count("pieces", items.len(), N)?;
     Ok(items.try_into().ok().expect("the count was checked"))
 }
 
@@ -54,8 +56,7 @@ impl<const D: usize, const N: usize, K: Basic> Sealed<K> for [Tensor<D, K>; N] {
     }
 }
 
-macro_rules! tuples {
-    () => {};
+macro_rules! tuple {
     ($($rank:ident $item:ident),+) => {
         impl<$(const $rank: usize,)+ K: Basic> Sealed<K> for ($(Tensor<$rank, K>,)+) {
             fn erased(self) -> Vec<Option<DispatchTensor>> {
@@ -68,18 +69,10 @@ macro_rules! tuples {
                 Ok(($(ranked($item)?,)+))
             }
         }
-        tuples!(@shorter $($rank $item),+);
-    };
-    (@shorter $first:ident $dropped:ident $(, $rank:ident $item:ident)*) => {
-        tuples!($($rank $item),*);
     };
 }
 
-tuples!(A a, B b, C c, D d, E e, F f, G g, H h);
-
-fn first<const D: usize, K: Basic>(mut tensors: Outputs<DispatchTensor>) -> Tensor<D, K> {
-    Tensor::from_dispatch(tensors.swap_remove(0))
-}
+each_tuple!(tuple);
 
 fn restored<K: Basic, L: TensorList<K>>(
     rule: &dyn Rule,
@@ -88,40 +81,38 @@ fn restored<K: Basic, L: TensorList<K>>(
     L::typed(tensors.into_vec()).map_err(|cause| rule.error(cause, None))
 }
 
-pub(crate) fn pack<const D: usize, K: Basic>(
-    rule: &Pack,
+/// The output, and the inputs' shapes.
+pub(crate) fn join_list<const D: usize, K: Basic>(
+    rule: &impl Plan,
     inputs: impl TensorList<K>,
-) -> Result<(Tensor<D, K>, Vec<Vec<usize>>), LayerError> {
-    let mut inputs: Vec<_> = run::gather(rule, inputs.erased().into_iter())?;
-    let shapes: Vec<_> = inputs.iter().flatten().map(|input| input.shape()).collect();
-    let packed = run::forward(rule, &mut inputs, Wanted { rank: Some(D), ..Wanted::default() })?;
-    Ok((
-        first(packed),
-        shapes.iter().map(|shape| shape[rule.starred(shape.len())].to_vec()).collect(),
-    ))
+) -> Result<(Tensor<D, K>, Vec<Shape>), LayerError> {
+    let mut inputs: Vec<_> = erased::gather(rule, inputs.erased().into_iter())?;
+    let shapes = inputs.iter().flatten().map(|input| input.shape()).collect();
+    let joined = erased::forward(rule, &mut inputs, Wanted { rank: Some(D), ..Wanted::default() })?;
+    Ok((only(joined), shapes))
 }
 
-pub(crate) fn pack_gradient<const D: usize, L: TensorList>(
-    rule: &Pack,
+pub(crate) fn join_list_gradient<const D: usize, L: TensorList>(
+    rule: &impl Plan,
     grad: Tensor<D>,
     shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
 ) -> Result<L, LayerError> {
-    let shapes = super::typed::listed(rule, shapes)?;
-    restored(rule, run::backward(rule, [grad].erased(), &shapes, Known::default())?)
+    let shapes = listed(rule, shapes)?;
+    restored(rule, erased::backward(rule, [grad].erased(), &shapes, Known::default())?)
 }
 
-pub(crate) fn unpack<const D: usize, K: Basic, L: TensorList<K>>(
-    rule: &Unpack,
+pub(crate) fn split_list<const D: usize, K: Basic, L: TensorList<K>>(
+    rule: &impl Plan,
     input: Tensor<D, K>,
 ) -> Result<L, LayerError> {
-    restored(rule, run::forward(rule, &mut [Some(input.into_dispatch())], Wanted::default())?)
+    restored(rule, erased::forward(rule, &mut [Some(input.into_dispatch())], Wanted::default())?)
 }
 
-pub(crate) fn unpack_gradient<const D: usize>(
-    rule: &Unpack,
+pub(crate) fn split_list_gradient<const D: usize>(
+    rule: &impl Plan,
     grads: impl TensorList,
     input: &[usize],
 ) -> Result<Tensor<D>, LayerError> {
-    run::backward(rule, grads.erased(), &[input], Known { rank: Some(D), ..Known::default() })
-        .map(first)
+    erased::backward(rule, grads.erased(), &[input], Known { rank: Some(D), ..Known::default() })
+        .map(only)
 }

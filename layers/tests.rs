@@ -1,8 +1,11 @@
 use alloc::{string::ToString, vec, vec::Vec};
 
-use super::*;
+use burn::tensor::Slice;
+
+use super::types::*;
 use crate::error::Cause;
 use crate::limits::{MAX_ELEMENTS, MAX_PIECES, MAX_RANK};
+use crate::plan::*;
 
 fn planned(rule: impl Plan, shapes: &[&[usize]]) -> Result<Move, Cause> {
     rule.checked().and_then(|rule| rule.plan(shapes)).map_err(|error| error.cause().clone())
@@ -22,19 +25,24 @@ fn joined(rule: impl Plan, shapes: &[&[usize]]) -> Result<Partition, Cause> {
     Ok(partition)
 }
 
-fn reshape(target: &[isize], allow_zero: bool) -> Reshape {
-    Reshape { target: target.into(), allow_zero }
+fn reshape(target: &[isize], allow_zero: bool) -> ReshapeLayerConfig {
+    ReshapeLayerConfig::new(target.into()).with_allow_zero(allow_zero)
 }
 
-fn onnx(starts: &[i64], ends: &[i64], axes: &[i64], steps: &[i64]) -> Slice {
-    Slice::Onnx(OnnxBounds::new(starts, ends, axes, steps))
+fn onnx(starts: &[i64], ends: &[i64], axes: &[i64], steps: &[i64]) -> SliceLayerConfig {
+    SliceLayerConfig::onnx(starts, ends, axes, steps)
 }
 
-fn ranges(bounds: &[(i64, Option<i64>, i64)]) -> Slice {
-    Slice::Ranges(bounds.iter().map(|&(start, end, step)| Bounds { start, end, step }).collect())
+fn ranges(bounds: &[(i64, Option<i64>, i64)]) -> SliceLayerConfig {
+    let range = |&(start, end, step): &(i64, Option<i64>, i64)| Slice {
+        start: start as isize,
+        end: end.map(|end| end as isize),
+        step: step as isize,
+    };
+    SliceLayerConfig::ranges(bounds.iter().map(range).collect::<Vec<_>>())
 }
 
-fn selected(rule: Slice, len: usize) -> Vec<i64> {
+fn selected(rule: SliceLayerConfig, len: usize) -> Vec<i64> {
     let window = planned(rule, &[&[len]]).unwrap().window(0).unwrap();
     let step = window.walks().first().map_or(1, |walk| walk.step);
     (0..window.piece()[0] as isize).map(|at| (window.starts()[0] + at * step) as i64).collect()
@@ -107,23 +115,32 @@ fn reshape_infers_keeps_and_refuses() {
 
 #[test]
 fn axis_rules_give_numpy_shapes() {
-    assert_eq!(output(ExpandDims([-1, -4][..].into()), &[2, 3]), Ok(vec![1, 2, 3, 1]));
+    assert_eq!(output(ExpandDimsLayerConfig::new(vec![-1, -4]), &[2, 3]), Ok(vec![1, 2, 3, 1]));
     assert_eq!(
-        output(ExpandDims([3][..].into()), &[2, 3]),
+        output(ExpandDimsLayerConfig::new(vec![3]), &[2, 3]),
         Err(Cause::AxisOutOfRange { axis: 3, rank: 3 })
     );
-    assert_eq!(output(Squeeze([-1][..].into()), &[1, 3, 1]), Ok(vec![1, 3]));
-    assert_eq!(output(Squeeze([1][..].into()), &[1, 3]), Err(Cause::NotUnit { axis: 1, len: 3 }));
-    assert_eq!(output(Squeeze([0][..].into()), &[1]), Err(Cause::RankZero));
-    assert_eq!(output(Flatten { start: 1, end: -2 }, &[2, 3, 4, 5]), Ok(vec![2, 12, 5]));
-    assert_eq!(output(Flatten { start: 1, end: 1 }, &[2, 3]), Ok(vec![2, 3]));
+    assert_eq!(output(SqueezeLayerConfig::new(vec![-1]), &[1, 3, 1]), Ok(vec![1, 3]));
     assert_eq!(
-        output(Flatten { start: 1, end: 0 }, &[2, 3]),
+        output(SqueezeLayerConfig::new(vec![1]), &[1, 3]),
+        Err(Cause::NotUnit { axis: 1, len: 3 })
+    );
+    assert_eq!(output(SqueezeLayerConfig::new(vec![0]), &[1]), Err(Cause::RankZero));
+    assert_eq!(
+        output(FlattenLayerConfig::new().with_start(1).with_end(-2), &[2, 3, 4, 5]),
+        Ok(vec![2, 12, 5])
+    );
+    assert_eq!(
+        output(FlattenLayerConfig::new().with_start(1).with_end(1), &[2, 3]),
+        Ok(vec![2, 3])
+    );
+    assert_eq!(
+        output(FlattenLayerConfig::new().with_start(1).with_end(0), &[2, 3]),
         Err(Cause::BackwardRange { start: 1, end: 0 })
     );
-    assert_eq!(output(Permute([2, 0, -2][..].into()), &[2, 3, 4]), Ok(vec![4, 2, 3]));
+    assert_eq!(output(PermuteLayerConfig::new(vec![2, 0, -2]), &[2, 3, 4]), Ok(vec![4, 2, 3]));
     assert_eq!(
-        output(Permute([0][..].into()), &[2, 3]),
+        output(PermuteLayerConfig::new(vec![0]), &[2, 3]),
         Err(Cause::Count { what: "axes", found: 1, expected: 2 })
     );
 }
@@ -131,50 +148,51 @@ fn axis_rules_give_numpy_shapes() {
 #[test]
 fn faults_that_need_no_shape_are_found_at_init() {
     let repeated = Err(Cause::RepeatedAxis { axis: -2 });
-    assert_eq!(ExpandDims([-2, 0, -2][..].into()).check(), repeated);
-    assert_eq!(Squeeze([-2, -2][..].into()).check(), repeated);
+    assert_eq!(ExpandDimsLayerConfig::new(vec![-2, 0, -2]).check(), repeated);
+    assert_eq!(SqueezeLayerConfig::new(vec![-2, -2]).check(), repeated);
     assert_eq!(onnx(&[0; 2], &[0; 2], &[-2, -2], &[]).check(), repeated);
-    assert_eq!(Permute([0, 2][..].into()).check(), Err(Cause::AxisOutOfRange { axis: 2, rank: 2 }));
+    assert_eq!(
+        PermuteLayerConfig::new(vec![0, 2]).check(),
+        Err(Cause::AxisOutOfRange { axis: 2, rank: 2 })
+    );
 }
 
 #[test]
 fn splits_follow_their_three_rules() {
-    let lens = |pieces_of, len| {
-        pieces(Split { axis: -1, pieces: pieces_of }, &[len]).map(|shapes| shapes.concat())
-    };
-    assert_eq!(lens(Pieces::Chunks(4), 5), Ok(vec![2, 2, 1, 0]));
-    assert_eq!(lens(Pieces::Balanced(4), 14), Ok(vec![4, 4, 3, 3]));
-    assert_eq!(lens(Pieces::Sizes([2, 0, 3][..].into()), 5), Ok(vec![2, 0, 3]));
+    let lens = |config: SplitLayerConfig, len| pieces(config, &[len]).map(|shapes| shapes.concat());
+    assert_eq!(lens(SplitLayerConfig::chunks(-1, 4), 5), Ok(vec![2, 2, 1, 0]));
+    assert_eq!(lens(SplitLayerConfig::balanced(-1, 4), 14), Ok(vec![4, 4, 3, 3]));
+    assert_eq!(lens(SplitLayerConfig::sizes(-1, vec![2, 0, 3]), 5), Ok(vec![2, 0, 3]));
     assert_eq!(
-        lens(Pieces::Sizes([usize::MAX, 6][..].into()), 5),
+        lens(SplitLayerConfig::sizes(-1, vec![usize::MAX, 6]), 5),
         Err(Cause::SizesMismatch { axis: 0, total: usize::MAX as u128 + 6, len: 5 })
     );
-    assert_eq!(lens(Pieces::Balanced(0), 5), Err(Cause::NoPieces));
-    assert_eq!(pieces(Unstack(1), &[2, 3, 4]), Ok(vec![vec![2, 4]; 3]));
-    assert_eq!(pieces(Unstack(0), &[2]), Err(Cause::RankZero));
+    assert_eq!(lens(SplitLayerConfig::balanced(-1, 0), 5), Err(Cause::NoPieces));
+    assert_eq!(pieces(UnstackLayerConfig::new(1), &[2, 3, 4]), Ok(vec![vec![2, 4]; 3]));
+    assert_eq!(pieces(UnstackLayerConfig::new(0), &[2]), Err(Cause::RankZero));
 }
 
 #[test]
 fn joins_place_each_input_and_name_the_one_that_differs() {
-    let concat = joined(Concat(-1), &[&[2, 3], &[2, 0], &[2, 4]]).unwrap();
+    let concat = joined(ConcatLayerConfig::new(-1), &[&[2, 3], &[2, 0], &[2, 4]]).unwrap();
     assert_eq!((concat.shape(), concat.axis(), concat.count()), (&[2, 7][..], 1, 3));
     assert_eq!((concat.range(2), &concat.piece_shape(2)[..]), (3..7, &[2, 4][..]));
-    let stack = joined(Stack(-1), &[&[2, 3][..]; 4]).unwrap();
+    let stack = joined(StackLayerConfig::new(-1), &[&[2, 3][..]; 4]).unwrap();
     assert_eq!((stack.shape(), stack.axis()), (&[2, 3, 4][..], 2));
     assert_eq!((stack.range(3), &stack.piece_shape(3)[..]), (3..4, &[2, 3][..]));
     assert!(matches!(
-        joined(Concat(0), &[&[1, 3], &[2, 3], &[1, 4]]),
+        joined(ConcatLayerConfig::new(0), &[&[1, 3], &[2, 3], &[1, 4]]),
         Err(Cause::ShapeMismatch { input: 2, axis: 1, .. })
     ));
     assert!(matches!(
-        joined(Stack(0), &[&[1, 3], &[2, 3]]),
+        joined(StackLayerConfig::new(0), &[&[1, 3], &[2, 3]]),
         Err(Cause::ShapeMismatch { input: 1, axis: 0, .. })
     ));
     assert!(matches!(
-        joined(Concat(0), &[&[1, 3], &[3]]),
+        joined(ConcatLayerConfig::new(0), &[&[1, 3], &[3]]),
         Err(Cause::RankMismatch { input: 1, .. })
     ));
-    assert_eq!(joined(Concat(0), &[]), Err(Cause::NoInputs));
+    assert_eq!(joined(ConcatLayerConfig::new(0), &[]), Err(Cause::NoInputs));
 }
 
 #[test]
@@ -186,23 +204,26 @@ fn limits_are_exact() {
     }
     assert_eq!(checked_size(&[1; MAX_RANK]), Ok(1));
     assert!(matches!(checked_size(&[1; MAX_RANK + 1]), Err(Cause::Limit { .. })));
-    assert!(matches!(joined(Concat(0), &[&[2], &[usize::MAX]]), Err(Cause::TooLarge { .. })));
-    let join = |count| Stack(0).plan(&vec![&[1][..]; count]);
+    assert!(matches!(
+        joined(ConcatLayerConfig::new(0), &[&[2], &[usize::MAX]]),
+        Err(Cause::TooLarge { .. })
+    ));
+    let join = |count| StackLayerConfig::new(0).plan(&vec![&[1][..]; count]);
     assert!(join(MAX_PIECES).is_ok() && join(MAX_PIECES + 1).is_err());
 }
 
 #[test]
 fn a_move_that_changes_no_order_is_a_reshape_and_an_adjoint_undoes_an_adjoint() {
     let is_reshape = |plan: Result<Move, Cause>| matches!(plan, Ok(Move::Reshape { .. }));
-    assert!(is_reshape(planned(Permute([1, 0, 2][..].into()), &[&[1, 3, 4]])));
-    assert!(is_reshape(planned(Permute([1, 0][..].into()), &[&[0, 3]])));
-    assert!(is_reshape(planned(Roll { shifts: vec![6], axes: vec![0] }, &[&[3]])));
-    assert!(is_reshape(planned(Unfold { axis: 0, size: 2, step: 2 }, &[&[6]])));
+    assert!(is_reshape(planned(PermuteLayerConfig::new(vec![1, 0, 2]), &[&[1, 3, 4]])));
+    assert!(is_reshape(planned(PermuteLayerConfig::new(vec![1, 0]), &[&[0, 3]])));
+    assert!(is_reshape(planned(RollLayerConfig::new(vec![6], vec![0]), &[&[3]])));
+    assert!(is_reshape(planned(UnfoldLayerConfig::new(0, 2, 2), &[&[6]])));
     let plans = [
-        planned(Permute([2, 0, 1][..].into()), &[&[2, 3, 4]]),
-        planned(Unfold { axis: 0, size: 3, step: 2 }, &[&[8]]),
-        planned(Concat(0), &[&[2], &[3]]),
-        planned(Take(0), &[&[2, 3], &[5]]),
+        planned(PermuteLayerConfig::new(vec![2, 0, 1]), &[&[2, 3, 4]]),
+        planned(UnfoldLayerConfig::new(0, 3, 2), &[&[8]]),
+        planned(ConcatLayerConfig::new(0), &[&[2], &[3]]),
+        planned(TakeLayerConfig::new(0), &[&[2, 3], &[5]]),
     ];
     for plan in plans.map(Result::unwrap) {
         assert!(plan.adjoint() != plan && plan.adjoint().adjoint() == plan, "{plan:?}");
@@ -226,24 +247,23 @@ fn windows_and_partitions_refuse_to_leave_their_shape() {
 
 #[test]
 fn labels_show_the_settings() {
-    let split = |pieces| Split { axis: 1, pieces };
     let labels: [(&dyn Rule, &str); 12] = [
-        (&Concat(1), "ConcatLayer(axis 1)"),
-        (&Stack(-1), "StackLayer(axis -1)"),
-        (&Unstack(0), "UnstackLayer(axis 0)"),
-        (&split(Pieces::Sizes([1, 2][..].into())), "SplitLayer(axis 1, sizes [1, 2])"),
-        (&split(Pieces::Balanced(3)), "SplitLayer(axis 1, 3 balanced)"),
+        (&ConcatLayerConfig::new(1), "ConcatLayer(axis 1)"),
+        (&StackLayerConfig::new(-1), "StackLayer(axis -1)"),
+        (&UnstackLayerConfig::new(0), "UnstackLayer(axis 0)"),
+        (&SplitLayerConfig::sizes(1, vec![1, 2]), "SplitLayer(axis 1, sizes [1, 2])"),
+        (&SplitLayerConfig::balanced(1, 3), "SplitLayer(axis 1, 3 balanced)"),
         (&ranges(&[(0, None, 1), (1, Some(-1), 2)]), "SliceLayer(s![.., 1..-1;2])"),
         (&onnx(&[1], &[2], &[], &[]), "SliceLayer(starts [1], ends [2], axes [], steps [])"),
         (&reshape(&[4, 0], true), "ReshapeLayer(shape [4, 0], zero allowed)"),
-        (&ExpandDims([0][..].into()), "ExpandDimsLayer(axes [0])"),
-        (&Squeeze([0][..].into()), "SqueezeLayer(axes [0])"),
-        (&Permute([1, 0][..].into()), "PermuteLayer(axes [1, 0])"),
-        (&Flatten { start: 1, end: -1 }, "FlattenLayer(axes 1 to -1)"),
+        (&ExpandDimsLayerConfig::new(vec![0]), "ExpandDimsLayer(axes [0])"),
+        (&SqueezeLayerConfig::new(vec![0]), "SqueezeLayer(axes [0])"),
+        (&PermuteLayerConfig::new(vec![1, 0]), "PermuteLayer(axes [1, 0])"),
+        (&FlattenLayerConfig::new().with_start(1).with_end(-1), "FlattenLayer(axes 1 to -1)"),
     ];
     labels.iter().for_each(|(rule, label)| assert_eq!(rule.label(), *label));
     let error =
-        split(Pieces::Sizes([1; 10_000][..].into())).plan(&[&[2, 3][..]]).unwrap_err().to_string();
+        SplitLayerConfig::sizes(1, vec![1; 10_000]).plan(&[&[2, 3][..]]).unwrap_err().to_string();
     assert!(
         error.len() < 300 && error.ends_with("axis 1 has length 3; input shape [2, 3]"),
         "{error}"

@@ -9,21 +9,18 @@ use smallvec::SmallVec;
 
 use crate::allocation::check_pieces;
 use crate::backend::{
-    BackendPath, Mover, Outputs, Target, backend_path, check_room, check_together,
+    Mover, Outputs, Target, check_room, check_together, trusts_indices, wide_int,
 };
 use crate::backend::{dequantized, gradient, is_quantized, read_positions, take_quantized};
-use crate::backend::{turn_into_view, wide_int};
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PIECES;
-use crate::plan::{Lookup, Move, Plan, Rule};
+use crate::plan::{Lookup, Move, Plan, Rule, check_count};
 
 /// What the caller asks of the outputs, beyond the rule.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Wanted {
     pub rank: Option<usize>,
     pub count: Option<usize>,
-    /// Floats are converted to this.
-    pub dtype: Option<DType>,
     pub bad_index: BadIndex,
 }
 
@@ -55,16 +52,12 @@ pub(crate) fn forward(
 #[inline]
 pub(crate) fn transform(
     rule: &impl Plan,
-    mut input: DispatchTensor,
+    input: DispatchTensor,
     rank: Option<usize>,
 ) -> Result<DispatchTensor, LayerError> {
     let shapes = [input.shape()];
     let plan = rule.plan(&shapes);
     let plan = plan.as_ref().map_err(Clone::clone)?;
-    let keeps_dtype = |dtype: DType| rule.check_dtype(dtype).is_ok() && !rule.widens(dtype);
-    if keeps_dtype(input.dtype()) && turn_into_view(plan, &mut input, rank) {
-        return Ok(input);
-    }
     let outputs = execute(rule, plan, &mut [Some(input)], Wanted { rank, ..Wanted::default() });
     Ok(outputs.map_err(|cause| rule.blame(cause, &shapes))?.swap_remove(0))
 }
@@ -75,7 +68,7 @@ fn execute(
     inputs: &mut [Option<DispatchTensor>],
     wanted: Wanted,
 ) -> Result<Outputs<DispatchTensor>, Cause> {
-    check_count("pieces", plan.output_count(), wanted.count)?;
+    wanted.count.map_or(Ok(()), |count| check_count("pieces", plan.output_count(), count))?;
     check_rank(&plan.output_shape(0), wanted.rank)?;
     check_together(present(inputs))?;
     check_pieces(plan.output_count())?;
@@ -90,7 +83,7 @@ fn execute(
     }
     dequantize(inputs)?;
     let values = if matches!(plan, Move::Take(_)) { &inputs[..1] } else { &*inputs };
-    let dtype = match wanted.dtype {
+    let dtype = match rule.output_dtype() {
         Some(to) => present(values).try_fold(to, |to, (_, input)| convertible(input, to))?,
         None => common_dtype(present(values))?,
     };
@@ -134,7 +127,7 @@ pub(crate) fn backward(
     let plan = rule.plan(shapes)?;
     check_rank(&shapes[0], known.rank)
         .and_then(|()| {
-            check_count("dtypes", known.dtypes.map_or(shapes.len(), <[_]>::len), Some(shapes.len()))
+            check_count("dtypes", known.dtypes.map_or(shapes.len(), <[_]>::len), shapes.len())
         })
         .and_then(|()| differentiate(&plan, grads, known))
         .map_err(|cause| rule.blame(cause, shapes))
@@ -145,7 +138,7 @@ fn differentiate(
     mut grads: Vec<Option<DispatchTensor>>,
     Known { kept, dtypes, bad_index, .. }: Known<'_>,
 ) -> Result<Outputs<DispatchTensor>, Cause> {
-    check_count("gradients", grads.len(), Some(plan.output_count()))?;
+    check_count("gradients", grads.len(), plan.output_count())?;
     check_pieces(plan.adjoint().output_count())?;
     dequantize(&mut grads)?;
     present(&grads).try_for_each(|(at, grad)| check_gradient(at, grad, &plan.output_shape(at)))?;
@@ -188,18 +181,6 @@ pub(super) fn check_rank(shape: &[usize], rank: Option<usize>) -> Result<(), Cau
     }
 }
 
-#[inline]
-pub(super) fn check_count(
-    what: &'static str,
-    found: usize,
-    expected: Option<usize>,
-) -> Result<(), Cause> {
-    match expected {
-        Some(expected) if expected != found => Err(Cause::Count { what, found, expected }),
-        _ => Ok(()),
-    }
-}
-
 fn check_index_dtype(indices: &DispatchTensor) -> Result<(), Cause> {
     match indices.dtype() {
         dtype if dtype.is_int() || dtype.is_uint() => Ok(()),
@@ -207,9 +188,9 @@ fn check_index_dtype(indices: &DispatchTensor) -> Result<(), Cause> {
     }
 }
 
-/// The other paths check each index as they use it.
+/// Other backends check each index as they use it.
 fn check_index_range(lookup: &Lookup, indices: &DispatchTensor) -> Result<(), Cause> {
-    if backend_path(&indices.device().into()) == BackendPath::Gpu {
+    if trusts_indices(indices) {
         read_positions::<Dispatch>(lookup, indices.clone())?;
     }
     Ok(())

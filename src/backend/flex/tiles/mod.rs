@@ -1,0 +1,16 @@
+//! Plans a copy on the CPU, in safe code: which kernel makes it, and in which tiles.
+
+mod choice;
+mod costs;
+mod kernel;
+mod table;
+#[cfg(test)]
+mod tests;
+mod thresholds;
+mod tiling;
+
+pub(super) use choice::{Chooser, Method};
+pub(super) use kernel::{Kernel, MAX_STREAMS};
+pub(super) use table::Table;
+pub(super) use thresholds::Thresholds;
+pub(super) use tiling::{Tile, Tiling};

@@ -1,0 +1,37 @@
+//! The sizes at which a copy changes its method.
+
+/// Sizes in bytes of output. Tests shrink them, to cross every one with small tensors.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Thresholds {
+    /// What one kernel call writes. A smaller output is not divided at all.
+    pub tile: usize,
+    /// Regions that alternate in shorter stretches than this advance together, in bands.
+    pub stretch: usize,
+    /// From this mean length of a run, regions that lie side by side go row by row.
+    pub column: usize,
+    /// What all regions together write in a band, and the least for one on average.
+    pub band: usize,
+    pub band_per_region: usize,
+    /// What a thread takes at a time, and the least that is worth a thread.
+    pub task: usize,
+    pub per_thread: usize,
+    /// From here up, long runs are written past the caches.
+    pub bypass_cache: usize,
+    /// The least region that repays a table.
+    pub table: usize,
+}
+
+impl Thresholds {
+    /// For 512 KiB of second-level cache and 32 MiB of third.
+    pub const TUNED: Self = Self {
+        tile: 128 << 10,
+        stretch: 2 << 10,
+        column: 20,
+        band: 16 << 10,
+        band_per_region: 1 << 10,
+        task: 128 << 10,
+        per_thread: 192 << 10,
+        bypass_cache: 16 << 20,
+        table: 16 << 10,
+    };
+}

@@ -1,0 +1,142 @@
+//! What a backend provides, and the ways to call it.
+
+use burn::backend::{Backend, TensorMetadata, get_device_settings, tensor::FloatTensor};
+use burn::tensor::{DType, Shape};
+use smallvec::SmallVec;
+
+use crate::error::Cause;
+use crate::plan::Move;
+
+/// The most terms that are added one after another, where a sum is made of whole operations.
+/// Five such stages and the rest of a hundred million terms stay within 1e-5 in f32.
+pub(super) const FAN_IN: usize = 32;
+
+/// A tensor of any kind: the backends here have one primitive for floats, ints and bools.
+pub(crate) type Primitive<B> = FloatTensor<B>;
+
+pub(crate) type Outputs<T> = SmallVec<[T; 1]>;
+
+/// Where a move's result goes. A given tensor is changed in place if nothing else holds it.
+#[derive(Clone, Debug)]
+pub(crate) enum Target<T> {
+    /// New tensors or views. Floats are converted to this dtype, and narrow ints widened.
+    New(DType),
+    /// The window of a write is replaced in this tensor, which is not on a tape.
+    Over(T),
+    /// The window of a write is added into this tensor, which no caller has seen.
+    Onto(T),
+}
+
+impl<T> Target<T> {
+    pub(super) fn map<U>(self, change: impl FnOnce(T) -> U) -> Target<U> {
+        match self {
+            Self::New(dtype) => Target::New(dtype),
+            Self::Over(tensor) => Target::Over(change(tensor)),
+            Self::Onto(tensor) => Target::Onto(change(tensor)),
+        }
+    }
+
+    pub(super) fn tensor(&self) -> Option<&T> {
+        match self {
+            Self::New(_) => None,
+            Self::Over(tensor) | Self::Onto(tensor) => Some(tensor),
+        }
+    }
+
+    #[inline]
+    pub(super) fn dtype(&self) -> DType
+    where
+        T: TensorMetadata,
+    {
+        match self {
+            Self::New(dtype) => *dtype,
+            Self::Over(tensor) | Self::Onto(tensor) => tensor.dtype(),
+        }
+    }
+
+    #[cfg(any(feature = "flex", feature = "cube"))]
+    pub(super) fn mode(&self) -> crate::strided::Mode {
+        use crate::strided::Mode;
+        match self {
+            Self::New(_) => Mode::Fresh,
+            Self::Over(_) => Mode::Overwrite,
+            Self::Onto(_) => Mode::Add,
+        }
+    }
+}
+
+/// A backend that runs moves. For Burn's `Dispatch`, that is to route them.
+pub(crate) trait Mover: Backend {
+    /// The plan has checked the shapes, and at least one input is present. Inputs may be taken.
+    /// Only an index, a lack of memory or a device's limit can fail.
+    fn run(
+        plan: &Move,
+        inputs: &mut [Option<Primitive<Self>>],
+        target: Target<Primitive<Self>>,
+    ) -> Result<Outputs<Primitive<Self>>, Cause>;
+}
+
+/// A backend that shows where its tensors lie, so that a graph can tell a clone from a copy.
+#[cfg(all(feature = "std", any(feature = "flex", feature = "cube")))]
+pub(super) trait Storage: Backend {
+    /// Whether two tensors of one shape, dtype and device read the same elements of one buffer.
+    fn same_elements(one: Primitive<Self>, other: Primitive<Self>) -> bool;
+
+    /// The stride of an axis of length 1 moves nothing.
+    fn same_strides<T: PartialEq>(shape: &[usize], one: &[T], other: &[T]) -> bool {
+        shape.iter().zip(one.iter().zip(other)).all(|(&len, (one, other))| len == 1 || one == other)
+    }
+}
+
+/// Runs a move that has one output.
+#[inline]
+pub(crate) fn run_one<B: Mover>(
+    plan: &Move,
+    inputs: &mut [Option<Primitive<B>>],
+    target: Target<Primitive<B>>,
+) -> Result<Primitive<B>, Cause> {
+    Ok(B::run(plan, inputs, target)?.pop().expect("the move has an output"))
+}
+
+/// Runs a move from one tensor to another of its dtype.
+pub(crate) fn apply<B: Mover>(plan: &Move, input: Primitive<B>) -> Result<Primitive<B>, Cause> {
+    let target = Target::New(input.dtype());
+    run_one::<B>(plan, &mut [Some(input)], target)
+}
+
+/// The tensor itself, if it has this dtype.
+pub(super) fn converted<B: Mover>(
+    tensor: Primitive<B>,
+    dtype: DType,
+) -> Result<Primitive<B>, Cause> {
+    if tensor.dtype() == dtype {
+        return Ok(tensor);
+    }
+    run_one::<B>(&Move::Dense(tensor.shape()[..].into()), &mut [Some(tensor)], Target::New(dtype))
+}
+
+/// The dtype in which a sum is carried.
+pub(super) fn widened(dtype: DType) -> DType {
+    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+/// The device's default int dtype, unless that has fewer than 32 bits.
+pub(crate) fn wide_int<B: Backend>(device: &B::Device) -> DType {
+    let default = DType::from(get_device_settings::<B>(device).int_dtype);
+    if default.size() < 4 { DType::I32 } else { default }
+}
+
+/// The constant that an output of this dtype has where it shows no input.
+pub(super) fn fill(plan: &Move, dtype: DType) -> f64 {
+    if dtype.is_bool() { f64::from(plan.fill() != 0.0) } else { plan.fill() }
+}
+
+#[inline]
+pub(super) fn to_shape(lens: &[usize]) -> Shape {
+    Shape::new_raw(SmallVec::from_slice(lens))
+}
+
+#[inline]
+pub(super) fn first_present<T>(inputs: &[Option<T>]) -> &T {
+    inputs.iter().flatten().next().expect("a move has at least one input")
+}

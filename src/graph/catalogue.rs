@@ -1,0 +1,96 @@
+//! From layers and modules to a node's saved settings, and back.
+
+use std::{boxed::Box, format, string::String, string::ToString};
+
+use burn::nn::activation;
+use burn::tensor::Device;
+
+use super::arithmetic::Binary;
+use super::config::LayerConfig;
+use super::error::Fault;
+use super::layer::Layer;
+use super::nn::{self, Builtin, burns, each_module};
+use super::operator::Operator;
+use crate::layers::{each_layer, types};
+
+/// A node's label, and its layer unless it is a module.
+type Labelled = (String, Option<Box<dyn Layer>>);
+
+fn labelled(label: impl ToString, layer: impl Layer + 'static) -> Labelled {
+    (label.to_string(), Some(Box::new(layer)))
+}
+
+macro_rules! layers {
+    ($($file:ident: $name:ident($config:ident, $layer:ident), $($function:ident)*;)*) => {
+        pub(super) fn init_layer(config: &LayerConfig) -> Result<Labelled, Fault> {
+            Ok(match config {
+                $(LayerConfig::$name(config) => {
+                    let layer = config.try_init()?;
+                    labelled(layer.to_string(), layer)
+                })*
+                LayerConfig::Add => labelled("Add", Binary::Add),
+                LayerConfig::Subtract => labelled("Subtract", Binary::Subtract),
+                LayerConfig::Multiply => labelled("Multiply", Binary::Multiply),
+                LayerConfig::Scale(scale) => labelled(format!("Scale({})", scale.factor.0), *scale),
+                LayerConfig::Softmax(own) => labelled(format!("Softmax(axis {})", own.axis), *own),
+                _ => (config.module_label().unwrap_or_default().into(), None),
+            })
+        }
+
+        $(
+            impl From<types::$config> for Operator {
+                fn from(config: types::$config) -> Self {
+                    Self::of(LayerConfig::$name(config))
+                }
+            }
+
+            impl From<types::$layer> for Operator {
+                fn from(layer: types::$layer) -> Self {
+                    crate::layer::Layer::into_config(layer).into()
+                }
+            }
+        )*
+    };
+}
+
+each_layer!(layers);
+
+macro_rules! modules {
+    (modules: $($module:ident),*; activations: $($activation:ident $(as $short:literal)?),*;) => {
+        /// A new module, if the config has the settings of one of Burn's.
+        pub(super) fn make_module(
+            config: &LayerConfig,
+            device: &Device,
+        ) -> Option<Result<Operator, String>> {
+            Some(match config {
+                $(LayerConfig::$module(settings) => settings.make(device).map(Operator::from),)*
+                $(LayerConfig::$activation => Ok(activation::$activation.into()),)*
+                _ => return None,
+            })
+        }
+
+        $(impl From<burns::$module> for Operator {
+            fn from(module: burns::$module) -> Self {
+                let settings = nn::$module::of(&module);
+                Self::built_in(LayerConfig::$module(settings.clone()), settings.node(module))
+            }
+        })*
+
+        $(impl From<activation::$activation> for Operator {
+            fn from(module: activation::$activation) -> Self {
+                let forward = |own: &activation::$activation, input| nn::at_any_rank!(own, input);
+                let node = nn::checked(module, |_| Ok(()), |_| None, forward);
+                Self::built_in(LayerConfig::$activation, node)
+            }
+        })*
+    };
+}
+
+each_module!(modules {});
+
+/// The graph makes the module, on the device that `GraphBuilder::with_device` names.
+impl From<burns::LayerNormConfig> for Operator {
+    fn from(config: burns::LayerNormConfig) -> Self {
+        Self::of(LayerConfig::LayerNorm(config.into()))
+    }
+}

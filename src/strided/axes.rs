@@ -1,0 +1,47 @@
+//! Brings the axes that several layouts share into the form that kernels take.
+
+use core::cmp::Reverse;
+
+use smallvec::Array;
+use smallvec::SmallVec;
+
+/// A length with a stride in each of several layouts. One of them leads.
+pub(super) trait Shared {
+    fn len(&mut self) -> &mut usize;
+
+    /// The leading layout's stride.
+    fn lead(&self) -> isize;
+
+    /// In the order of the layouts.
+    fn strides(&mut self) -> impl Iterator<Item = &mut isize>;
+}
+
+/// Makes the leading strides positive, and fall from the first axis to the last. `starts` are the
+/// layouts' first offsets, which move where an axis is turned round.
+#[inline]
+pub(super) fn order(axes: &mut [impl Shared], starts: &mut [isize]) {
+    for axis in axes.iter_mut().filter(|axis| axis.lead() < 0) {
+        let last = *axis.len() as isize - 1;
+        for (start, stride) in starts.iter_mut().zip(axis.strides()) {
+            (*start, *stride) = (*start + last * *stride, -*stride);
+        }
+    }
+    axes.sort_unstable_by_key(|axis| Reverse(axis.lead()));
+}
+
+/// Joins neighbours that act as one axis in every layout.
+#[inline]
+pub(super) fn merge<A: Array<Item: Shared>>(axes: &mut SmallVec<A>) {
+    axes.dedup_by(|inner, outer| {
+        let len = *inner.len();
+        let spans = |(inner, outer): (&mut isize, &mut isize)| {
+            inner.checked_mul(len as isize) == Some(*outer)
+        };
+        let joins = inner.strides().zip(outer.strides()).all(spans);
+        if joins {
+            *inner.len() *= *outer.len();
+            core::mem::swap(inner, outer);
+        }
+        joins
+    });
+}
