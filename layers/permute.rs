@@ -69,13 +69,17 @@ impl Rule for PermuteLayerConfig {
 impl OneToOne for PermuteLayerConfig {
     fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
         check_count("axes", self.axes.len(), input.len())?;
-        Ok(resolve_axes(&self.axes, input.len())?.iter().map(|&axis| input[axis].clone()).collect())
+        let mut output = L::list(input);
+        for (len, &axis) in output.iter_mut().zip(&resolve_axes(&self.axes, input.len())?) {
+            *len = input[axis].clone();
+        }
+        Ok(output)
     }
 
     fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
         let order = resolve_axes(&self.axes, input.len())?;
         let walks = order.iter().map(|&axis| Walk { len: input[axis], axis, step: 1 });
-        Ok(Move::read(Window::new(input, output, PerAxis::from_elem(0, input.len()), walks, None)))
+        Ok(Move::read(Window::new(input, output, per_axis(input.len(), |_| 0), walks, None)))
     }
 }
 

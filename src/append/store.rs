@@ -8,7 +8,7 @@ use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use crate::backend::{Target, apply, check_room, hides_readers, on_tape, prefers_small_steps};
 use crate::backend::{run_one, send_drops, upload};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, Partition, ReduceOp, Span, Window, checked_size};
+use crate::plan::{Dims, Lookup, Move, Partition, ReduceOp, Span, Window, checked_size, per_axis};
 
 /// Rows move within a store through a copy of this size, which stays in the CPU's cache.
 const SCRATCH_BYTES: usize = 256 << 10;
@@ -209,7 +209,7 @@ impl Store {
         if let Some((axis, index)) = beam {
             spans[axis] = Span::new(index, 1, 1);
         }
-        Window::of_spans(&shape, spans.iter().map(|span| span.len).collect(), &spans)
+        Window::of_spans(&shape, per_axis(spans.len(), |axis| spans[axis].len), &spans)
     }
 
     fn copy(&self, window: Window) -> DispatchTensor {

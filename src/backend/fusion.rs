@@ -16,7 +16,7 @@ use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime, FusionTe
 
 use super::cube::check_buffers;
 use super::groups::{GroupPicker, Groups};
-use super::{Mover, Outputs, Primitive, Storage, Target, apply, first_present, to_shape};
+use super::{Emit, Mover, Primitive, Storage, Target, apply, first_present, run_all, to_shape};
 use crate::error::Cause;
 use crate::plan::Move;
 
@@ -82,7 +82,7 @@ impl<B: FusionBackend + Mover> Operation<B::FusionRuntime> for Deferred<B> {
         let mut inputs: Vec<_> =
             self.inputs.iter().map(|input| input.as_ref().map(&mut fetch)).collect();
         let target = self.target.clone().map(|tensor| fetch(&tensor));
-        let results = B::run(&self.plan, &mut inputs, target);
+        let results = run_all::<B>(&self.plan, &mut inputs, target);
         let results = results.map_err(|cause| ExecutionError::generic(format!("{cause}")))?;
         for (output, result) in self.outputs.iter().zip(results) {
             handles.register_float_tensor::<B>(&output.id, result);
@@ -99,7 +99,8 @@ where
         plan: &Move,
         inputs: &mut [Option<Primitive<Self>>],
         target: Target<Primitive<Self>>,
-    ) -> Result<Outputs<Primitive<Self>>, Cause> {
+        emit: Emit<'_, Primitive<Self>>,
+    ) -> Result<(), Cause> {
         let (client, dtype) = (first_present(inputs).client.clone(), target.dtype());
         let mut plan = plan.clone();
         let shapes: Vec<_> = (0..plan.output_count()).map(|at| plan.output_shape(at)).collect();
@@ -108,14 +109,19 @@ where
         if (0..shapes.len()).any(|at| check_buffers(&plan, at, dtype, client.device()).is_err()) {
             let resolve =
                 |input: &Option<_>| Some(client.resolve_tensor_float::<B>(input.clone()?));
-            B::run(&plan, &mut inputs.iter().map(resolve).collect::<Vec<_>>(), Target::New(dtype))?;
+            run_all::<B>(
+                &plan,
+                &mut inputs.iter().map(resolve).collect::<Vec<_>>(),
+                Target::New(dtype),
+            )?;
         }
         // A reshape that changes nothing would end a fused kernel, and so would a stack: Burn
         // fuses that only as a cat of tensors that have the new axis.
         match &plan {
-            _ if shapes.is_empty() => return Ok(Outputs::new()),
+            _ if shapes.is_empty() => return Ok(()),
             Move::Reshape { from, to } if from == to && first_present(inputs).dtype == dtype => {
-                return Ok(inputs[0].take().into_iter().collect());
+                inputs[0].take().into_iter().for_each(emit);
+                return Ok(());
             }
             Move::Join(partition) if is_fusable(&plan, inputs) => {
                 let kept = partition.with_axis_kept();
@@ -139,7 +145,11 @@ where
             outputs: shapes.iter().map(|shape| output(shape)).collect(),
             backend: PhantomData,
         };
-        Ok(client.register(StreamId::current(), operation.description(), operation).into())
+        client
+            .register(StreamId::current(), operation.description(), operation)
+            .into_iter()
+            .for_each(emit);
+        Ok(())
     }
 }
 

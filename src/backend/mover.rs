@@ -16,6 +16,9 @@ pub(crate) type Primitive<B> = FloatTensor<B>;
 
 pub(crate) type Outputs<T> = SmallVec<[T; 1]>;
 
+/// Takes a move's outputs. A tensor is large, and a list at each level would cost more than a view.
+pub(crate) type Emit<'a, T> = &'a mut dyn FnMut(T);
+
 /// Where a move's result goes. A given tensor is changed in place if nothing else holds it.
 #[derive(Clone, Debug)]
 pub(crate) enum Target<T> {
@@ -67,13 +70,15 @@ impl<T> Target<T> {
 
 /// A backend that runs moves. For Burn's `Dispatch`, that is to route them.
 pub(crate) trait Mover: Backend {
-    /// The plan has checked the shapes, and at least one input is present. Inputs may be taken.
-    /// Only an index, a lack of memory or a device's limit can fail.
+    /// Hands each output to `emit`, in order. The plan has checked the shapes, and at least one
+    /// input is present. Inputs may be taken. Only an index, a lack of memory or a device's limit
+    /// can fail.
     fn run(
         plan: &Move,
         inputs: &mut [Option<Primitive<Self>>],
         target: Target<Primitive<Self>>,
-    ) -> Result<Outputs<Primitive<Self>>, Cause>;
+        emit: Emit<'_, Primitive<Self>>,
+    ) -> Result<(), Cause>;
 }
 
 /// A backend that shows where its tensors lie, so that a graph can tell a clone from a copy.
@@ -95,10 +100,24 @@ pub(crate) fn run_one<B: Mover>(
     inputs: &mut [Option<Primitive<B>>],
     target: Target<Primitive<B>>,
 ) -> Result<Primitive<B>, Cause> {
-    Ok(B::run(plan, inputs, target)?.pop().expect("the move has an output"))
+    let mut output = None;
+    B::run(plan, inputs, target, &mut |made| output = Some(made))?;
+    Ok(output.expect("the move has an output"))
+}
+
+/// Runs a move that has any number of outputs.
+pub(crate) fn run_all<B: Mover>(
+    plan: &Move,
+    inputs: &mut [Option<Primitive<B>>],
+    target: Target<Primitive<B>>,
+) -> Result<Outputs<Primitive<B>>, Cause> {
+    let mut outputs = Outputs::with_capacity(plan.output_count());
+    B::run(plan, inputs, target, &mut |made| outputs.push(made))?;
+    Ok(outputs)
 }
 
 /// Runs a move from one tensor to another of its dtype.
+#[inline]
 pub(crate) fn apply<B: Mover>(plan: &Move, input: Primitive<B>) -> Result<Primitive<B>, Cause> {
     let target = Target::New(input.dtype());
     run_one::<B>(plan, &mut [Some(input)], target)

@@ -10,10 +10,10 @@ use burn::backend::{
 use burn::tensor::{DType, Device};
 
 use super::groups::Groups;
-use super::{Mover, Outputs, Target, stock, upload};
+use super::{Emit, Mover, Target, stock, upload};
 use crate::allocation::{SMALLEST_CHECKED, check_available};
 use crate::error::Cause;
-use crate::plan::Move;
+use crate::plan::{Dims, Move};
 
 /// The code that runs the layers on a device.
 ///
@@ -59,7 +59,7 @@ pub fn backend_path(device: &Device) -> BackendPath {
     }
 }
 
-type Routed = Result<Outputs<DispatchTensor>, Cause>;
+type Routed = Result<(), Cause>;
 
 impl Mover for Dispatch {
     /// The inputs have passed [`check_together`].
@@ -68,6 +68,7 @@ impl Mover for Dispatch {
         plan: &Move,
         inputs: &mut [Option<DispatchTensor>],
         target: Target<DispatchTensor>,
+        emit: Emit<'_, DispatchTensor>,
     ) -> Routed {
         #[cfg(any(feature = "flex", feature = "cube"))]
         {
@@ -75,31 +76,33 @@ impl Mover for Dispatch {
             let kind = if let Kind::Autodiff(inner) = &first.kind { inner } else { &first.kind };
             match kind {
                 #[cfg(feature = "flex")]
-                Kind::Flex(_) => return native::run::<burn::backend::Flex>(plan, inputs, target),
+                Kind::Flex(_) => {
+                    return native::run::<burn::backend::Flex>(plan, inputs, target, emit);
+                }
                 #[cfg(feature = "cube")]
                 Kind::Cube(tensor) if native::is_gpu(&tensor.device()) => {
-                    return native::run::<burn::backend::Cube>(plan, inputs, target);
+                    return native::run::<burn::backend::Cube>(plan, inputs, target, emit);
                 }
                 _ => {}
             }
         }
         check_room(super::first_present(inputs), stock::peak_bytes(plan, &target))?;
-        match inputs.iter().flatten().any(on_tape) {
+        let outputs = match inputs.iter().flatten().any(on_tape) {
             true => stock::run_taped::<Self, _>(plan, inputs, target),
             false => stock::run_plain::<Self, _>(plan, inputs, target),
-        }
+        };
+        outputs.map(|outputs| outputs.into_iter().for_each(emit))
     }
 }
 
 #[cfg(any(feature = "flex", feature = "cube"))]
 mod native {
-    use alloc::boxed::Box;
+    use alloc::{boxed::Box, vec::Vec};
 
     use burn::backend::autodiff::checkpoint::strategy::{
         BalancedCheckpointing, CheckpointStrategy, NoCheckpointing,
     };
     use burn::backend::{Autodiff, AutodiffBackend, BackendTensor, GradientCheckpointingStrategy};
-    use smallvec::SmallVec;
 
     use super::*;
     use crate::backend::Primitive;
@@ -165,16 +168,23 @@ mod native {
         plan: &Move,
         inputs: &mut [Option<DispatchTensor>],
         target: Target<DispatchTensor>,
+        emit: Emit<'_, DispatchTensor>,
     ) -> Routed {
-        let tensors = || inputs.iter().flatten().chain(target.tensor());
-        let enabled = tensors().map(|tensor| tensor.autodiff).find(|&own| own != Context::Disabled);
-        let context = enabled.unwrap_or(Context::Disabled);
-        match (tensors().any(on_tape), context) {
-            (false, _) => unwrapped::<B>(plan, inputs, target, context, B::plain, B::by_dtype),
-            (true, Context::Enabled(GradientCheckpointingStrategy::Balanced)) => {
-                taped::<B, BalancedCheckpointing>(plan, inputs, target, context)
+        let (mut context, mut is_taped) = (Context::Disabled, false);
+        for tensor in inputs.iter().flatten().chain(target.tensor()) {
+            is_taped |= on_tape(tensor);
+            if context == Context::Disabled {
+                context = tensor.autodiff;
             }
-            (true, _) => taped::<B, NoCheckpointing>(plan, inputs, target, context),
+        }
+        match (is_taped, context) {
+            (false, _) => {
+                unwrapped::<B>(plan, inputs, target, emit, context, B::plain, B::by_dtype)
+            }
+            (true, Context::Enabled(GradientCheckpointingStrategy::Balanced)) => {
+                taped::<B, BalancedCheckpointing>(plan, inputs, target, emit, context)
+            }
+            (true, _) => taped::<B, NoCheckpointing>(plan, inputs, target, emit, context),
         }
     }
 
@@ -191,6 +201,7 @@ mod native {
         plan: &Move,
         inputs: &mut [Option<DispatchTensor>],
         target: Target<DispatchTensor>,
+        emit: Emit<'_, DispatchTensor>,
         context: Context,
     ) -> Routed {
         let unwrap = |tensor: DispatchTensor| match tensor.kind {
@@ -200,7 +211,7 @@ mod native {
         };
         let wrap =
             |primitive| Kind::Autodiff(Box::new(B::wrap(BackendTensor::Autodiff(primitive))));
-        unwrapped::<Autodiff<B, C>>(plan, inputs, target, context, unwrap, wrap)
+        unwrapped::<Autodiff<B, C>>(plan, inputs, target, emit, context, unwrap, wrap)
     }
 
     #[inline(always)]
@@ -208,17 +219,19 @@ mod native {
         plan: &Move,
         inputs: &mut [Option<DispatchTensor>],
         target: Target<DispatchTensor>,
+        emit: Emit<'_, DispatchTensor>,
         autodiff: Context,
         unwrap: impl Fn(DispatchTensor) -> Primitive<B>,
         wrap: impl Fn(Primitive<B>) -> Kind,
     ) -> Routed {
-        let mut inner = SmallVec::<[_; 2]>::with_capacity(inputs.len());
-        inputs.iter_mut().for_each(|input| inner.push(input.take().map(&unwrap)));
-        let outputs = B::run(plan, &mut inner, target.map(&unwrap))?;
-        Ok(outputs
-            .into_iter()
-            .map(|output| DispatchTensor { kind: wrap(output), autodiff })
-            .collect())
+        let (target, emit) =
+            (target.map(&unwrap), &mut |made| emit(DispatchTensor { kind: wrap(made), autodiff }));
+        let inner = |input: &mut Option<DispatchTensor>| input.take().map(&unwrap);
+        match inputs {
+            [one] => B::run(plan, &mut [inner(one)], target, emit),
+            [one, other] => B::run(plan, &mut [inner(one), inner(other)], target, emit),
+            _ => B::run(plan, &mut inputs.iter_mut().map(inner).collect::<Vec<_>>(), target, emit),
+        }
     }
 }
 
@@ -315,6 +328,17 @@ pub(crate) fn send_drops(like: &DispatchTensor) {
 #[cfg(feature = "std")]
 pub(crate) fn transposes_are_views(device: &Device) -> bool {
     backend_path(device) == BackendPath::Cpu
+}
+
+/// A tensor's shape. Burn's own call for it is slow beside a view.
+#[inline(always)]
+pub(crate) fn dims_of(tensor: &DispatchTensor) -> Dims {
+    #[cfg(feature = "flex")]
+    if let Kind::Flex(burn::backend::BackendTensor::Float(plain)) = &tensor.kind {
+        let shape: &[usize] = plain.layout().shape();
+        return crate::plan::per_axis(shape.len(), |axis| shape[axis]);
+    }
+    Dims::from_slice(&tensor.shape())
 }
 
 #[inline]

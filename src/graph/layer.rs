@@ -56,14 +56,10 @@ impl<L: crate::layer::Layer + Send + Sync> Layer for L {
     }
 
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
-        if let Some(Value(input)) = values.pop_if(|_| self.arity() == Arity::OneToOne) {
-            values.push(Value(erased::transform(self.rule(), input, None)?));
-            return Ok(());
-        }
-        let mut inputs: SmallVec<[_; 2]> = values.drain(..).map(|value| Some(value.0)).collect();
-        let outputs = erased::forward(self.rule(), &mut inputs, Wanted::default())?;
-        values.extend(outputs.into_iter().map(Value));
-        Ok(())
+        let mut inputs = SmallVec::<[_; 2]>::new();
+        values.drain(..).for_each(|value| inputs.push(Some(value.0)));
+        let emit = &mut |made| values.push(Value(made));
+        Ok(erased::forward(self.rule(), &mut inputs, Wanted::default(), emit)?)
     }
 }
 

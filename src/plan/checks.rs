@@ -3,7 +3,7 @@
 use burn::tensor::DType;
 use num_traits::{AsPrimitive, PrimInt};
 
-use super::len::Dims;
+use super::len::{Dims, per_axis};
 use crate::error::Cause;
 use crate::limits::{MAX_ELEMENTS, MAX_RANK};
 
@@ -47,15 +47,20 @@ pub(crate) fn resolve_axis(axis: impl AsPrimitive<i64>, rank: usize) -> Result<u
 /// Positions for a list of axes, of which no two may be the same.
 #[inline]
 pub(crate) fn resolve_axes(axes: &[impl AsPrimitive<i64>], rank: usize) -> Result<Dims, Cause> {
-    let mut positions = Dims::new();
+    if rank >= u128::BITS as usize {
+        check_rank(rank)?;
+    }
+    let mut seen = 0u128;
     for &axis in axes {
         let position = resolve_axis(axis, rank)?;
-        if positions.contains(&position) {
+        if seen >> position & 1 == 1 {
             return Err(Cause::RepeatedAxis { axis: position as i64 });
         }
-        positions.push(position);
+        seen |= 1 << position;
     }
-    Ok(positions)
+    Ok(per_axis(axes.len(), |at| {
+        (axes[at].as_() + if axes[at].as_() < 0 { rank as i64 } else { 0 }) as usize
+    }))
 }
 
 /// What can be said against a list of axes before the rank is known.

@@ -9,6 +9,20 @@ use smallvec::SmallVec;
 pub(crate) type PerAxis<T> = SmallVec<[T; 8]>;
 pub(crate) type Dims = PerAxis<usize>;
 
+/// A list of `item(0)`, `item(1)` and so on. It costs a fraction of what `collect` does.
+#[inline(always)]
+pub(crate) fn per_axis<T: Copy + Default>(
+    len: usize,
+    mut item: impl FnMut(usize) -> T,
+) -> PerAxis<T> {
+    let mut items = [T::default(); 8];
+    match items.get_mut(..len) {
+        Some(used) => used.iter_mut().enumerate().for_each(|(at, slot)| *slot = item(at)),
+        None => return (0..len).map(item).collect(),
+    }
+    PerAxis::from_buf_and_len(items, len)
+}
+
 /// An axis' length. A method returns `None` only if it fails whatever the symbols stand for;
 /// otherwise its result is true wherever it succeeds. Numbers saturate instead of overflowing.
 pub(crate) trait Len: Clone + From<usize> {

@@ -12,7 +12,7 @@ mod window;
 
 pub(crate) use checks::*;
 pub(crate) use join::{join, joined_shape};
-pub(crate) use len::{Dims, Len, PerAxis, greatest_common_divisor, product};
+pub(crate) use len::{Dims, Len, PerAxis, greatest_common_divisor, per_axis, product};
 pub use moves::ReduceOp;
 pub(crate) use moves::{Lookup, Move};
 pub use padding::Padding;

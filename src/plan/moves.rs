@@ -70,6 +70,7 @@ pub(crate) enum Move {
 
 impl Move {
     /// The cheapest move that reads this window.
+    #[inline(always)]
     pub fn read(window: Window) -> Self {
         match window.keeps_order() {
             true => Self::Reshape { from: window.whole().into(), to: window.piece().into() },
@@ -165,16 +166,25 @@ impl Move {
         }
     }
 
+    /// The output's shape, unless the move is a split.
     #[inline]
-    pub fn output_shape(&self, output: usize) -> Dims {
-        Dims::from_slice(match self {
+    pub fn only_shape(&self) -> Option<&[usize]> {
+        Some(match self {
             Self::Reshape { to: shape, .. } | Self::Dense(shape) | Self::Divide(shape, _) => shape,
             Self::Read(window) => window.piece(),
             Self::Write(window, _) => window.whole(),
-            Self::Split(partition) => return partition.piece_shape(output),
+            Self::Split(_) => return None,
             Self::Join(partition) => partition.shape(),
             Self::Take(lookup) => &lookup.rows,
             Self::Put(lookup) => &lookup.table,
         })
+    }
+
+    #[inline]
+    pub fn output_shape(&self, output: usize) -> Dims {
+        match self {
+            Self::Split(partition) => partition.piece_shape(output),
+            _ => Dims::from_slice(self.only_shape().unwrap_or_default()),
+        }
     }
 }

@@ -92,12 +92,16 @@ pub(crate) trait Plan: Rule + Sized {
 
     fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause>;
 
-    /// [`Self::movement`], with the limits checked and the layer named in an error.
-    #[inline]
+    /// [`Self::movement`], with the limits checked.
+    #[inline(always)]
+    fn checked_movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        checked_size(inputs.first().ok_or(Cause::NoInputs)?)?;
+        self.movement(inputs)
+    }
+
+    /// The same, with the layer named in an error.
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, LayerError> {
-        let first = inputs.first().ok_or(Cause::NoInputs);
-        let plan = first.and_then(|first| checked_size(first)).and_then(|_| self.movement(inputs));
-        plan.map_err(|cause| self.blame(cause, inputs))
+        self.checked_movement(inputs).map_err(|cause| self.blame(cause, inputs))
     }
 
     /// An error with the first input's shape, unless the fault lies between inputs.

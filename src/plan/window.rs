@@ -2,10 +2,10 @@
 
 use core::ops::Range;
 
-use super::{Dims, Padding, PerAxis};
+use super::{Dims, Padding, PerAxis, per_axis};
 
 /// The indices `first`, `first + step`, ... on one axis, `len` of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Span {
     pub first: usize,
     pub len: usize,
@@ -25,16 +25,24 @@ impl Span {
     /// All of each axis.
     #[inline]
     pub fn wholes(shape: &[usize]) -> PerAxis<Self> {
-        shape.iter().map(|&len| Self { first: 0, len, step: 1 }).collect()
+        per_axis(shape.len(), |axis| Self { first: 0, len: shape[axis], step: 1 })
     }
 }
 
 /// `len` steps along an axis of the whole. A step of 0 repeats, on no axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Walk {
     pub len: usize,
     pub axis: usize,
     pub step: isize,
+}
+
+impl Walk {
+    /// From its first index to its last.
+    #[inline]
+    fn reach(self) -> isize {
+        isize::try_from(self.len.saturating_sub(1)).unwrap_or(isize::MAX).saturating_mul(self.step)
+    }
 }
 
 /// What a window finds outside the whole.
@@ -63,7 +71,7 @@ pub(crate) struct Window {
 impl Window {
     /// # Panics
     /// If the window leaves the whole without a border, or does not fill the piece.
-    #[inline]
+    #[inline(always)]
     pub fn new(
         whole: &[usize],
         piece: Dims,
@@ -73,13 +81,20 @@ impl Window {
     ) -> Self {
         let mut window =
             Self { whole: Dims::from_slice(whole), piece, starts, walks: PerAxis::new(), border };
-        let mut steps = 1usize;
+        // How far the walks on each axis reach down and up.
+        let (mut reaches, mut steps) = (per_axis(whole.len(), |_| (0isize, 0isize)), 1usize);
+        let reaches = &mut reaches[..];
         for walk in walks.into_iter().filter(|walk| walk.len != 1) {
-            steps = steps.saturating_mul(walk.len);
+            let (down, up) = &mut reaches[walk.axis];
+            let end = if walk.step < 0 { down } else { up };
+            (*end, steps) = (end.saturating_add(walk.reach()), steps.saturating_mul(walk.len));
             window.walks.push(walk);
         }
         assert!(steps == super::product(&window.piece) && window.starts.len() == whole.len());
-        if steps == 0 || (0..whole.len()).all(|axis| window.is_inside(axis)) {
+        let is_inside = |((&(down, up), start), &len): ((&(isize, isize), &isize), &usize)| {
+            start.saturating_add(down) >= 0 && (start.saturating_add(up) as usize) < len
+        };
+        if steps == 0 || reaches.iter().zip(&window.starts).zip(whole).all(is_inside) {
             window.border = None;
         } else {
             assert!(border.is_some(), "a window leaves its tensor");
@@ -90,7 +105,7 @@ impl Window {
     /// One span on each axis. `piece` has the spans' lengths, give or take axes of length 1.
     #[inline]
     pub fn of_spans(whole: &[usize], piece: Dims, spans: &[Span]) -> Self {
-        let starts = spans.iter().map(|span| span.first as isize).collect();
+        let starts = per_axis(spans.len(), |axis| spans[axis].first as isize);
         let walk = |(axis, span): (usize, &Span)| Walk { len: span.len, axis, step: span.step };
         Self::new(whole, piece, starts, spans.iter().enumerate().map(walk), None)
     }
@@ -105,7 +120,7 @@ impl Window {
     pub fn slab(whole: &[usize], axis: usize, range: Range<usize>) -> Self {
         let mut spans = Span::wholes(whole);
         spans[axis] = Span::new(range.start, range.len(), 1);
-        Self::of_spans(whole, spans.iter().map(|span| span.len).collect(), &spans)
+        Self::of_spans(whole, per_axis(spans.len(), |axis| spans[axis].len), &spans)
     }
 
     /// The least box that holds these windows of one whole. They are inside it, and not empty.
@@ -120,7 +135,7 @@ impl Window {
             Span::new(hull.start as usize, hull.len(), 1)
         };
         let spans: PerAxis<Span> = (0..whole.len()).map(span).collect();
-        Self::of_spans(whole, spans.iter().map(|span| span.len).collect(), &spans)
+        Self::of_spans(whole, per_axis(spans.len(), |axis| spans[axis].len), &spans)
     }
 
     /// The same elements, as a window of a box that holds them.
@@ -181,9 +196,8 @@ impl Window {
     pub fn hull(&self, axis: usize) -> Range<isize> {
         let mut hull = self.starts[axis]..self.starts[axis].saturating_add(1);
         for walk in self.walks.iter().filter(|walk| walk.axis == axis) {
-            let len = isize::try_from(walk.len.saturating_sub(1)).unwrap_or(isize::MAX);
             let end = if walk.step < 0 { &mut hull.start } else { &mut hull.end };
-            *end = end.saturating_add(len.saturating_mul(walk.step));
+            *end = end.saturating_add(walk.reach());
         }
         hull
     }

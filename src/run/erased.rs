@@ -4,17 +4,18 @@ use alloc::vec::Vec;
 use core::ops::Deref;
 
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
-use burn::tensor::{DType, Device, Shape};
-use smallvec::SmallVec;
+use burn::tensor::{DType, Device};
 
 use crate::allocation::check_pieces;
 use crate::backend::{
-    Mover, Outputs, Target, check_room, check_together, trusts_indices, wide_int,
+    Emit, Mover, Outputs, Target, check_room, check_together, run_all, trusts_indices, wide_int,
 };
-use crate::backend::{dequantized, gradient, is_quantized, read_positions, take_quantized};
+use crate::backend::{
+    dequantized, dims_of, gradient, is_quantized, read_positions, take_quantized,
+};
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PIECES;
-use crate::plan::{Lookup, Move, Plan, Rule, check_count};
+use crate::plan::{Dims, Lookup, Move, Plan, Rule, check_count};
 
 /// What the caller asks of the outputs, beyond the rule.
 #[derive(Clone, Copy, Default)]
@@ -33,33 +34,37 @@ pub(crate) enum BadIndex {
     NanIfFloat,
 }
 
-/// Every input is present; they come as options because that is what a backend takes.
-#[inline]
+/// Hands each output to `emit`. Every input is present; they come as options because that is what
+/// a backend takes.
+#[inline(always)]
 pub(crate) fn forward(
     rule: &impl Plan,
     inputs: &mut [Option<DispatchTensor>],
     wanted: Wanted,
-) -> Result<Outputs<DispatchTensor>, LayerError> {
-    let mut shapes = SmallVec::<[Shape; 2]>::with_capacity(inputs.len());
-    inputs.iter().flatten().for_each(|input| shapes.push(input.shape()));
+    emit: Emit<'_, DispatchTensor>,
+) -> Result<(), LayerError> {
+    let shape = |input: &Option<DispatchTensor>| dims_of(input.as_ref().expect("it is present"));
+    let (one, two, many): ([Dims; 1], [Dims; 2], Vec<Dims>);
+    let shapes: &[Dims] = match &*inputs {
+        [only] => {
+            one = [shape(only)];
+            &one
+        }
+        [first, second] => {
+            two = [shape(first), shape(second)];
+            &two
+        }
+        all => {
+            many = all.iter().map(shape).collect();
+            &many
+        }
+    };
     // A plan is large, so it is lent instead of moved out of its result.
-    let plan = rule.plan(&shapes);
-    let plan = plan.as_ref().map_err(Clone::clone)?;
-    execute(rule, plan, inputs, wanted).map_err(|cause| rule.blame(cause, &shapes))
-}
-
-/// [`forward`] for one input and one output. A view takes less time than the lists would.
-#[inline]
-pub(crate) fn transform(
-    rule: &impl Plan,
-    input: DispatchTensor,
-    rank: Option<usize>,
-) -> Result<DispatchTensor, LayerError> {
-    let shapes = [input.shape()];
-    let plan = rule.plan(&shapes);
-    let plan = plan.as_ref().map_err(Clone::clone)?;
-    let outputs = execute(rule, plan, &mut [Some(input)], Wanted { rank, ..Wanted::default() });
-    Ok(outputs.map_err(|cause| rule.blame(cause, &shapes))?.swap_remove(0))
+    let done = match &rule.checked_movement(shapes) {
+        Ok(plan) => execute(rule, plan, inputs, wanted, emit),
+        Err(cause) => Err(cause.clone()),
+    };
+    done.map_err(|cause| rule.blame(cause, shapes))
 }
 
 fn execute(
@@ -67,32 +72,51 @@ fn execute(
     plan: &Move,
     inputs: &mut [Option<DispatchTensor>],
     wanted: Wanted,
-) -> Result<Outputs<DispatchTensor>, Cause> {
-    wanted.count.map_or(Ok(()), |count| check_count("pieces", plan.output_count(), count))?;
-    check_rank(&plan.output_shape(0), wanted.rank)?;
-    check_together(present(inputs))?;
-    check_pieces(plan.output_count())?;
+    emit: Emit<'_, DispatchTensor>,
+) -> Result<(), Cause> {
+    if let Some(shape) = plan.only_shape() {
+        check_rank(shape, wanted.rank)?;
+    } else {
+        wanted.count.map_or(Ok(()), |count| check_count("pieces", plan.output_count(), count))?;
+        check_rank(&plan.output_shape(0), wanted.rank)?;
+        check_pieces(plan.output_count())?;
+    }
+    if inputs.len() > 1 {
+        check_together(present(inputs))?;
+    }
+    let mut values = inputs.len();
     if let (Move::Take(lookup), [Some(table), Some(indices)]) = (plan, &*inputs) {
         check_index_dtype(indices)?;
         if is_quantized(table) {
-            return Ok([take_quantized(lookup, table.clone(), indices.clone())?].into());
+            return take_quantized(lookup, table.clone(), indices.clone()).map(emit);
         }
         if wanted.bad_index == BadIndex::Error || !table.dtype().is_float() {
             check_index_range(lookup, indices)?;
         }
+        values = 1;
     }
-    dequantize(inputs)?;
-    let values = if matches!(plan, Move::Take(_)) { &inputs[..1] } else { &*inputs };
-    let dtype = match rule.output_dtype() {
-        Some(to) => present(values).try_fold(to, |to, (_, input)| convertible(input, to))?,
-        None => common_dtype(present(values))?,
+    let dtype = match (rule.output_dtype(), &inputs[..values]) {
+        (None, [Some(only)]) if !is_quantized(only) => only.dtype(),
+        (to, _) => dequantized_dtype(&mut inputs[..values], to)?,
     };
     rule.check_dtype(dtype)?;
     let dtype = match &inputs[0] {
         Some(input) if rule.widens(dtype) => wide_int::<Dispatch>(&input.device()),
         _ => dtype,
     };
-    Dispatch::run(plan, inputs, Target::New(dtype))
+    Dispatch::run(plan, inputs, Target::New(dtype), emit)
+}
+
+/// Dequantizes the inputs, and gives the dtype that they share or are converted `to`.
+fn dequantized_dtype(
+    inputs: &mut [Option<DispatchTensor>],
+    to: Option<DType>,
+) -> Result<DType, Cause> {
+    dequantize(inputs)?;
+    match to {
+        Some(to) => present(inputs).try_fold(to, |to, (_, input)| convertible(input, to)),
+        None => common_dtype(present(inputs)),
+    }
 }
 
 #[inline]
@@ -145,7 +169,7 @@ fn differentiate(
     let dtype = common_dtype(present(&grads))?;
     check_together(present(&grads).chain(kept.iter().map(|kept| (1, kept))))?;
     if plan.output_count() > 1 {
-        return Dispatch::run(&plan.adjoint(), &mut grads, Target::New(dtype));
+        return run_all::<Dispatch>(&plan.adjoint(), &mut grads, Target::New(dtype));
     }
     let grad = grads.pop().flatten().expect("one gradient is present");
     let kept =
@@ -242,16 +266,16 @@ fn present(pieces: &[Option<DispatchTensor>]) -> impl Iterator<Item = (usize, &D
 
 /// Takes one more than the limit at most, so that an endless iterator is refused too.
 #[inline]
-pub(super) fn gather<T, C: Default + Extend<T>>(
+pub(super) fn gather<T>(
     rule: &dyn Rule,
     inputs: impl Iterator<Item = T>,
-) -> Result<C, LayerError> {
-    let mut gathered = C::default();
-    for (count, input) in (1..=MAX_PIECES + 1).zip(inputs) {
-        if count.is_power_of_two() {
-            check_pieces(count).map_err(|cause| rule.error(cause, None))?;
+    mut keep: impl FnMut(T),
+) -> Result<(), LayerError> {
+    for (at, input) in inputs.take(MAX_PIECES + 1).enumerate() {
+        if at.is_power_of_two() {
+            check_pieces(at).map_err(|cause| rule.error(cause, None))?;
         }
-        gathered.extend([input]);
+        keep(input);
     }
-    Ok(gathered)
+    Ok(())
 }

@@ -5,8 +5,8 @@ use alloc::{vec, vec::Vec};
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{Float, Shape, Tensor, kind::Basic};
 
-use super::erased::{self, Known, Wanted, check_rank};
-use super::typed::{listed, only};
+use super::erased::{self, BadIndex, Known, Wanted, check_rank};
+use super::typed::{listed, only, to_one};
 use crate::backend::Outputs;
 use crate::error::{Cause, LayerError};
 use crate::plan::{Plan, Rule, check_count};
@@ -86,10 +86,10 @@ pub(crate) fn join_list<const D: usize, K: Basic>(
     rule: &impl Plan,
     inputs: impl TensorList<K>,
 ) -> Result<(Tensor<D, K>, Vec<Shape>), LayerError> {
-    let mut inputs: Vec<_> = erased::gather(rule, inputs.erased().into_iter())?;
-    let shapes = inputs.iter().flatten().map(|input| input.shape()).collect();
-    let joined = erased::forward(rule, &mut inputs, Wanted { rank: Some(D), ..Wanted::default() })?;
-    Ok((only(joined), shapes))
+    let mut list = Vec::new();
+    erased::gather(rule, inputs.erased().into_iter(), |input| list.push(input))?;
+    let shapes = list.iter().flatten().map(|input| input.shape()).collect();
+    Ok((to_one(rule, &mut list, BadIndex::Error)?, shapes))
 }
 
 pub(crate) fn join_list_gradient<const D: usize, L: TensorList>(
@@ -105,7 +105,9 @@ pub(crate) fn split_list<const D: usize, K: Basic, L: TensorList<K>>(
     rule: &impl Plan,
     input: Tensor<D, K>,
 ) -> Result<L, LayerError> {
-    restored(rule, erased::forward(rule, &mut [Some(input.into_dispatch())], Wanted::default())?)
+    let (inputs, mut pieces) = (&mut [Some(input.into_dispatch())], Outputs::new());
+    erased::forward(rule, inputs, Wanted::default(), &mut |piece| pieces.push(piece))?;
+    restored(rule, pieces)
 }
 
 pub(crate) fn split_list_gradient<const D: usize>(

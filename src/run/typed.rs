@@ -27,12 +27,26 @@ fn of_rank(rank: usize) -> Wanted {
     Wanted { rank: Some(rank), ..Wanted::default() }
 }
 
+/// For a rule with one output.
+#[inline(always)]
+pub(super) fn to_one<const D: usize, K: Basic>(
+    rule: &impl Plan,
+    inputs: &mut [Option<DispatchTensor>],
+    bad_index: BadIndex,
+) -> Made<Tensor<D, K>> {
+    let mut output = None;
+    erased::forward(rule, inputs, Wanted { bad_index, ..of_rank(D) }, &mut |made| {
+        output = Some(made)
+    })?;
+    Ok(Tensor::from_dispatch(output.expect("the rule has one output")))
+}
+
 #[inline]
 pub(crate) fn transform<const D: usize, const D2: usize, K: Basic>(
     rule: &impl Plan,
     input: Tensor<D, K>,
 ) -> Made<Tensor<D2, K>> {
-    erased::transform(rule, input.into_dispatch(), Some(D2)).map(Tensor::from_dispatch)
+    to_one(rule, &mut [Some(input.into_dispatch())], BadIndex::Error)
 }
 
 pub(crate) fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
@@ -41,8 +55,7 @@ pub(crate) fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
     indices: Tensor<DI, Int>,
     bad_index: BadIndex,
 ) -> Made<Tensor<D2, K>> {
-    let inputs = &mut [input.into_dispatch(), indices.into_dispatch()].map(Some);
-    erased::forward(rule, inputs, Wanted { bad_index, ..of_rank(D2) }).map(only)
+    to_one(rule, &mut [Some(input.into_dispatch()), Some(indices.into_dispatch())], bad_index)
 }
 
 pub(crate) fn take_gradient<const D: usize, const DI: usize, const D2: usize>(
@@ -62,7 +75,10 @@ pub(crate) fn split<const D: usize, const D2: usize, K: Basic>(
     rule: &impl Plan,
     input: Tensor<D, K>,
 ) -> Made<Vec<Tensor<D2, K>>> {
-    erased::forward(rule, &mut [Some(input.into_dispatch())], of_rank(D2)).map(all)
+    let mut pieces = Vec::new();
+    let emit = &mut |piece| pieces.push(Tensor::from_dispatch(piece));
+    erased::forward(rule, &mut [Some(input.into_dispatch())], of_rank(D2), emit)?;
+    Ok(pieces)
 }
 
 pub(crate) fn split_array<const D: usize, const D2: usize, const N: usize, K: Basic>(
@@ -70,10 +86,11 @@ pub(crate) fn split_array<const D: usize, const D2: usize, const N: usize, K: Ba
     input: Tensor<D, K>,
 ) -> Made<[Tensor<D2, K>; N]> {
     let wanted = Wanted { count: Some(N), ..of_rank(D2) };
-    let mut pieces = erased::forward(rule, &mut [Some(input.into_dispatch())], wanted)?.into_iter();
-    Ok(core::array::from_fn(|_| {
-        Tensor::from_dispatch(pieces.next().expect("the count was checked"))
-    }))
+    let (mut pieces, mut done) = ([const { None }; N], 0);
+    erased::forward(rule, &mut [Some(input.into_dispatch())], wanted, &mut |piece| {
+        (pieces[done], done) = (Some(Tensor::from_dispatch(piece)), done + 1);
+    })?;
+    Ok(pieces.map(|piece| piece.expect("the count was checked")))
 }
 
 #[inline]
@@ -81,9 +98,9 @@ pub(crate) fn join<const D: usize, const D2: usize, K: Basic>(
     rule: &impl Plan,
     inputs: impl IntoIterator<Item = Tensor<D, K>>,
 ) -> Made<Tensor<D2, K>> {
-    let mut inputs: SmallVec<[_; 2]> =
-        gather(rule, inputs.into_iter().map(|input| Some(input.into_dispatch())))?;
-    erased::forward(rule, &mut inputs, of_rank(D2)).map(only)
+    let mut list = SmallVec::<[_; 2]>::new();
+    gather(rule, inputs.into_iter(), |input| list.push(Some(input.into_dispatch())))?;
+    to_one(rule, &mut list, BadIndex::Error)
 }
 
 pub(crate) fn gradient<const D: usize, const D2: usize>(
@@ -111,8 +128,9 @@ pub(crate) fn split_gradient<const D: usize, const D2: usize>(
     grads: impl IntoIterator<Item = impl Into<Option<Tensor<D2>>>>,
     input: &[usize],
 ) -> Made<Tensor<D>> {
-    let grads = gather(rule, grads.into_iter().map(|grad| grad.into().map(Tensor::into_dispatch)))?;
-    erased::backward(rule, grads, &[input], Known { rank: Some(D), ..Known::default() }).map(only)
+    let mut list = Vec::new();
+    gather(rule, grads.into_iter(), |grad| list.push(grad.into().map(Tensor::into_dispatch)))?;
+    erased::backward(rule, list, &[input], Known { rank: Some(D), ..Known::default() }).map(only)
 }
 
 pub(crate) fn join_gradient<const D: usize, const D2: usize>(
@@ -129,7 +147,9 @@ pub(super) fn listed(
     rule: &dyn Rule,
     shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
 ) -> Made<Vec<Dims>> {
-    gather(rule, shapes.into_iter().map(|shape| Dims::from_slice(shape.as_ref())))
+    let mut list = Vec::new();
+    gather(rule, shapes.into_iter(), |shape| list.push(Dims::from_slice(shape.as_ref())))?;
+    Ok(list)
 }
 
 pub(crate) fn output_shape(

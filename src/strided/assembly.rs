@@ -165,7 +165,9 @@ impl<M: Memory> Assembly<M> {
     ) -> Result<(), Refusal> {
         if self.is_fresh() {
             let axes = axes.map(|(len, dst)| Axis { len, src: 0, dst });
-            self.regions.extend(Region::new(self.fill, (self.element, 0), self.side(dst), axes)?);
+            if let Some(gap) = Region::new(self.fill, (self.element, 0), self.side(dst), axes)? {
+                self.regions.push(gap);
+            }
         }
         Ok(())
     }
@@ -266,7 +268,9 @@ impl<M: Memory> Assembly<M> {
             let (mut axes, mut own, mut inside) = (PerAxis::new(), source.strides.iter(), 1);
             partition.walk_piece(piece, |walk| {
                 let (len, dst) = (walk.len, walk.step * strides[walk.axis]);
-                axes.extend(own.next().map(|&src| Axis { len, src, dst }));
+                if let Some(&src) = own.next() {
+                    axes.push(Axis { len, src, dst });
+                }
                 if walk.axis == axis {
                     inside += len.saturating_sub(1) * walk.step as usize;
                 }

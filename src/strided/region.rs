@@ -80,7 +80,7 @@ pub(crate) struct Region<M> {
 
 impl<M: Memory> Region<M> {
     /// Checks a copy whose strides are in elements. A copy of nothing is `None`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         source: M,
         (element, start): (Element, usize),

@@ -1,15 +1,16 @@
 //! The moves that need no copy.
 
+use alloc::vec::Vec;
+
 use super::region::{Side, check_reach};
 use super::{Memory, Source};
-use crate::plan::{Dims, Move, PerAxis, Window};
+use crate::plan::{Move, PerAxis, Window, per_axis};
 
 /// Another layout on a source's buffer, which stays inside it. It counts in elements.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub(crate) struct View {
-    pub shape: Dims,
-    pub strides: PerAxis<isize>,
+    pub strides: Vec<isize>,
     pub offset: usize,
 }
 
@@ -18,33 +19,37 @@ impl View {
     ///
     /// # Panics
     /// If the source's own layout reaches outside its buffer.
-    #[inline]
+    #[inline(always)]
     pub fn of<M: Memory>(
         plan: &Move,
         output: usize,
-        shape: Dims,
+        shape: &[usize],
         source: &Source<'_, M>,
     ) -> Option<Self> {
+        let room = || shape.iter().map(|_| 1).collect::<Vec<isize>>();
         let (offset, strides) = match plan {
             Move::Reshape { from, .. } => {
-                (source.offset, reshaped_strides(from, source.strides, &shape)?)
+                let axes = from.iter().copied().zip(source.strides.iter().copied());
+                (source.offset, fit_strides(axes, shape, room())?)
             }
             Move::Dense(_) => {
-                let bytes = shape.iter().product::<usize>() * source.element.width();
-                let dense = dense_strides(&shape);
-                let strides = reshaped_strides(&shape, source.strides, &shape);
-                (
-                    source.offset,
-                    strides.filter(|own| *own == dense && source.memory.bytes() == bytes)?,
-                )
+                let (mut elements, mut strides) = (1, room());
+                for ((slot, &len), &own) in strides.iter_mut().zip(shape).zip(source.strides).rev()
+                {
+                    (*slot, elements) = (elements as isize, elements * len);
+                    if len > 1 && own != *slot {
+                        return None;
+                    }
+                }
+                let is_all = source.memory.bytes() == elements * source.element.width();
+                (source.offset, is_all.then_some(strides)?)
             }
             Move::Read(window) if window.border().is_none() => {
-                let (lens, strides): (Dims, PerAxis<isize>) =
-                    walked(window, source.strides).unzip();
-                (first_element(window, source), reshaped_strides(&lens, &strides, &shape)?)
+                let strides = fit_strides(walked(window, source.strides), shape, room())?;
+                (first_element(window, source), strides)
             }
             Move::Split(partition) => {
-                let mut strides = PerAxis::new();
+                let mut strides = Vec::with_capacity(shape.len());
                 partition.walk_piece(output, |walk| {
                     let stride = walk.step * source.strides[walk.axis];
                     strides.push(if walk.len == 1 { stride.max(1) } else { stride });
@@ -58,13 +63,16 @@ impl View {
         let side = Side { element: source.element, start: offset, bytes: source.memory.bytes() };
         let reach = check_reach(side, shape.iter().copied().zip(strides.iter().copied()));
         reach.expect("a tensor's layout reaches outside its buffer");
-        Some(Self { shape, strides, offset })
+        Some(Self { strides, offset })
     }
 }
 
 /// The length and the stride of each of a window's walks, in a whole with these strides.
 #[inline]
-pub(super) fn walked(window: &Window, strides: &[isize]) -> impl Iterator<Item = (usize, isize)> {
+pub(super) fn walked(
+    window: &Window,
+    strides: &[isize],
+) -> impl DoubleEndedIterator<Item = (usize, isize)> {
     window.walks().iter().map(|walk| (walk.len, walk.step * strides[walk.axis]))
 }
 
@@ -78,7 +86,7 @@ pub(super) fn first_element<M>(window: &Window, whole: &Source<'_, M>) -> usize 
 /// Row-major strides, in elements. They stay positive when an axis is empty.
 #[inline]
 pub(crate) fn dense_strides(shape: &[usize]) -> PerAxis<isize> {
-    let mut strides = PerAxis::from_elem(1, shape.len());
+    let mut strides = per_axis(shape.len(), |_| 1);
     let mut stride = 1;
     for (slot, &len) in strides.iter_mut().zip(shape).rev() {
         *slot = stride;
@@ -96,8 +104,21 @@ pub(crate) fn reshaped_strides(
     strides: &[isize],
     target: &[usize],
 ) -> Option<PerAxis<isize>> {
-    let mut sources = shape.iter().zip(strides).rev().filter(|(len, _)| **len != 1);
-    let mut result = PerAxis::from_elem(1, target.len());
+    fit_strides(
+        shape.iter().copied().zip(strides.iter().copied()),
+        target,
+        per_axis(target.len(), |_| 1),
+    )
+}
+
+/// [`reshaped_strides`] for these lengths and strides. `result` has a place for each of `target`.
+#[inline(always)]
+fn fit_strides<S: core::ops::DerefMut<Target = [isize]>>(
+    axes: impl DoubleEndedIterator<Item = (usize, isize)>,
+    target: &[usize],
+    mut result: S,
+) -> Option<S> {
+    let mut sources = axes.rev().filter(|&(len, _)| len != 1);
     // The source axes taken so far end in an evenly strided run of `held` elements,
     // of which the target axes have used `used`.
     let (mut held, mut used, mut step) = (1, 1, 1isize);
@@ -107,13 +128,13 @@ pub(crate) fn reshaped_strides(
             continue;
         }
         if used == held {
-            (held, step) = sources.next().map(|(&len, &stride)| (len, stride))?;
+            (held, step) = sources.next()?;
             used = 1;
         }
         *slot = step * used as isize;
         used *= len;
         while held < used {
-            let (&len, &stride) = sources.next()?;
+            let (len, stride) = sources.next()?;
             if stride != step * held as isize {
                 return None;
             }

@@ -118,7 +118,10 @@ fn an_int_pad_constant_is_exact_or_refused() {
             format!(r#"{{"widths": {{"pairs": [[1, 0]]}}, "padding": {{"constant": {text}}}}}"#);
         PadLayerConfig::load_binary(json.as_bytes())
     };
-    assert_eq!(load("9007199254740994").unwrap(), PadLayerConfig::new(vec![(1, 0)], Padding::Constant(9007199254740994.0)));
+    assert_eq!(
+        load("9007199254740994").unwrap(),
+        PadLayerConfig::new(vec![(1, 0)], Padding::Constant(9007199254740994.0))
+    );
     for text in
         ["9007199254740993", "-9223372036854775807", "18446744073709551615", "\"9007199254740993\""]
     {

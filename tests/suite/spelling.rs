@@ -46,7 +46,9 @@ fn lengths_from_dims_need_no_cast_and_zero_is_a_length() {
 #[test]
 fn widths_and_positions_are_integers_of_any_type() {
     let [rows, columns] = r([2, 3]).dims();
-    let padded = r([1]).padded(&[(rows, 0)], Padding::Constant(7.0)).padded(&[(-1isize, 1u8)], Padding::Edge);
+    let padded = r([1])
+        .padded(&[(rows, 0)], Padding::Constant(7.0))
+        .padded(&[(-1isize, 1u8)], Padding::Edge);
     assert_values(padded, [3], &[7, 0, 0]);
     assert_values(r([2, 3]).narrowed(1, rows - 1, rows).indexed(0, columns - 2), [2], &[4, 5]);
     assert_values(r([2, 3]).narrowed(1, -1i64, 1).indexed(0, -2isize), [1], &[2]);

@@ -90,8 +90,8 @@ pub(super) fn record<B: Mover, C: CheckpointStrategy>(
     plan: Arc<Move>,
     input: &Taped<B, C>,
     pieces: Outputs<Primitive<B>>,
-) -> Outputs<Taped<B, C>> {
-    let new_writer = || {
+) -> impl Iterator<Item = Taped<B, C>> {
+    let new_writer = move || {
         let shared_by = (!Autodiff::<B, C>::is_distributed(input)).then(|| input.id());
         let writer = Writer::<B> { queue: Arc::default(), shared_by };
         (writer.clone(), replayable::<B, C>(writer, None, input, input.primitive().clone()))
@@ -99,10 +99,10 @@ pub(super) fn record<B: Mover, C: CheckpointStrategy>(
     // A backward pass uses up its entries. Only a leaf outlives that, so only its pieces can
     // each have a pass of their own, and need a writer each.
     let common = (!Autodiff::<B, C>::float_is_require_grad(input)).then(new_writer);
-    let record_piece = |(output, piece)| {
+    let record_piece = move |(output, piece)| {
         let (writer, entry) = common.clone().unwrap_or_else(new_writer);
         let made_by = Some((plan.clone(), output));
         replayable::<B, C>(Piece(writer, plan.clone(), output), made_by, &entry, piece)
     };
-    pieces.into_iter().enumerate().map(record_piece).collect()
+    pieces.into_iter().enumerate().map(record_piece)
 }

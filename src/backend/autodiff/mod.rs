@@ -14,7 +14,7 @@ use burn::backend::autodiff::checkpoint::{
 use burn::backend::autodiff::ops::Backward;
 use burn::backend::{Autodiff, AutodiffBackend};
 
-use super::{Mover, Outputs, Primitive, Target, apply};
+use super::{Emit, Mover, Primitive, Target, apply, run_all, run_one};
 use crate::error::Cause;
 use crate::plan::Move;
 
@@ -25,20 +25,24 @@ impl<B: Mover, C: CheckpointStrategy> Mover for Autodiff<B, C> {
         plan: &Move,
         inputs: &mut [Option<Taped<B, C>>],
         target: Target<Taped<B, C>>,
-    ) -> Result<Outputs<Taped<B, C>>, Cause> {
+        emit: Emit<'_, Taped<B, C>>,
+    ) -> Result<(), Cause> {
         let values = |input: &Option<Taped<B, C>>| Some(input.as_ref()?.primitive().clone());
         let mut inner: Vec<_> = inputs.iter().map(values).collect();
-        let mut outputs = B::run(plan, &mut inner, target.map(Self::inner))?;
+        let target = target.map(Self::inner);
         // Even a move that changes nothing gives a new node, or two leaves would share one.
         if !inputs.iter().flatten().any(|input| input.is_tracked()) {
-            return Ok(outputs.into_iter().map(Self::from_inner).collect());
+            return B::run(plan, &mut inner, target, &mut |made| emit(Self::from_inner(made)));
         }
         let plan = Arc::new(plan.clone());
         if plan.cuts() {
-            return Ok(cut::record::<B, C>(plan, super::first_present(inputs), outputs));
+            let pieces = run_all::<B>(&plan, &mut inner, target)?;
+            cut::record::<B, C>(plan, super::first_present(inputs), pieces).for_each(emit);
+        } else {
+            let output = run_one::<B>(&plan, &mut inner, target)?;
+            emit(link::record::<B, C>(plan, inputs, output));
         }
-        let output = outputs.pop().expect("only a cut has other than one output");
-        Ok([link::record::<B, C>(plan, inputs, output)].into())
+        Ok(())
     }
 }
 

@@ -58,7 +58,8 @@ pub(super) fn reach(shape: &[usize], strides: &[isize]) -> usize {
 /// A view of `tensor`'s buffer as a tensor, if Burn can read it.
 pub(super) fn show(
     tensor: &CubeTensor,
-    View { shape, strides, offset, .. }: &View,
+    shape: &[usize],
+    View { strides, offset, .. }: &View,
 ) -> Option<CubeTensor> {
     let widest = tensor.client.io_optimized_vector_sizes(1).max().unwrap_or(1);
     let bytes = |elements: usize| elements as u64 * tensor.elem_size() as u64;

@@ -14,7 +14,7 @@ use burn::tensor::DType;
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
 
-use super::{Mover, Outputs, Target, apply, converted, fill, first_present, run_one, stock};
+use super::{Emit, Mover, Outputs, Target, apply, converted, fill, first_present, run_one, stock};
 use super::{to_shape, widened};
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, Move, PerAxis, ReduceOp, Walk, Window};
@@ -119,7 +119,7 @@ impl Input {
         if self.tensor.dtype != dtype || shape.contains(&0) || holds_more {
             return None;
         }
-        layout::show(&self.tensor, &View::of(plan, output, shape, &self.source(0))?)
+        layout::show(&self.tensor, &shape, &View::of(plan, output, &shape, &self.source(0))?)
     }
 }
 
@@ -128,8 +128,10 @@ impl Mover for CubeBackend {
         plan: &Move,
         inputs: &mut [Option<CubeTensor>],
         target: Target<CubeTensor>,
-    ) -> Result<Outputs<CubeTensor>, Cause> {
+        emit: Emit<'_, CubeTensor>,
+    ) -> Result<(), Cause> {
         run_within(MOST_ELEMENTS, plan, inputs, target)
+            .map(|outputs| outputs.into_iter().for_each(emit))
     }
 }
 

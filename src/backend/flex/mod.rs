@@ -13,51 +13,55 @@ use burn_std::Bytes;
 
 pub(crate) use kernels::{DEFAULT_CAP, POOL};
 
-use super::{Mover, Outputs, Target, apply, fill, indices, to_shape};
+use super::{Emit, Mover, Target, apply, fill, indices, to_shape};
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, Move};
 use crate::strided::{Assembly, Destination, Element, Pick, Source, View, dense_strides};
 
 impl Mover for Flex {
-    #[inline]
     fn run(
         plan: &Move,
         inputs: &mut [Option<FlexTensor>],
         target: Target<FlexTensor>,
-    ) -> Result<Outputs<FlexTensor>, Cause> {
-        let (count, mut outputs) = (plan.output_count(), Outputs::new());
+        emit: Emit<'_, FlexTensor>,
+    ) -> Result<(), Cause> {
         let Target::New(dtype) = target else {
-            return Ok([copy(plan, 0, inputs, target)?].into());
+            return copy(plan, 0, inputs, target).map(emit);
         };
-        outputs.reserve_exact(count);
+        let count = plan.output_count();
         for output in 0..count {
             let input = inputs[0].as_ref().filter(|input| input.dtype() == dtype);
-            outputs.push(match (input.and_then(|input| view(plan, output, input)), plan) {
-                (Some(layout), _) => {
-                    let input =
-                        if output + 1 == count { inputs[0].take() } else { inputs[0].clone() };
-                    input.expect("a view has an input").with_layout(layout)
+            match (input.and_then(|input| view(plan, output, input)), plan) {
+                (Some(layout), _) => match &mut inputs[0] {
+                    Some(input) if output + 1 < count => {
+                        emit(FlexTensor::from_arc(input.data_arc(), layout, dtype));
+                    }
+                    last => emit(last.take().expect("a view has an input").with_layout(layout)),
+                },
+                (None, Move::Take(lookup) | Move::Put(lookup)) => {
+                    emit(look_up(plan, lookup, inputs)?)
                 }
-                (None, Move::Take(lookup) | Move::Put(lookup)) => look_up(plan, lookup, inputs)?,
-                (None, _) => copy(plan, output, inputs, Target::New(dtype))?,
-            });
+                (None, _) => emit(copy(plan, output, inputs, Target::New(dtype))?),
+            }
         }
-        Ok(outputs)
+        Ok(())
     }
 }
 
-#[inline]
+#[inline(always)]
 fn view(plan: &Move, output: usize, input: &FlexTensor) -> Option<Layout> {
-    let shape = plan.output_shape(output);
+    let shape = match plan {
+        Move::Split(partition) => to_shape(&partition.piece_shape(output)),
+        _ => to_shape(plan.only_shape()?),
+    };
     if shape.contains(&0) {
         return None;
     }
-    let view = View::of(plan, output, shape, &source(input));
-    let View { shape, strides, offset, .. } = view.as_ref()?;
-    if matches!(plan, Move::Split(_)) && repays_a_copy(shape, strides, input.dtype().size()) {
+    let View { strides, offset, .. } = View::of(plan, output, &shape, &source(input))?;
+    if matches!(plan, Move::Split(_)) && repays_a_copy(&shape, &strides, input.dtype().size()) {
         return None;
     }
-    Some(Layout::new(to_shape(shape), strides.to_vec(), *offset))
+    Some(Layout::new(shape, strides, offset))
 }
 
 /// Burn's sums and element-wise operations read a view with gaps on one thread, up to ten times
@@ -93,6 +97,7 @@ fn written(data: Bytes, shape: &[usize], strides: &[isize], dtype: DType) -> Fle
     FlexTensor::new(data, Layout::new(to_shape(shape), strides.to_vec(), 0), dtype)
 }
 
+#[inline(never)]
 fn copy(
     plan: &Move,
     output: usize,
@@ -120,6 +125,7 @@ fn copy(
     Ok(FlexTensor::from_arc(data, Layout::new(to_shape(&shape), strides.to_vec(), 0), dtype))
 }
 
+#[inline(never)]
 fn look_up(
     plan: &Move,
     lookup: &Lookup,

@@ -34,11 +34,12 @@ pub(super) trait Summand: Pod {
         wide
     }
 
+    /// Calls `store` with the results in order, some at a time, and the position of the first.
     #[inline(always)]
-    fn narrow_all<const N: usize>(wide: [Self::Wide; N]) -> [Self; N] {
-        let mut values = [Self::zeroed(); N];
-        values.iter_mut().zip(wide).for_each(|(value, wide)| *value = Self::narrow(wide));
-        values
+    fn narrow_all(wide: &[Self::Wide], mut store: impl FnMut(usize, &[Self])) {
+        for (at, &wide) in wide.iter().enumerate() {
+            store(at, &[Self::narrow(wide)]);
+        }
     }
 }
 
@@ -100,7 +101,8 @@ impl Summand for bf16 {
 
     #[inline(always)]
     fn widen(self) -> f32 {
-        self.to_f32()
+        // `to_f32` would also make a NaN quiet, which the first addition does.
+        f32::from_bits(u32::from(self.to_bits()) << 16)
     }
 
     #[inline(always)]
@@ -131,10 +133,12 @@ impl Summand for f16 {
     }
 
     #[inline(always)]
-    fn narrow_all<const N: usize>(wide: [f32; N]) -> [Self; N] {
-        let mut values = [Self::ZERO; N];
-        f32::convert(&wide, &mut values);
-        values
+    fn narrow_all(wide: &[f32], mut store: impl FnMut(usize, &[Self])) {
+        let mut values = [Self::ZERO; 128];
+        for (at, wide) in wide.chunks(values.len()).enumerate() {
+            f32::convert(wide, &mut values[..wide.len()]);
+            store(at * values.len(), &values[..wide.len()]);
+        }
     }
 }
 

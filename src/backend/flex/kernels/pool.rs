@@ -128,6 +128,16 @@ impl Pool {
         Self { state, requests: AtomicUsize::new(0) }
     }
 
+    /// Lets time pass for the idle buffers.
+    #[inline]
+    pub(super) fn count_request(&self) {
+        let requests = self.requests.load(Relaxed).wrapping_add(1);
+        self.requests.store(requests, Relaxed);
+        if requests.is_multiple_of(REQUESTS_PER_TICK) {
+            let _freed_after_the_lock = self.state.lock().tick();
+        }
+    }
+
     /// A buffer of at least `bytes`, and at most a quarter more; past the budget, twice as much.
     #[inline]
     pub(super) fn take(&self, bytes: usize) -> Option<Buffer> {
@@ -137,11 +147,7 @@ impl Pool {
                 Buffer::new(bytes)
             })
         };
-        let requests = self.requests.load(Relaxed).wrapping_add(1);
-        self.requests.store(requests, Relaxed);
-        if requests.is_multiple_of(REQUESTS_PER_TICK) {
-            let _freed_after_the_lock = self.state.lock().tick();
-        }
+        self.count_request();
         if bytes < SMALLEST {
             return allocate();
         }

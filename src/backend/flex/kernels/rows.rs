@@ -184,3 +184,18 @@ pub(super) unsafe fn both_ends<const N: usize>(src: *const u8, dst: *mut u8, len
         move_bytes::<N>(src.add(len - N), dst.add(len - N));
     }
 }
+
+/// One run after another.
+///
+/// # Safety
+/// At each index of `axes`, `len` bytes can be read from `src` and written from `dst`.
+pub(super) unsafe fn copy_runs(src: *const u8, dst: *mut u8, axes: &[Axis], len: usize) {
+    let (axis, inner) = axes.split_first().unwrap_or((&Axis::UNIT, &[]));
+    for at in 0..axis.len as isize {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (src, dst) = (src.offset(at * axis.src), dst.offset(at * axis.dst));
+            if inner.is_empty() { copy_run(src, dst, len) } else { copy_runs(src, dst, inner, len) }
+        }
+    }
+}

@@ -7,6 +7,7 @@ use super::block::Block;
 use super::columns::{Column, GROUP, MOST_WIDE_ROWS, WIDE_ROW};
 use super::isa::Isa;
 use super::routines::Entry;
+use super::rows::copy_runs;
 use super::sums::Steps;
 use crate::backend::flex::tiles::Thresholds;
 use crate::backend::flex::tiles::{Chooser, Method, Tile, Tiling};
@@ -132,8 +133,16 @@ fn copy_regions(
     let regions = assembly.regions();
     let (bytes, out) = (regions.iter().map(Region::bytes).sum(), out.as_mut_ptr().cast::<u8>());
     let origin = |region: &Region<&[u8]>| region.source().as_ptr().wrapping_add(region.offsets().0);
-    let origins: smallvec::SmallVec<[_; 8]> = regions.iter().map(origin).collect();
     let chooser = Chooser { limits, has_vectors: isa.has_vectors(), bytes };
+    let Some(method) = chooser.method(regions) else {
+        for region in regions {
+            let dst = out.wrapping_add(region.offsets().1);
+            // SAFETY: the region is checked, converts nothing, and its buffers are borrowed.
+            unsafe { copy_runs(origin(region), dst, region.axes(), region.unit()) };
+        }
+        return;
+    };
+    let origins: smallvec::SmallVec<[_; 8]> = regions.iter().map(origin).collect();
     let jobs = |bands: Option<usize>| {
         regions.iter().zip(origins.chunks(1)).map(move |(region, origin)| {
             let in_band = |bands: usize| (region.bytes() / bands).max(limits.band_per_region / 4);
@@ -149,7 +158,7 @@ fn copy_regions(
     // SAFETY: the jobs and the columns are those of the regions, whose buffers this function
     // borrows, and each is run once.
     unsafe {
-        match chooser.method(regions) {
+        match method {
             Method::Woven(tiling) => {
                 run_in_turn(&[Job::new(&regions[0], tiling, &origins, out, isa)], bytes, limits);
             }

@@ -20,9 +20,18 @@ unsafe fn fresh(
     len: usize,
     write: impl FnOnce(&mut [MaybeUninit<u8>], Isa, &Thresholds) -> Result<(), Cause>,
 ) -> Result<Bytes, Cause> {
-    let buffer = POOL.take(len).ok_or(Cause::Allocation { bytes: len as u64 })?;
-    let mut lease = Box::new(Lease { buffer: None, len });
-    let out = &mut lease.buffer.insert(buffer).memory_mut()[..len];
+    let mut lease: Box<dyn AllocationController> = match len {
+        ..=INLINE_BYTES => {
+            POOL.count_request();
+            Box::new(Lease { memory: Inline([MaybeUninit::uninit(); _]), len })
+        }
+        _ => {
+            let buffer = POOL.take(len).ok_or(Cause::Allocation { bytes: len as u64 })?;
+            Box::new(Lease { memory: Pooled(Some(buffer)), len })
+        }
+    };
+    // SAFETY: the lease is new, and `write` stores only initialised bytes.
+    let out = unsafe { lease.memory_mut(AccessPolicy::default()) }.expect("a lease gives access");
     write(out, Isa::best(), super::caches::thresholds())?;
     // SAFETY: `write` has initialised the `len` bytes that the lease shows.
     Ok(unsafe { Bytes::from_controller(lease, len) })
@@ -80,13 +89,47 @@ pub(in crate::backend::flex) fn put(
     }
 }
 
+/// An output this small lies in its lease, which saves an allocation.
+const INLINE_BYTES: usize = 256;
+
+#[repr(align(16))]
+struct Inline([MaybeUninit<u8>; INLINE_BYTES]);
+
+/// A buffer that goes back to the pool.
+struct Pooled(Option<Buffer>);
+
+trait Memory {
+    fn bytes(&self) -> &[MaybeUninit<u8>];
+    fn bytes_mut(&mut self) -> &mut [MaybeUninit<u8>];
+}
+
+impl Memory for Inline {
+    fn bytes(&self) -> &[MaybeUninit<u8>] {
+        &self.0
+    }
+
+    fn bytes_mut(&mut self) -> &mut [MaybeUninit<u8>] {
+        &mut self.0
+    }
+}
+
+impl Memory for Pooled {
+    fn bytes(&self) -> &[MaybeUninit<u8>] {
+        self.0.as_ref().map_or(&[], Buffer::memory)
+    }
+
+    fn bytes_mut(&mut self) -> &mut [MaybeUninit<u8>] {
+        self.0.as_mut().map_or(&mut [], Buffer::memory_mut)
+    }
+}
+
 /// Shows `len` bytes only, because a reused buffer has an older tensor's bytes after them.
-struct Lease {
-    buffer: Option<Buffer>,
+struct Lease<M> {
+    memory: M,
     len: usize,
 }
 
-impl AllocationController for Lease {
+impl<M: Memory> AllocationController for Lease<M> {
     fn alloc_align(&self) -> usize {
         // Cloning the bytes asks for this alignment, and Burn refuses a larger one.
         BASIC_ALIGN
@@ -100,17 +143,17 @@ impl AllocationController for Lease {
         &mut self,
         _: AccessPolicy,
     ) -> Result<&mut [MaybeUninit<u8>], AccessError> {
-        Ok(self.buffer.as_mut().map_or(&mut [], |buffer| &mut buffer.memory_mut()[..self.len]))
+        Ok(&mut self.memory.bytes_mut()[..self.len])
     }
 
     fn memory(&self, _: AccessPolicy) -> Result<&[MaybeUninit<u8>], AccessError> {
-        Ok(self.buffer.as_ref().map_or(&[], |buffer| &buffer.memory()[..self.len]))
+        Ok(&self.memory.bytes()[..self.len])
     }
 }
 
-impl Drop for Lease {
+impl Drop for Pooled {
     fn drop(&mut self) {
-        if let Some(buffer) = self.buffer.take() {
+        if let Some(buffer) = self.0.take() {
             POOL.give_back(buffer);
         }
     }

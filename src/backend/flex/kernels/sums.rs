@@ -171,12 +171,10 @@ pub(super) unsafe fn store<O: Summand>(
                 *total = total.plus(dst.offset(at as isize * stride).read_unaligned().widen());
             }
         }
-        let blocks = if stride == 1 { totals.as_chunks::<8>().0 } else { &[] };
-        for (at, &block) in blocks.iter().enumerate() {
-            dst.cast::<[O; 8]>().add(at).write_unaligned(O::narrow_all(block));
-        }
-        for (at, &total) in totals.iter().enumerate().skip(8 * blocks.len()) {
-            dst.offset(at as isize * stride).write_unaligned(O::narrow(total));
-        }
+        O::narrow_all(totals, |first, values| {
+            for (at, &value) in (first..).zip(values) {
+                dst.offset(at as isize * stride).write_unaligned(value);
+            }
+        });
     }
 }

@@ -28,6 +28,7 @@ pub(super) fn thresholds(rng: &mut Rng) -> Thresholds {
         task,
         per_thread,
         bypass_cache,
+        direct: rng.usize(..2) * 40,
         table: 0,
     };
     if rng.u8(..3) == 0 { Thresholds::TUNED } else { small }
@@ -189,8 +190,14 @@ fn columns_of_equal_and_of_mixed_widths() {
             element: Element::Bits8,
         };
         let tile = if width > 200 { rows * end - 1 } else { 40 };
-        let limits =
-            Thresholds { tile, column: 0, task: 100, per_thread: 500, ..Thresholds::TUNED };
+        let limits = Thresholds {
+            tile,
+            column: 0,
+            direct: 0,
+            task: 100,
+            per_thread: 500,
+            ..Thresholds::TUNED
+        };
         check_with(rng, &case, copy, |_| limits);
     }
 }

@@ -33,14 +33,24 @@ pub(crate) struct Chooser<'a> {
 }
 
 impl Chooser<'_> {
+    /// `None` if there are so few runs that it is fastest to copy them one by one.
     #[inline]
-    pub fn method(self, regions: &[Region<&[u8]>]) -> Method {
+    pub fn method(self, regions: &[Region<&[u8]>]) -> Option<Method> {
+        let runs = |region: &Region<&[u8]>| match region.elements() {
+            (from, to) if from == to => region.axes().iter().map(|axis| axis.len).product(),
+            _ => usize::MAX,
+        };
+        if self.bytes <= self.limits.tile
+            && regions.iter().all(|region| runs(region) <= self.limits.direct)
+        {
+            return None;
+        }
         if let Some(tiling) = woven(regions, self.limits.tile) {
-            return Method::Woven(tiling);
+            return Some(Method::Woven(tiling));
         }
         let columns = shared_rows(regions, self.bytes, self.limits).map(Method::Columns);
         let bands = || band_count(regions, self.bytes, self.limits).map(Method::Bands);
-        columns.or_else(bands).unwrap_or(Method::InTurn)
+        Some(columns.or_else(bands).unwrap_or(Method::InTurn))
     }
 
     /// One region's kernel, with tiles that write about `target` bytes each.

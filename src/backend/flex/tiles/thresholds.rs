@@ -17,6 +17,8 @@ pub(crate) struct Thresholds {
     pub per_thread: usize,
     /// From here up, long runs are written past the caches.
     pub bypass_cache: usize,
+    /// The most runs in a region that are copied faster than a tiling is made.
+    pub direct: usize,
     /// The least region that repays a table.
     pub table: usize,
 }
@@ -32,6 +34,7 @@ impl Thresholds {
         task: 128 << 10,
         per_thread: 192 << 10,
         bypass_cache: 16 << 20,
+        direct: 16,
         table: 16 << 10,
     };
 }
