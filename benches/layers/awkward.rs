@@ -163,6 +163,8 @@ pub fn run(bench: &mut Bench) {
     let mut rows = vec![
         ("qubits_20".to_owned(), Copy::of(F32, &[2; 20]).permuted((0..20).rev())),
         ("qutrits_12".to_owned(), Copy::of(F32, &[3; 12]).permuted((0..12).rev())),
+        ("square_1024".to_owned(), Copy::of(F32, &[1024, 1024]).permuted([1, 0])),
+        ("narrow_u8".to_owned(), Copy::of(U8, &[5000, 12, 200]).permuted([0, 2, 1])),
     ];
     for (dtype, [h, w]) in [(U8, [1080, 1920]), (F16, [721, 1283]), (F32, [600, 801])] {
         let image = || Copy::of(dtype, &[h, w, 3]);
@@ -181,6 +183,15 @@ pub fn run(bench: &mut Bench) {
             bench
                 .case(&format!("awkward/{name}"), ["ours", "stock", "floor"], || copy.contenders());
         }
+        bench.case("awkward/concat_triples", ["ours", "stock", "floor"], || {
+            let parts: Vec<Tensor<2>> =
+                (0..32).map(|seed| input(&[20_000, 3], seed, F32)).collect();
+            let [ours, stock] = [
+                on(&parts, |parts| ops::concat(parts, 1)),
+                on(&parts, |parts| Tensor::cat(parts, 1)),
+            ];
+            [ours, stock, floor(32 * 20_000 * 3 * 4)]
+        });
         bench.once("sweep", sweep);
     }
 }

@@ -27,10 +27,15 @@ pub(crate) enum Target<T> {
     /// The window of a write is replaced in this tensor, which is not on a tape.
     Over(T),
     /// The window of a write is added into this tensor, which no caller has seen.
+    #[cfg_attr(
+        not(any(feature = "flex", feature = "cube")),
+        expect(dead_code, reason = "only our gradients add")
+    )]
     Onto(T),
 }
 
 impl<T> Target<T> {
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub(super) fn map<U>(self, change: impl FnOnce(T) -> U) -> Target<U> {
         match self {
             Self::New(dtype) => Target::New(dtype),
@@ -39,6 +44,7 @@ impl<T> Target<T> {
         }
     }
 
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub(super) fn tensor(&self) -> Option<&T> {
         match self {
             Self::New(_) => None,

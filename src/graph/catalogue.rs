@@ -46,7 +46,7 @@ macro_rules! layers {
 
             impl From<types::$layer> for Operator {
                 fn from(layer: types::$layer) -> Self {
-                    crate::layer::Layer::into_config(layer).into()
+                    types::$config::from(layer).into()
                 }
             }
         )*

@@ -20,10 +20,7 @@ pub(crate) mod prelude {
 /// A layer, as a graph takes it.
 #[cfg(feature = "std")]
 pub(crate) trait Layer: core::fmt::Display {
-    type Config;
-
     fn rule(&self) -> &impl crate::plan::Plan;
-    fn into_config(self) -> Self::Config;
 }
 
 /// Defines functions or methods, each with the twin that `#[twin(..)]` names. The body gives a
@@ -104,14 +101,14 @@ macro_rules! layer {
 
         #[cfg(feature = "std")]
         impl $crate::layer::Layer for $layer {
-            type Config = $config;
-
             fn rule(&self) -> &impl Plan {
                 &self.$rule
             }
+        }
 
-            fn into_config(self) -> $config {
-                self.config
+        impl From<$layer> for $config {
+            fn from(layer: $layer) -> Self {
+                layer.config
             }
         }
 

@@ -15,7 +15,7 @@ use burn::tensor::DType;
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PATTERN_BYTES;
 use crate::plan::{Named, ReduceOp, Rule, check_limit};
-use parse::{Group, Term};
+use parse::{Axis, Fault, Group, Term};
 pub(crate) use sizes::Sizes;
 
 /// Which of einops' functions a pattern is for.
@@ -33,15 +33,6 @@ impl Dialect {
             Self::Repeat => "RepeatLayer",
             Self::Reduce(_) => "ReduceLayer",
         }
-    }
-}
-
-/// A broken rule and its place in the text.
-struct Fault(Range<usize>, String);
-
-impl Fault {
-    fn in_pattern(self, pattern: &str) -> Cause {
-        Cause::Pattern { problem: self.1, pattern: pattern.into(), span: self.0 }
     }
 }
 
@@ -87,15 +78,6 @@ impl Starred {
 /// The text with single spaces.
 fn tidied(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// A name or a number, where it first stands in the text.
-#[derive(Clone, Debug)]
-struct Axis {
-    span: Range<usize>,
-    size: Option<usize>,
-    on_left: bool,
-    on_right: bool,
 }
 
 /// A parsed pattern that is right for some input shape.

@@ -1,9 +1,27 @@
 //! The grammar of a pattern.
 
-use alloc::{format, vec, vec::Vec};
+use alloc::{format, string::String, vec, vec::Vec};
 use core::ops::Range;
 
-use super::{Axis, Fault};
+use crate::error::Cause;
+
+/// A broken rule and its place in the text.
+pub(super) struct Fault(pub Range<usize>, pub String);
+
+impl Fault {
+    pub fn in_pattern(self, pattern: &str) -> Cause {
+        Cause::Pattern { problem: self.1, pattern: pattern.into(), span: self.0 }
+    }
+}
+
+/// A name or a number, where it first stands in the text.
+#[derive(Clone, Debug)]
+pub(super) struct Axis {
+    pub span: Range<usize>,
+    pub size: Option<usize>,
+    pub on_left: bool,
+    pub on_right: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Term {
@@ -113,7 +131,7 @@ struct Parser<'a> {
     has_ellipsis: bool,
 }
 
-type Problem = alloc::string::String;
+type Problem = String;
 
 impl Parser<'_> {
     fn take(&mut self, span: Range<usize>) -> Result<(), Problem> {

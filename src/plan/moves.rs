@@ -128,6 +128,7 @@ impl Move {
     }
 
     /// Whether each output is a part of the input, as after a slice or a split.
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub fn cuts(&self) -> bool {
         match self {
             Self::Read(window) => window.is_part(),
@@ -136,6 +137,7 @@ impl Move {
     }
 
     /// The window of the input that an output of a read or a split shows.
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub fn window(&self, output: usize) -> Option<Window> {
         match self {
             Self::Read(window) => Some(window.clone()),
@@ -154,6 +156,7 @@ impl Move {
     }
 
     /// Whether the outputs are cheaper to make again than to keep.
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub fn is_replayable(&self) -> bool {
         matches!(self, Self::Reshape { .. } | Self::Read(_) | Self::Split(_))
     }

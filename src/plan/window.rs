@@ -124,6 +124,7 @@ impl Window {
     }
 
     /// The least box that holds these windows of one whole. They are inside it, and not empty.
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub fn around<'a>(windows: impl Iterator<Item = &'a Self> + Clone) -> Self {
         let whole = windows.clone().next().expect("there is a window").whole();
         let span = |axis: usize| {
@@ -139,6 +140,7 @@ impl Window {
     }
 
     /// The same elements, as a window of a box that holds them.
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub fn within(self, around: &Self) -> Self {
         let starts = self.starts.iter().zip(&around.starts).map(|(own, first)| own - first);
         Self::new(&around.piece, self.piece, starts.collect(), self.walks, None)
@@ -250,6 +252,7 @@ impl Window {
     }
 
     /// The axis and the range, if the piece is in order and differs from the whole only there.
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub(super) fn as_slab(&self) -> Option<(usize, Range<usize>)> {
         let mut cut = (0..self.whole.len()).filter(|&axis| !self.covers(axis));
         let axis = cut.next().filter(|_| cut.next().is_none() && self.walks_in_order())?;

@@ -271,9 +271,9 @@ pub(super) fn gather<T>(
     inputs: impl Iterator<Item = T>,
     mut keep: impl FnMut(T),
 ) -> Result<(), LayerError> {
-    for (at, input) in inputs.take(MAX_PIECES + 1).enumerate() {
-        if at.is_power_of_two() {
-            check_pieces(at).map_err(|cause| rule.error(cause, None))?;
+    for (count, input) in (1..MAX_PIECES + 2).zip(inputs) {
+        if count.is_power_of_two() {
+            check_pieces(count).map_err(|cause| rule.error(cause, None))?;
         }
         keep(input);
     }

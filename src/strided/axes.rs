@@ -2,8 +2,10 @@
 
 use core::cmp::Reverse;
 
-use smallvec::Array;
-use smallvec::SmallVec;
+use smallvec::{Array, SmallVec};
+
+/// A length and its stride, in elements.
+pub(crate) type Stretch = (usize, isize);
 
 /// A length with a stride in each of several layouts. One of them leads.
 pub(super) trait Shared {

@@ -7,12 +7,10 @@ use alloc::vec::Vec;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::axes::Stretch;
 use super::coverage::{Layout, covers_once, is_dense};
 use super::region::Refusal;
 use crate::plan::PerAxis;
-
-/// A length and its stride, in elements.
-pub(crate) type Stretch = (usize, isize);
 
 /// What one place in the source gives to each element of a cell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::cells::Stretch;
+use super::axes::Stretch;
 use crate::plan::PerAxis;
 
 /// The offsets that some axes reach from a start, on the fewest axes, the fastest first.

@@ -6,8 +6,8 @@ use core::iter::once;
 
 use smallvec::SmallVec;
 
-use super::axes::{Shared, merge, order};
-use super::cells::{Cell, Stretch, Term};
+use super::axes::{Shared, Stretch, merge, order};
+use super::cells::{Cell, Term};
 use super::region::{Refusal, Refusal::Unsound, Side, check_disjoint, check_reach};
 use super::{Element, Memory, Source};
 use crate::plan::{PerAxis, ReduceOp};

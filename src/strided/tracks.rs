@@ -7,7 +7,8 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::cells::{Cell, Stretch, Term, Track};
+use super::axes::Stretch;
+use super::cells::{Cell, Term, Track};
 use crate::plan::{Border, Padding, PerAxis, Window, greatest_common_divisor};
 
 /// A walk, with its stride in the piece.

@@ -73,7 +73,12 @@ fn sums(array: &Array, shape: &[usize], bits: usize, target: impl Fn(&[usize]) -
 }
 
 /// A border, a sum, a take or a put along one axis of a tensor that is not empty.
-fn run_window(input: &mut Unstructured, x: Tensor<3, Int>, array: &Array, axis: usize) -> Result<()> {
+fn run_window(
+    input: &mut Unstructured,
+    x: Tensor<3, Int>,
+    array: &Array,
+    axis: usize,
+) -> Result<()> {
     let (shape, len, bits) = (x.dims(), x.dims()[axis] as isize, 8 * x.dtype().size());
     let [before, after] = input.arbitrary::<[u8; 2]>()?.map(isize::from);
     let along = |source: &dyn Fn(isize) -> isize, count: isize| {
@@ -95,7 +100,10 @@ fn run_window(input: &mut Unstructured, x: Tensor<3, Int>, array: &Array, axis: 
             };
             check(x.padded(&widths, padding), along(&source, before + len + after));
         }
-        1 => check(x.rolled(&[before], &[axis as isize]), along(&|at| (at - before).rem_euclid(len), len)),
+        1 => check(
+            x.rolled(&[before], &[axis as isize]),
+            along(&|at| (at - before).rem_euclid(len), len),
+        ),
         2 => {
             let step = before as usize % 7 + 1;
             let folded = [shape[0], (shape[1] - 1) * step + shape[2]];
@@ -107,12 +115,16 @@ fn run_window(input: &mut Unstructured, x: Tensor<3, Int>, array: &Array, axis: 
             let expected = sums(array, &[shape[axis]], bits, |index| index[axis]);
             check::<1>(x.reduced(&pattern, ReduceOp::Sum, &[]), expected);
         }
-        4 => check::<3>(x.taken(axis as isize, indices(after)), along(&|at| (at * before + after) % len, after)),
+        4 => check::<3>(
+            x.taken(axis as isize, indices(after)),
+            along(&|at| (at * before + after) % len, after),
+        ),
         _ => {
             let rows = array.map(|item| item % 256);
             let values: Vec<f32> = rows.items.iter().map(|&item| item as f32).collect();
             let grad = Tensor::<3>::from_data(TensorData::new(values, shape), &Device::flex());
-            let table: Tensor<3> = TakeLayerConfig::new(axis as isize).init().backward(grad, shape, indices(len));
+            let table: Tensor<3> =
+                TakeLayerConfig::new(axis as isize).init().backward(grad, shape, indices(len));
             let target = |index: &[usize]| {
                 let mut index = index.to_vec();
                 index[axis] = ((index[axis] as isize * before + after) % len) as usize;

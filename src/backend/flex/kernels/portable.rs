@@ -33,8 +33,6 @@ impl<T: Copy> Routine for General<T> {
                 0 => lines!(fill::<T>),
                 -1 => lines!(gather::<T, -1>),
                 2 => lines!(gather::<T, 2>),
-                3 => lines!(gather::<T, 3>),
-                4 => lines!(gather::<T, 4>),
                 _ => scalar::<T>(block),
             }
         }

@@ -11,6 +11,7 @@ use crate::strided::{Axis, Region};
 const SHORTEST_STREAMED: usize = 2048;
 
 /// How the regions of one output are copied.
+#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation in each call")]
 pub(crate) enum Method {
     /// All at once, by one tiling whose inner axis counts them.
     Woven(Tiling),

@@ -58,10 +58,9 @@ impl<T: Copy, const W: usize, const K: usize> Routine for Interleave<T, W, K> {
         // SAFETY: the block is sound, and each arm's step is no longer than a stream.
         unsafe {
             match block.cross().len * W {
-                32.. => weave::<Wide, W, K, false>(block),
+                32.. => weave::<Wide, W, K>(block),
                 16.. if block.axes[1].len > 1 => weave_pairs::<W, K>(block),
-                16.. => weave::<Narrow, W, K, false>(block),
-                8.. => weave::<Narrow, W, K, true>(block),
+                16.. => weave::<Narrow, W, K>(block),
                 _ => scalar::<T>(block),
             }
         }
@@ -69,11 +68,11 @@ impl<T: Copy, const W: usize, const K: usize> Routine for Interleave<T, W, K> {
 }
 
 /// # Safety
-/// Needs the vector instructions and a sound block, whose streams hold a `V`, or 8 bytes if `HALF`.
+/// Needs the vector instructions and a sound block, whose streams hold a `V`.
 #[inline(always)]
-unsafe fn weave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(block: &Block<'_>) {
+unsafe fn weave<V: Lanes, const W: usize, const K: usize>(block: &Block<'_>) {
     let streams: [_; K] = core::array::from_fn(|index| block.stream(index));
-    let (bytes, step) = (block.cross().len * W, if HALF { 8 } else { size_of::<V>() });
+    let (bytes, step) = (block.cross().len * W, size_of::<V>());
     each_plane!(block, |offset, plane| {
         // The CPU does not see a stream in short pieces.
         if bytes < AHEAD {
@@ -86,16 +85,9 @@ unsafe fn weave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(bloc
             unsafe {
                 let mut vectors = [V::zero(); K];
                 for (vector, stream) in vectors.iter_mut().zip(streams) {
-                    *vector = load(stream.offset(offset).add(at), HALF);
+                    *vector = V::load(stream.offset(offset).add(at));
                 }
-                let (vectors, dst) = (shuffle::<V, W, K, true>(vectors), plane.add(at * K));
-                if HALF {
-                    for (index, &vector) in vectors[..K.div_ceil(2)].iter().enumerate() {
-                        store(vector, dst.add(16 * index), index == K / 2);
-                    }
-                } else {
-                    V::store_by_lane(vectors, dst);
-                }
+                V::store_by_lane(shuffle::<V, W, K, true>(vectors), plane.add(at * K));
             }
         }
     });
@@ -149,9 +141,8 @@ impl<T: Copy, const W: usize, const K: usize> Routine for Deinterleave<T, W, K> 
         // SAFETY: the block is sound, and each arm's step is no longer than a stream.
         unsafe {
             match block.inner().len * W {
-                32.. => unweave::<Wide, W, K, false>(block),
-                16.. => unweave::<Narrow, W, K, false>(block),
-                8.. => unweave::<Narrow, W, K, true>(block),
+                32.. => unweave::<Wide, W, K>(block),
+                16.. => unweave::<Narrow, W, K>(block),
                 _ => scalar::<T>(block),
             }
         }
@@ -161,9 +152,9 @@ impl<T: Copy, const W: usize, const K: usize> Routine for Deinterleave<T, W, K> 
 /// # Safety
 /// As for [`weave`].
 #[inline(always)]
-unsafe fn unweave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(block: &Block<'_>) {
+unsafe fn unweave<V: Lanes, const W: usize, const K: usize>(block: &Block<'_>) {
     let (origin, apart) = (block.stream(0), block.cross().dst);
-    let (bytes, step) = (block.inner().len * W, if HALF { 8 } else { size_of::<V>() });
+    let (bytes, step) = (block.inner().len * W, size_of::<V>());
     each_plane!(block, |offset, plane| {
         for at in overlapping(bytes, step) {
             // SAFETY: `step` bytes are written to each stream, and `K` times as many read.
@@ -171,43 +162,12 @@ unsafe fn unweave<V: Lanes, const W: usize, const K: usize, const HALF: bool>(bl
                 let mut vectors = [V::zero(); K];
                 for (index, vector) in vectors.iter_mut().enumerate() {
                     let src = origin.wrapping_offset(offset).wrapping_add(at * K + 16 * index);
-                    if !HALF {
-                        *vector = V::load_lanes(src, src.wrapping_add(16 * K));
-                    } else if index < K.div_ceil(2) {
-                        *vector = load(src, index == K / 2);
-                    }
+                    *vector = V::load_lanes(src, src.wrapping_add(16 * K));
                 }
                 for (index, &vector) in shuffle::<V, W, K, false>(vectors).iter().enumerate() {
-                    store(vector, plane.offset(index as isize * apart).add(at), HALF);
+                    vector.store(plane.offset(index as isize * apart).add(at));
                 }
             }
         }
     });
-}
-
-/// # Safety
-/// Needs the vector instructions, and a `V` at `src`; or, if `half`, 8 bytes there and a `V` of one lane.
-#[inline(always)]
-pub(super) unsafe fn load<V: Lanes>(src: *const u8, half: bool) -> V {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if !half {
-            return V::load(src);
-        }
-        let low = [src.cast::<u64>().read_unaligned(), 0];
-        V::load((&raw const low).cast())
-    }
-}
-
-/// # Safety
-/// As for [`load`], at `dst`.
-#[inline(always)]
-unsafe fn store<V: Lanes>(vector: V, dst: *mut u8, half: bool) {
-    // SAFETY: the caller's promise; every `V` has a first lane.
-    unsafe {
-        match half {
-            true => dst.cast::<u64>().write_unaligned((&raw const vector).cast::<u64>().read()),
-            false => vector.store(dst),
-        }
-    }
 }

@@ -5,7 +5,6 @@ use core::{marker::PhantomData, mem::MaybeUninit};
 use super::super::block::{Block, Routine, each_plane, move_bytes};
 use super::super::portable::{ByList, scalar};
 use super::super::rows::copy_run;
-use super::interleave::load;
 use super::lanes::{Lanes, overlapping, riffle};
 use super::{Narrow, Wide};
 use crate::strided::Axis;
@@ -168,7 +167,9 @@ unsafe fn half_tiles<const W: usize, const H: usize>(block: &Block<'_>) {
                 unsafe {
                     let mut vectors = [Narrow::zero(); H];
                     for (vector, line) in vectors.iter_mut().zip(lines) {
-                        *vector = load(line.offset(offset).add(at * W), true);
+                        let low =
+                            [line.offset(offset).add(at * W).cast::<u64>().read_unaligned(), 0];
+                        *vector = Narrow::load((&raw const low).cast());
                     }
                     let woven = riffle::<Narrow, W, H>(vectors, H.ilog2());
                     for line in 0..H {
