@@ -7,6 +7,7 @@ pip install torch onnxruntime onnx matplotlib
 import argparse
 import json
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -59,6 +60,16 @@ def measure_family(folder: Path) -> Rows:
     return rows
 
 
+def measure_arithmetic(folder: Path) -> Rows:
+    rows = bench("^(other_)?arithmetic/", folder)
+    for name, times in rows.items():
+        file = folder / name.replace("/", "-").removesuffix("_grad")
+        shapes = json.loads(file.with_suffix(".json").read_text())
+        expected = file.with_suffix(".bin").read_bytes()
+        times["PyTorch"] = peers.measure_arithmetic(name.split("/")[1], shapes, expected)
+    return rows
+
+
 def gain(rows: Rows, slower: str, faster: str = "ours") -> float:
     return geometric_mean(t[slower] / t[faster] for t in rows.values() if slower in t)
 
@@ -98,6 +109,32 @@ def report_family(rows: Rows) -> str:
     return microseconds(rows, ["floor", "ours", *RIVALS[:2]], f"In the geometric mean, {means}.")
 
 
+def only(rows: Rows, part: str) -> Rows:
+    return {name: times for name, times in rows.items() if re.search(part, name)}
+
+
+def report_arithmetic(rows: Rows) -> str:
+    listed, dtypes, contenders = only(rows, "^arithmetic/"), ["f32", "f16"], ["ours", *RIVALS[:2]]
+    lines = [
+        [f"`{name.split('/')[1].replace('_f32', '')}`"]
+        + [f"{listed[name.replace('f32', d)][who]:,.0f}" for d in dtypes for who in contenders]
+        for name in only(listed, "f32")
+    ]
+
+    def summary(rows: Rows) -> str:
+        stock = [gain(only(rows, dtype), "stock Burn") for dtype in dtypes]
+        worst = min(rows, key=lambda name: rows[name]["PyTorch"] / rows[name]["ours"])
+        return (
+            f"{stock[0]:.1f}× stock Burn in f32, {stock[1]:.1f}× in f16, "
+            f"and {gain(rows, 'PyTorch'):.2f}× PyTorch; the least is "
+            f"{gain({worst: rows[worst]}, 'PyTorch'):.2f}× PyTorch, on `{worst.split('/')[1]}`"
+        )
+
+    header = ["µs", *(f"{who}, {dtype}" for dtype in dtypes for who in contenders)]
+    others = summary(only(rows, "^other_"))
+    return table(header, lines, f"In the geometric mean, {summary(listed)}.\nOn odd shapes, {others}.")
+
+
 def by_block(rows: Rows) -> dict[str, list[Times]]:
     """Each block's cases: inference at each batch, then training."""
     blocks: dict[str, list[Times]] = {}
@@ -109,37 +146,44 @@ def by_block(rows: Rows) -> dict[str, list[Times]]:
 def report_models(rows: Rows) -> str:
     def cell(times: Times) -> str:
         stock = times["stock Burn"]
-        return f"{stock / times['ours']:.2f} ({stock / times['ceiling']:.2f})"
+        moves = f" ({stock / times['moves']:.2f})" if "moves" in times else ""
+        return f"{stock / times['ours']:.2f}{moves}"
 
+    single, half = only(rows, "^model/"), only(rows, "^model_f16/")
     header = [f"{mode} {batch}" for mode in ["infer", "train"] for batch in [1, 4, 6]]
-    lines = [[f"`{block}`", *map(cell, cases)] for block, cases in by_block(rows).items()]
+    lines = [
+        [f"`{block}`, {dtype}", *map(cell, cases)]
+        for dtype, part in [("f32", single), ("f16", half)]
+        for block, cases in by_block(part).items()
+    ]
     summary = (
-        f"In the geometric mean, {gain(rows, 'stock Burn'):.2f}× stock, "
-        f"where the ceiling is {gain(rows, 'stock Burn', 'ceiling'):.2f}×."
+        f"In the geometric mean, {gain(single, 'stock Burn'):.2f}× stock in f32, "
+        f"of which the moves alone give {gain(single, 'stock Burn', 'moves'):.2f}×, "
+        f"and {gain(half, 'stock Burn'):.2f}× in f16."
     )
     return table(["Block", *header], lines, summary)
 
 
 def chart_models(rows: Rows) -> None:
-    blocks = by_block(rows)
+    bars = [
+        ("f32 inference", "^model/.*infer", "#d9480f"),
+        ("f32 training", "^model/.*train", "#f4a261"),
+        ("f16 inference", "^model_f16/.*infer", "#4c6ef5"),
+        ("f16 training", "^model_f16/.*train", "#a5b4fc"),
+    ]
+    blocks = list(by_block(rows))
     figure, axes = plt.subplots(figsize=(10, 3.4), layout="constrained")
-    for at, (mode, colour) in enumerate([("inference", "#d9480f"), ("training", "#f4a261")]):
-        places = [block + 0.38 * (at - 0.5) for block in range(len(blocks))]
-        ours, ceilings = (
-            [
-                geometric_mean(t["stock Burn"] / t[who] for t in cases[3 * at : 3 * at + 3])
-                for cases in blocks.values()
-            ]
-            for who in ["ours", "ceiling"]
+    for at, (label, part, colour) in enumerate(bars):
+        places = [block + 0.21 * (at - 1.5) for block in range(len(blocks))]
+        gains = [gain(only(only(rows, part), f"/{block}_"), "stock Burn") for block in blocks]
+        axes.bar_label(
+            axes.bar(places, gains, width=0.2, color=colour, label=label), fmt="%.1f", fontsize=8
         )
-        axes.bar(places, ours, width=0.36, color=colour, label=mode)
-        label = "with no moves" if at else None
-        axes.scatter(places, ceilings, s=300, c="black", marker="_", label=label)
     axes.axhline(1, color="black", linestyle="--", linewidth=0.8, label="stock Burn")
-    axes.set_xticks(range(len(blocks)), list(blocks))
+    axes.set_xticks(range(len(blocks)), blocks)
     axes.set_ylabel("speed of the whole block\n(higher is better)")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(loc="outside upper center", ncols=5, frameon=False)
     figure.savefig(PICTURES / "models.png", dpi=100)
 
 
@@ -166,7 +210,8 @@ def chart_copies(rows: Rows) -> None:
 
 
 PARTS = {
-    "models": (lambda folder: bench("^model/", folder), report_models, chart_models),
+    "models": (lambda folder: bench("^model(_f16)?/", folder), report_models, chart_models),
+    "arithmetic": (measure_arithmetic, report_arithmetic, None),
     "copies": (measure_copies, report_copies, chart_copies),
     "family": (measure_family, report_family, None),
 }

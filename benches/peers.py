@@ -266,3 +266,69 @@ def measure_family(name: str, expected: bytes) -> float:
         x.requires_grad_()
         return min(microseconds(lambda: torch.autograd.grad(f(x).sum(), x)) for f in spellings)
     return min(microseconds(lambda: f(x)) for f in spellings)
+
+
+def rotary(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:
+    a, b = x.transpose(1, 2).chunk(2, -1)
+    return torch.cat([a * cos - b * sin, b * cos + a * sin], -1)
+
+
+def rotary_by_swap(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:
+    x = x.transpose(1, 2)
+    swapped = torch.cat(x.chunk(2, -1)[::-1], -1)
+    return torch.addcmul(swapped * torch.cat([-sin, sin], -1), x, torch.cat([cos, cos], -1))
+
+
+def rotary_adjacent(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:
+    pairs = torch.view_as_complex(x.transpose(1, 2).float().unflatten(-1, (-1, 2)))
+    turned = pairs * torch.complex(cos.float(), sin.float())
+    return torch.view_as_real(turned).flatten(-2).to(x.dtype)
+
+
+def swiglu(x: torch.Tensor) -> torch.Tensor:
+    gate, value = x.chunk(2, -1)
+    return F.silu(gate) * value
+
+
+def lstm_cell(gates: torch.Tensor, c: torch.Tensor) -> torch.Tensor:
+    i, f, o, g = gates.chunk(4, -1)
+    c = torch.addcmul(f.sigmoid() * c, i.sigmoid(), g.tanh())
+    return torch.cat([o.sigmoid() * c.tanh(), c], -1)
+
+
+def images(x: torch.Tensor, mean: torch.Tensor, std: torch.Tensor) -> torch.Tensor:
+    planes = x.permute(0, 3, 1, 2).to(mean.dtype, memory_format=torch.contiguous_format)
+    return planes.sub_(mean).div_(std)
+
+
+# The rows of layers/arithmetic.rs: how many inputs get a gradient, and the spellings.
+ARITHMETIC: dict[str, tuple[int, list[Callable]]] = {
+    "swiglu": (1, [swiglu]),
+    "rotary": (1, [rotary, rotary_by_swap]),
+    "rotary_adjacent": (1, [rotary_adjacent]),
+    "bias_gelu": (2, [lambda x, bias: F.gelu(x + bias)]),
+    "lstm_cell": (2, [lstm_cell]),
+    "images": (0, [images]),
+}
+
+
+def measure_arithmetic(name: str, shapes: list[list[int]], expected: bytes) -> float:
+    """As `measure_family`, for a name that has its dtype after the row's."""
+    torch.set_num_threads(os.cpu_count())
+    row, precision = name.removesuffix("_grad").rsplit("_", 1)
+    trained, spellings = ARITHMETIC[row]
+    dtype = {"f32": torch.float32, "f16": torch.float16}[precision]
+    xs = [torch.from_numpy(x) for x in make_inputs({"shapes": shapes}, np.uint8)]
+    if row == "images":
+        tables = [[124, 116, 104], [58.5, 57, 57.5]]
+        xs += [torch.tensor(table, dtype=dtype).view(1, 3, 1, 1) for table in tables]
+    else:
+        xs = [((x.float() - 125) / 32).to(dtype) for x in xs]
+    for spelling in spellings:
+        result = spelling(*xs).float().numpy().ravel()
+        if not np.allclose(result, np.frombuffer(expected, np.float32), 2e-2, 2e-2):
+            raise SystemExit(f"PyTorch has another result for {name}")
+    if name.endswith("_grad"):
+        leaves = [x.requires_grad_() for x in xs[:trained]]
+        return min(microseconds(lambda: torch.autograd.grad(f(*xs).sum(), leaves)) for f in spellings)
+    return min(microseconds(lambda: f(*xs)) for f in spellings)

@@ -1,5 +1,4 @@
 use crate::layer::prelude::*;
-use burn::tensor::FloatDType;
 
 /// Joins tensors along an axis, as NumPy's `concatenate` does: one allocation, and each byte
 /// written once, straight from strided inputs.

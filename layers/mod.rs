@@ -1,13 +1,17 @@
 //! The catalogue: one file a layer, with its settings, its meaning and its functions.
 
+mod cast;
 mod concat;
 mod contiguous;
+mod elementwise;
 mod expand_dims;
 mod flatten;
 mod flip;
 mod fold;
 mod fold4d;
+mod gate;
 mod narrow;
+mod normalize;
 mod pack;
 mod pad;
 mod permute;
@@ -16,6 +20,7 @@ mod reduce;
 mod repeat;
 mod reshape;
 mod roll;
+mod rotary;
 mod slice;
 mod split;
 mod squeeze;
@@ -60,16 +65,21 @@ macro_rules! each_layer {
             take: Take(TakeLayerConfig, TakeLayer), take try_take;
             pack: Pack(PackLayerConfig, PackLayer), pack try_pack;
             unpack: Unpack(UnpackLayerConfig, UnpackLayer), unpack try_unpack;
+            gate: Gate(GateLayerConfig, GateLayer), gate try_gate;
+            rotary: Rotary(RotaryLayerConfig, RotaryLayer), rotary try_rotary;
+            normalize: Normalize(NormalizeLayerConfig, NormalizeLayer), normalize try_normalize;
+            cast: Cast(CastLayerConfig, CastLayer), cast try_cast;
         }
     };
 }
 #[cfg(feature = "std")]
-pub(crate) use each_layer;
+pub(crate) use {each_layer, elementwise::Computation};
 
 macro_rules! export {
     ($($file:ident: $name:ident($config:ident, $layer:ident), $($function:ident)*;)*) => {
         /// What the crate's root exports.
         pub(crate) mod types {
+            pub use super::{elementwise::Elementwise, gate::Gate, rotary::Pairs};
             $(pub use super::$file::{$config, $layer};)*
         }
 

@@ -3,8 +3,7 @@ use crate::limits::MAX_PIECES;
 
 /// Cuts a tensor into consecutive pieces along an axis.
 ///
-/// The pieces are views, but a large one with gaps is copied where Burn would read it slowly.
-/// The gradient joins the pieces' gradients in one pass.
+/// The pieces are views. The gradient joins the pieces' gradients in one pass.
 ///
 /// # Shapes
 ///

@@ -86,7 +86,7 @@ impl Rule for TakeLayerConfig {
 }
 
 impl Plan for TakeLayerConfig {
-    const ARITY: Arity = Arity::TwoToOne;
+    const ARITY: Arity = Arity::to_one(2);
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         Ok(Some(vec![self.shape(&inputs[0], &inputs[1])?.0]))

@@ -1,6 +1,6 @@
 //! What went wrong, and in which layer.
 
-use alloc::{boxed::Box, string::String, vec::Vec};
+use alloc::{boxed::Box, format, string::String, vec::Vec};
 use core::{fmt, ops::Range};
 
 /// Why a layer refused its configuration or its input.
@@ -118,6 +118,24 @@ pub enum Cause {
     /// Two inputs differ on an axis that is not joined.
     #[error("input {input} has shape {shape:?}, but input 0 has {first:?}; axis {axis} must match")]
     ShapeMismatch { input: usize, axis: usize, shape: Vec<usize>, first: Vec<usize> },
+    /// An input has a length that is neither 1 nor that of the inputs before it.
+    #[error(
+        "input {input} has shape {:?}, which does not broadcast with {}",
+        shapes[*input],
+        shapes[..*input].iter().map(|shape| format!("{shape:?}")).collect::<Vec<_>>().join(" and ")
+    )]
+    #[non_exhaustive]
+    Broadcast { input: usize, shapes: Vec<Vec<usize>> },
+    /// A formula's closure used a [`Term`](crate::Term) that it was not given.
+    #[error(
+        "output {output} is made with a term from another formula; pass that value as an input"
+    )]
+    #[non_exhaustive]
+    ForeignTerm { output: usize },
+    /// A formula is too long, or its saved steps do not fit together.
+    #[error("the formula is not valid: {problem}")]
+    #[non_exhaustive]
+    Formula { problem: String },
     /// Two inputs differ in dtype.
     #[error("input {input} has dtype {dtype}, but input 0 has {first}; the dtypes must match")]
     DTypeMismatch { input: usize, dtype: String, first: String },
@@ -187,6 +205,10 @@ pub enum Cause {
     #[error("the {what} is 0, but must be at least 1")]
     #[non_exhaustive]
     Zero { what: &'static str },
+    /// A setting has a value that makes no sense.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Setting { reason: &'static str },
     /// The gradient of a maximum or a minimum was asked for without the input.
     #[error("this gradient depends on the input's values; call `backward_with_input`")]
     InputNeeded,

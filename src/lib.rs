@@ -28,6 +28,7 @@ mod allocation;
 mod append;
 mod backend;
 mod error;
+mod formula;
 #[cfg(feature = "std")]
 pub mod graph;
 mod layer;
@@ -48,10 +49,11 @@ mod tuples;
 pub use append::AppendBuffer;
 pub use backend::{BackendPath, backend_path};
 pub use error::{Cause, LayerError};
+pub use formula::Term;
 #[cfg(feature = "std")]
 pub use graph::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
 pub use layers::types::*;
-pub use ops::chain::ShapeOps;
+pub use ops::chain::{FloatOps, ShapeOps};
 pub use plan::{Padding, ReduceOp};
 
 /// What the macros expand to.
@@ -70,7 +72,8 @@ pub mod __private {
 /// ```
 pub mod prelude {
     pub use crate::layers::types::*;
-    pub use crate::{AppendBuffer, BackendPath, LayerError, Padding, ReduceOp, ShapeOps};
+    pub use crate::{AppendBuffer, BackendPath, LayerError, Padding, ReduceOp, Term};
+    pub use crate::{FloatOps, ShapeOps};
     #[cfg(feature = "std")]
     pub use crate::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
     pub use crate::{backend_path, ops, ops as shape_ops, rearrange, reduce, repeat};

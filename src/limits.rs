@@ -45,3 +45,15 @@ pub const MAX_PIECES: usize = 1 << 20;
 /// assert!(tile.try_output_shape([2]).is_err());
 /// ```
 pub const MAX_ELEMENTS: usize = 1 << if usize::BITS >= 64 { 38 } else { 30 };
+
+/// The most operations and constants in the formula of an [`Elementwise`](crate::Elementwise).
+///
+/// ```
+/// # use burn_shape_layers::{Elementwise, limits::MAX_FORMULA_STEPS};
+/// let nested = |depth| Elementwise::try_new(|[x]| [(0..depth).fold(x, |x, _| x.tanh())]);
+/// assert!(nested(MAX_FORMULA_STEPS).is_ok() && nested(MAX_FORMULA_STEPS + 1).is_err());
+/// ```
+pub const MAX_FORMULA_STEPS: usize = 1024;
+
+/// The most inputs, and the most outputs, of an [`Elementwise`](crate::Elementwise).
+pub const MAX_FORMULA_TENSORS: usize = 32;

@@ -1,6 +1,8 @@
 //! The layers beside stock Burn and a plain copy, on the device that `BURN_DEVICE` names.
 
+mod arithmetic;
 mod awkward;
+mod block_models;
 mod blocks;
 mod caches;
 mod calls;
@@ -8,7 +10,6 @@ mod copies;
 mod family;
 mod gradients;
 mod models;
-mod movers;
 mod pipelines;
 mod spellings;
 mod sums;
@@ -26,6 +27,7 @@ fn main() {
     pipelines::run(&mut bench);
     models::run(&mut bench);
     family::run(&mut bench);
+    arithmetic::run(&mut bench);
     sums::run(&mut bench);
     awkward::run(&mut bench);
     caches::run(&mut bench);

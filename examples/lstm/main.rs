@@ -15,7 +15,7 @@ use model::Lstm;
 
 const WIDTH: usize = 64;
 
-/// Trains an LSTM written with Unstack, Split and Stack on handwritten digits.
+/// Trains an LSTM written with Unstack, Split, Elementwise and Stack on handwritten digits.
 #[derive(Parser)]
 struct Options {
     /// Then check it against burn::nn::Lstm, and time a training step of each

@@ -1,8 +1,7 @@
-//! An LSTM written with Unstack, Split and Stack.
+//! An LSTM written with Unstack, Split, Elementwise and Stack.
 
 use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
-use burn::tensor::{activation::sigmoid, module::linear};
 use burn_shape_layers::prelude::*;
 
 /// The gates lie side by side in one matrix: input, forget, output and cell.
@@ -11,7 +10,7 @@ pub struct Lstm {
     pub from_input: Linear,
     pub from_hidden: Linear,
     steps: UnstackLayer,
-    gates: SplitLayer,
+    cell: Elementwise<5, 2>,
     sequence: StackLayer,
 }
 
@@ -21,35 +20,26 @@ impl Lstm {
             from_input: LinearConfig::new(inputs, 4 * width).init(device),
             from_hidden: LinearConfig::new(width, 4 * width).with_bias(false).init(device),
             steps: UnstackLayerConfig::new(1).init(),
-            gates: SplitLayerConfig::chunks(1, 4).init(),
+            cell: Elementwise::new(|[input, forget, output, candidate, state]| {
+                let state = forget.sigmoid() * state + input.sigmoid() * candidate.tanh();
+                [output.sigmoid() * state.tanh(), state]
+            }),
             sequence: StackLayerConfig::new(1).init(),
         }
     }
 
     /// From `[batch, steps, inputs]` to `[batch, steps, width]`.
-    ///
-    /// It uses tanh(x) / 2 = sigmoid(2x) - 1/2. So the cell gate's weights are doubled, one
-    /// sigmoid serves all four gates, and the loop carries half of each state.
     pub fn forward(&self, input: Tensor<3>) -> Tensor<3> {
-        let (width, device) = (self.from_hidden.weight.dims()[0], input.device());
-        let scale = Tensor::<1>::from_floats([1, 1, 1, 2], &device);
-        let scale = repeat!(scale, "gate -> (gate width)", width = width);
-        let scaled = |linear: &Linear| linear.weight.val() * scale.clone().unsqueeze();
-        let bias = self.from_input.bias.as_ref().map(|bias| bias.val() * scale.clone());
-        let from_half_hidden = scaled(&self.from_hidden) * 2;
-
-        let mut half_hidden = Tensor::zeros([input.dims()[0], width], &device);
-        let mut half_cell = half_hidden.clone();
+        let mut hidden =
+            Tensor::zeros([input.dims()[0], self.from_hidden.weight.dims()[0]], &input.device());
+        let mut state = hidden.clone();
         // One product serves all the steps. That pays only because its gradient is joined once.
-        let steps: Vec<Tensor<2>> =
-            self.steps.forward(linear(input, scaled(&self.from_input), bias));
-        let halves: Tensor<3> = self.sequence.forward(steps.into_iter().map(|step| {
-            let gates = sigmoid(half_hidden.clone().matmul(from_half_hidden.clone()) + step);
-            let [input, forget, output, candidate] = self.gates.forward_array(gates);
-            half_cell = forget * half_cell.clone() + input * (candidate - 0.5);
-            half_hidden = output * (sigmoid(half_cell.clone() * 4) - 0.5);
-            half_hidden.clone()
-        }));
-        halves * 2
+        let steps: Vec<Tensor<2>> = self.steps.forward(self.from_input.forward(input));
+        self.sequence.forward(steps.into_iter().map(|step| {
+            let gates = hidden.clone().matmul(self.from_hidden.weight.val()) + step;
+            let [input, forget, output, candidate] = gates.chunked(1);
+            [hidden, state] = self.cell.forward([input, forget, output, candidate, state.clone()]);
+            hidden.clone()
+        }))
     }
 }

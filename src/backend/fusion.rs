@@ -8,17 +8,20 @@ use alloc::{format, vec::Vec};
 use core::marker::PhantomData;
 
 use burn::backend::ir::{BaseOperationIr, CatOpIr, ShapeOpIr};
+use burn::backend::ops::FloatTensorOps;
 use burn_cubecl::CubeDevice;
 use burn_fusion::custom::{
     CustomOpIr, HandleContainer, Operation, OperationIr, StreamId, TensorIr,
 };
 use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime, FusionTensor};
 
-use super::cube::check_buffers;
+use super::cube::{check_buffers, check_pass};
 use super::groups::{GroupPicker, Groups};
-use super::{Emit, Mover, Primitive, Storage, Target, apply, first_present, run_all, to_shape};
+use super::{
+    Emit, Mover, Primitive, Storage, Target, apply, first_present, run_all, stock, to_shape,
+};
 use crate::error::Cause;
-use crate::plan::Move;
+use crate::plan::{Move, Pass};
 
 /// A fused cat tests each element against its inputs' ranges in turn.
 const MOST_FUSED_INPUTS: usize = 8;
@@ -123,6 +126,13 @@ where
                 inputs[0].take().into_iter().for_each(emit);
                 return Ok(());
             }
+            Move::Dense(shape) if first_present(inputs).dtype != dtype && !shape.contains(&0) => {
+                inputs[0]
+                    .take()
+                    .into_iter()
+                    .for_each(|own| emit(Self::float_cast(own, dtype.into())));
+                return Ok(());
+            }
             Move::Join(partition) if is_fusable(&plan, inputs) => {
                 let kept = partition.with_axis_kept();
                 for (at, input) in inputs.iter_mut().enumerate() {
@@ -150,6 +160,15 @@ where
             .into_iter()
             .for_each(emit);
         Ok(())
+    }
+
+    fn compute(
+        pass: &Pass,
+        inputs: &mut [Option<Primitive<Self>>],
+        emit: Emit<'_, Primitive<Self>>,
+    ) -> Result<(), Cause> {
+        check_pass(pass, first_present(inputs).client.device())?;
+        stock::compute::<Self, _>(pass, inputs, false, emit)
     }
 }
 

@@ -1,11 +1,11 @@
-//! A move's gradient, for Burn's tape and for the by-hand `backward` alike.
+//! The gradient of a move or a pass, for Burn's tape and for the by-hand `backward` alike.
 
 use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
 use burn::tensor::DType;
 
-use super::{Mover, Primitive, Target, apply, converted, run_one, widened};
+use super::{Mover, Outputs, Primitive, Target, apply, converted, run_one, widened};
 use crate::error::Cause;
-use crate::plan::{Move, ReduceOp, Window};
+use crate::plan::{Asked, Move, Pass, PerTensor, ReduceOp, Window, broadcast_window};
 
 /// The gradient of one input of a move that has one output, in that input's `dtype`.
 /// `kept` is the input that [`Move::kept_input`] names.
@@ -34,6 +34,28 @@ pub(crate) fn gradient<B: Mover>(
             converted::<B>(run_one::<B>(&adjoint, inputs, target)?, dtype)
         }
     }
+}
+
+/// The gradients that are asked for. `tensors` are the pass's inputs, and then its outputs'
+/// gradients, of which a missing one stands for zeros.
+pub(crate) fn pass_gradients<B: Mover>(
+    pass: &Pass,
+    asked: &[Asked],
+    tensors: &mut [Option<Primitive<B>>],
+) -> Result<PerTensor<Option<Primitive<B>>>, Cause> {
+    let (adjoint, places) = pass.adjoint(asked, |output| tensors[asked.len() + output].is_some());
+    let mut made = Outputs::new();
+    B::compute(&adjoint, tensors, &mut |terms| made.push(terms))?;
+    let finish = |(place, asked): (Option<usize>, &Asked)| {
+        let (Some(place), Some((shape, dtype))) = (place, asked) else { return Ok(None) };
+        let mut grad = made[place].clone();
+        if *grad.shape() != **shape {
+            let window = broadcast_window(shape, &grad.shape());
+            grad = apply::<B>(&Move::write(window, ReduceOp::Sum), grad)?;
+        }
+        converted::<B>(grad, *dtype).map(Some)
+    };
+    places.into_iter().zip(asked).map(finish).collect()
 }
 
 /// Burn's element-wise operations are slow on views.

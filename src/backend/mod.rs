@@ -18,7 +18,7 @@ mod stock;
 
 #[cfg(feature = "flex")]
 pub(crate) use flex::{DEFAULT_CAP, POOL};
-pub(crate) use gradient::gradient;
+pub(crate) use gradient::{gradient, pass_gradients};
 pub(crate) use indices::{read_positions, upload};
 pub(crate) use mover::*;
 pub(crate) use quantized::{dequantized, is_quantized, take_quantized};

@@ -5,7 +5,7 @@ use burn::tensor::{DType, Shape};
 use smallvec::SmallVec;
 
 use crate::error::Cause;
-use crate::plan::Move;
+use crate::plan::{Move, Pass};
 
 /// The most terms that are added one after another, where a sum is made of whole operations.
 /// Five such stages and the rest of a hundred million terms stay within 1e-5 in f32.
@@ -74,7 +74,7 @@ impl<T> Target<T> {
     }
 }
 
-/// A backend that runs moves. For Burn's `Dispatch`, that is to route them.
+/// A backend that runs moves and passes. For Burn's `Dispatch`, that is to route them.
 pub(crate) trait Mover: Backend {
     /// Hands each output to `emit`, in order. The plan has checked the shapes, and at least one
     /// input is present. Inputs may be taken. Only an index, a lack of memory or a device's limit
@@ -83,6 +83,13 @@ pub(crate) trait Mover: Backend {
         plan: &Move,
         inputs: &mut [Option<Primitive<Self>>],
         target: Target<Primitive<Self>>,
+        emit: Emit<'_, Primitive<Self>>,
+    ) -> Result<(), Cause>;
+
+    /// As [`Self::run`], for a pass. An input that it does not read may be absent.
+    fn compute(
+        pass: &Pass,
+        inputs: &mut [Option<Primitive<Self>>],
         emit: Emit<'_, Primitive<Self>>,
     ) -> Result<(), Cause>;
 }
@@ -162,6 +169,6 @@ pub(super) fn to_shape(lens: &[usize]) -> Shape {
 }
 
 #[inline]
-pub(super) fn first_present<T>(inputs: &[Option<T>]) -> &T {
+pub(crate) fn first_present<T>(inputs: &[Option<T>]) -> &T {
     inputs.iter().flatten().next().expect("a move has at least one input")
 }

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::Value;
 use super::error::Fault;
 use super::layer::Layer;
-use super::symbol::{Expr, Lens};
+use super::symbol::Lens;
 use crate::backend::{check_room, check_together};
 use crate::number::Number;
-use crate::plan::{Arity, Dims, Len, checked_size, resolve_axis};
+use crate::plan::{Arity, broadcast_shape, checked_size, resolve_axis};
 use crate::run::erased::common_dtype;
 
 #[derive(Clone, Copy)]
@@ -22,37 +22,19 @@ pub(super) enum Binary {
     Multiply,
 }
 
-/// As in NumPy, the shapes are lined up at their ends.
-fn broadcast(left: &[Expr], right: &[Expr]) -> Result<Lens, String> {
-    let rank = left.len().max(right.len());
-    let at = |shape: &[Expr], axis: usize| {
-        (axis + shape.len()).checked_sub(rank).map_or(1.into(), |at| shape[at].clone())
-    };
-    let lens: Option<Lens> =
-        (0..rank).map(|axis| at(left, axis).broadcast(&at(right, axis))).collect();
-    lens.ok_or_else(|| {
-        format!(
-            "the shapes {:?} and {:?} do not broadcast",
-            Len::examples(left),
-            Len::examples(right)
-        )
-    })
-}
-
 impl Layer for Binary {
     fn arity(&self) -> Arity {
-        Arity::TwoToOne
+        Arity::to_one(2)
     }
 
     fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
-        Ok(Some(vec![broadcast(&inputs[0], &inputs[1])?]))
+        Ok(Some(vec![broadcast_shape(inputs)?]))
     }
 
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
         let [left, right]: [Value; 2] = super::value::take_all(values)?;
         let (left, right) = (left.dequantized()?, right.dequantized()?);
-        let shape: Dims =
-            broadcast(&left.lens(), &right.lens())?.iter().map(Len::example).collect();
+        let shape = broadcast_shape(&[left.shape(), right.shape()])?;
         let both = || [&left.0, &right.0].into_iter().enumerate();
         let dtype = checked_size(&shape)
             .and_then(|_| check_together(both()))
@@ -110,7 +92,7 @@ pub(super) struct Scale {
 
 impl Layer for Scale {
     fn arity(&self) -> Arity {
-        Arity::OneToOne
+        Arity::to_one(1)
     }
 
     fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
@@ -130,7 +112,7 @@ pub(super) struct Softmax {
 
 impl Layer for Softmax {
     fn arity(&self) -> Arity {
-        Arity::OneToOne
+        Arity::to_one(1)
     }
 
     fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {

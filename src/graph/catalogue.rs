@@ -28,6 +28,7 @@ macro_rules! layers {
                     let layer = config.try_init()?;
                     labelled(layer.to_string(), layer)
                 })*
+                LayerConfig::Elementwise(own) => labelled(own, own.clone()),
                 LayerConfig::Add => labelled("Add", Binary::Add),
                 LayerConfig::Subtract => labelled("Subtract", Binary::Subtract),
                 LayerConfig::Multiply => labelled("Multiply", Binary::Multiply),
@@ -54,6 +55,12 @@ macro_rules! layers {
 }
 
 each_layer!(layers);
+
+impl<const N: usize, const M: usize> From<types::Elementwise<N, M>> for Operator {
+    fn from(layer: types::Elementwise<N, M>) -> Self {
+        Self::of(LayerConfig::Elementwise(layer.into()))
+    }
+}
 
 macro_rules! modules {
     (modules: $($module:ident),*; activations: $($activation:ident $(as $short:literal)?),*;) => {

@@ -9,7 +9,7 @@ use super::input::Input;
 use super::nn::{self, each_module};
 use super::ties::Link;
 use crate::layer::config::json_config;
-use crate::layers::{each_layer, types};
+use crate::layers::{Computation, each_layer, types};
 
 /// A graph's wiring and its built-in modules' settings: a Burn `Config`, which saves and loads as JSON.
 ///
@@ -100,6 +100,7 @@ macro_rules! layer_config {
         #[allow(clippy::large_enum_variant, reason = "read only while a graph is built")]
         pub(super) enum LayerConfig {
             $($layer(types::$config),)*
+            Elementwise(Computation),
             Add,
             Subtract,
             Multiply,

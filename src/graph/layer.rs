@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use super::error::Fault;
 use super::symbol::{Expr, Lens};
 use super::value::Value;
-use crate::plan::{Arity, Len, Outlines, Plan, checked_size};
-use crate::run::erased::{self, Wanted};
+use crate::plan::{Arity, Len, Outlines, blame, checked_size};
+use crate::run::Runnable;
 
 /// A node without a module. Its methods may assume that the wiring suits the arity.
 pub(super) trait Layer: Send + Sync {
@@ -21,26 +21,28 @@ pub(super) trait Layer: Send + Sync {
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault>;
 
     fn check_wiring(&self, inputs: usize, outputs: usize) -> Result<(), String> {
-        let arity = self.arity();
-        Err(match arity {
-            Arity::ManyToOne if inputs == 0 => "the layer needs at least 1 input".into(),
-            Arity::OneToOne | Arity::OneToMany if inputs != 1 => {
-                format!("the layer takes 1 input, but {inputs} are named")
+        let (takes, gives) = match self.arity() {
+            Arity::Exactly { inputs, outputs } => (inputs, outputs),
+            Arity::OneToMany => (1, outputs),
+            Arity::ManyToOne if inputs == 0 => {
+                return Err("the layer needs at least 1 input".into());
             }
-            Arity::TwoToOne if inputs != 2 => {
-                format!("the layer takes 2 inputs, but {inputs} are named")
-            }
-            _ if arity != Arity::OneToMany && outputs != 1 => {
-                format!("the layer has 1 output, but {outputs} are named")
-            }
-            _ => return Ok(()),
-        })
+            Arity::ManyToOne => (inputs, 1),
+        };
+        let plural = |count: usize| if count == 1 { "" } else { "s" };
+        if inputs != takes {
+            Err(format!("the layer takes {takes} input{}, but {inputs} are named", plural(takes)))
+        } else if outputs != gives {
+            Err(format!("the layer has {gives} output{}, but {outputs} are named", plural(gives)))
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl<L: crate::layer::Layer + Send + Sync> Layer for L {
     fn arity(&self) -> Arity {
-        arity_of(self.rule())
+        self.rule().arity()
     }
 
     fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
@@ -51,18 +53,13 @@ impl<L: crate::layer::Layer + Send + Sync> Layer for L {
             }
             Ok(outputs)
         };
-        let outputs = self.rule().shapes(inputs).and_then(within_limits);
-        Ok(outputs.map_err(|cause| self.rule().blame(cause, inputs))?)
+        let outputs = self.rule().outlines(inputs).and_then(within_limits);
+        Ok(outputs.map_err(|cause| blame(self.rule(), self.rule().arity(), cause, inputs))?)
     }
 
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
         let mut inputs = SmallVec::<[_; 2]>::new();
         values.drain(..).for_each(|value| inputs.push(Some(value.0)));
-        let emit = &mut |made| values.push(Value(made));
-        Ok(erased::forward(self.rule(), &mut inputs, Wanted::default(), emit)?)
+        Ok(self.rule().run(&mut inputs, &mut |made| values.push(Value(made)))?)
     }
-}
-
-fn arity_of<R: Plan>(_: &R) -> Arity {
-    R::ARITY
 }

@@ -27,9 +27,19 @@ fn invalid(message: &dyn Display, cause: &serde_json::Error) -> ConfigError {
     ConfigError::InvalidFormat(format!("{message}{}", if cause.is_syntax() { hint } else { "" }))
 }
 
+/// Gives a config Burn's `Config`, and shows it as its JSON.
 macro_rules! json_config {
     ($config:ident) => {
-        impl burn::config::Config for $config {
+        $crate::layer::config::json_config!(@load [] $config);
+
+        impl core::fmt::Display for $config {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                f.write_str(&burn::config::config_to_json(self))
+            }
+        }
+    };
+    (@load [$($generics:tt)*] $config:ty) => {
+        impl<$($generics)*> burn::config::Config for $config {
             #[cfg(feature = "std")]
             fn load<P: AsRef<std::path::Path>>(file: P) -> Result<Self, burn::config::ConfigError> {
                 let file = file.as_ref();
@@ -40,12 +50,6 @@ macro_rules! json_config {
 
             fn load_binary(data: &[u8]) -> Result<Self, burn::config::ConfigError> {
                 $crate::layer::config::from_json(data)
-            }
-        }
-
-        impl core::fmt::Display for $config {
-            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                f.write_str(&burn::config::config_to_json(self))
             }
         }
     };

@@ -4,15 +4,16 @@ pub(crate) mod config;
 
 /// What a layer's file needs.
 pub(crate) mod prelude {
-    pub(crate) use alloc::{format, string::String, vec, vec::Vec};
+    pub(crate) use alloc::{format, string::String, sync::Arc, vec, vec::Vec};
     pub(crate) use core::ops::Deref;
 
-    pub(crate) use burn::tensor::{DType, Int, Tensor, kind::Basic};
+    pub(crate) use burn::tensor::{DType, FloatDType, Int, Tensor, kind::Basic};
     pub(crate) use num_traits::PrimInt;
     pub(crate) use serde::{Deserialize, Serialize};
 
     pub(crate) use super::{layer, twins};
     pub(crate) use crate::error::{Cause, LayerError};
+    pub(crate) use crate::formula::{Formula, Term};
     pub(crate) use crate::plan::*;
     pub(crate) use crate::run::{self, TensorList};
 }
@@ -20,7 +21,18 @@ pub(crate) mod prelude {
 /// A layer, as a graph takes it.
 #[cfg(feature = "std")]
 pub(crate) trait Layer: core::fmt::Display {
-    fn rule(&self) -> &impl crate::plan::Plan;
+    type How;
+
+    fn rule(&self) -> &impl crate::run::Runnable<Self::How>;
+}
+
+/// A layer in a summary.
+pub(crate) fn describe(
+    rule: &dyn crate::plan::Rule,
+    f: &mut core::fmt::Formatter<'_>,
+) -> core::fmt::Result {
+    f.write_str(&rule.label())?;
+    rule.output_dtype().map_or(Ok(()), |dtype| write!(f, " to {}", dtype.name()))
 }
 
 /// Defines functions or methods, each with the twin that `#[twin(..)]` names. The body gives a
@@ -64,24 +76,28 @@ pub(crate) use twins;
 /// Gives a config `init` and Burn's `Config`, and its layer `output_shape` and `Module`.
 ///
 /// The layer has the field `config`, which is its rule. A config that must be parsed names the
-/// method for that and its result, which the layer then has in the field `rule`.
+/// method for that and its result, which the layer then has in the field `rule`. A rule that is
+/// [`Arithmetic`](crate::plan::Arithmetic) says `by Computes`.
 macro_rules! layer {
     ($config:ident => $layer:ident, $arity:ident) => {
+        layer!($config => $layer, $arity by Moves);
+    };
+    ($config:ident => $layer:ident, $arity:ident by $how:ident) => {
         impl Named for $config {
             fn name(&self) -> &'static str {
                 stringify!($layer)
             }
         }
 
-        layer!(@all $config => $layer, $arity, config, |own| $layer { config: own.clone().checked()? });
+        layer!(@all $config => $layer, $arity by $how, config, |own| $layer { config: own.clone().checked()? });
     };
     ($config:ident => $layer:ident, $arity:ident, $parse:ident: $rule:ty) => {
-        layer!(@all $config => $layer, $arity, rule, |own| {
+        layer!(@all $config => $layer, $arity by Moves, rule, |own| {
             let rule: $rule = own.$parse()?;
             $layer { config: own.clone(), rule }
         });
     };
-    (@all $config:ident => $layer:ident, $arity:ident, $rule:ident, |$own:ident| $made:expr) => {
+    (@all $config:ident => $layer:ident, $arity:ident by $how:ident, $rule:ident, |$own:ident| $made:expr) => {
         $crate::layer::config::json_config!($config);
 
         impl $config {
@@ -101,7 +117,9 @@ macro_rules! layer {
 
         #[cfg(feature = "std")]
         impl $crate::layer::Layer for $layer {
-            fn rule(&self) -> &impl Plan {
+            type How = run::$how;
+
+            fn rule(&self) -> &impl run::Runnable<Self::How> {
                 &self.$rule
             }
         }
@@ -114,22 +132,24 @@ macro_rules! layer {
 
         impl core::fmt::Display for $layer {
             fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                f.write_str(&self.$rule.label())?;
-                self.$rule.output_dtype().map_or(Ok(()), |dtype| write!(f, " to {}", dtype.name()))
+                $crate::layer::describe(&self.$rule, f)
             }
         }
 
-        impl burn::module::Module for $layer {
+        layer!(@module [] $layer);
+    };
+    (@module [$($generics:tt)*] $layer:ty) => {
+        impl<$($generics)*> burn::module::Module for $layer {
             burn::empty!(module);
         }
 
-        impl burn::module::ModuleDisplayDefault for $layer {
+        impl<$($generics)*> burn::module::ModuleDisplayDefault for $layer {
             fn content(&self, content: burn::module::Content) -> Option<burn::module::Content> {
                 content.add_formatted(self).optional()
             }
         }
 
-        impl burn::module::ModuleDisplay for $layer {}
+        impl<$($generics)*> burn::module::ModuleDisplay for $layer {}
     };
     (@shapes OneToOne, $rule:ident) => {
         layer!(@shape $rule, (input_shape: impl AsRef<[usize]>) => [input_shape]);

@@ -2,32 +2,26 @@
 
 use alloc::vec::Vec;
 
-use burn::tensor::{Int, Tensor, kind::Basic};
+use burn::tensor::{FloatDType, Int, Tensor, kind::Basic};
 use num_traits::PrimInt;
 
 use crate::layers::functions;
+use crate::layers::types::{Gate, Pairs};
 use crate::plan::{Padding, ReduceOp, SliceRanges};
 
 macro_rules! methods {
-    ($($name:ident = $function:ident [$($generics:tt)*] ($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
-        /// The functions of [`ops`](crate::ops) as methods of a tensor. A method of `Tensor` would silently
-        /// win over a trait's, so none has such a name.
-        ///
-        /// ```
-        /// use burn::prelude::*;
-        /// use burn_shape_layers::prelude::*;
-        ///
-        /// let x = Tensor::<2, Int>::from([[1, 2, 3, 4], [5, 6, 7, 8]]);
-        /// let [left, _right] = x.chunked(-1);
-        /// let turned = left.permuted(&[1, 0]).flipped(&[1]);
-        /// turned.into_data().assert_eq(&[[5, 1], [6, 2]].into(), false);
-        /// ```
-        pub trait ShapeOps<const D: usize, K: Basic>: sealed::Sealed {$(
+    (
+        $(#[doc = $doc:expr])*
+        trait $trait:ident<D $(, $kind:ident)?>, checked by $test:ident;
+        $($name:ident = $function:ident [$($generics:tt)*] ($($argument:ident: $type:ty),*) -> $output:ty;)*
+    ) => {
+        $(#[doc = $doc])*
+        pub trait $trait<const D: usize $(, $kind: Basic)?>: sealed::Sealed {$(
             #[doc = concat!("[`ops::", stringify!($function), "`](crate::ops::", stringify!($function), "()) as a method.")]
             fn $name<$($generics)*>(self $(, $argument: $type)*) -> $output;
         )*}
 
-        impl<const D: usize, K: Basic> ShapeOps<D, K> for Tensor<D, K> {$(
+        impl<const D: usize $(, $kind: Basic)?> $trait<D $(, $kind)?> for Tensor<D $(, $kind)?> {$(
             #[track_caller]
             #[inline]
             fn $name<$($generics)*>(self $(, $argument: $type)*) -> $output {
@@ -37,7 +31,7 @@ macro_rules! methods {
 
         /// Stops compiling if `Tensor` gains one of the names.
         #[test]
-        fn tensor_has_none_of_the_names() {
+        fn $test() {
             mod apart {
                 pub trait Probe: Sized {
                     $(fn $name(self) -> &'static str { stringify!($name) })*
@@ -63,6 +57,19 @@ mod sealed {
 }
 
 methods! {
+    /// The functions of [`ops`](crate::ops) as methods of a tensor. A method of `Tensor` would silently
+    /// win over a trait's, so none has such a name.
+    ///
+    /// ```
+    /// use burn::prelude::*;
+    /// use burn_shape_layers::prelude::*;
+    ///
+    /// let x = Tensor::<2, Int>::from([[1, 2, 3, 4], [5, 6, 7, 8]]);
+    /// let [left, _right] = x.chunked(-1);
+    /// let turned = left.permuted(&[1, 0]).flipped(&[1]);
+    /// turned.into_data().assert_eq(&[[5, 1], [6, 2]].into(), false);
+    /// ```
+    trait ShapeOps<D, K>, checked by tensor_has_no_name_of_shape_ops;
     reshaped = reshape_to [const D2: usize] (shape: [usize; D2]) -> Tensor<D2, K>;
     flattened = flatten [const D2: usize] (start: isize, end: isize) -> Tensor<D2, K>;
     squeezed = squeeze [const D2: usize] (axes: &[isize]) -> Tensor<D2, K>;
@@ -90,4 +97,21 @@ methods! {
         (axis: isize, sizes: [usize; N]) -> [Tensor<D, K>; N];
     unstacked = unstack [const D2: usize] (axis: isize) -> Vec<Tensor<D2, K>>;
     dense = contiguous [] () -> Tensor<D, K>;
+    normalized = normalize [] (mean: Tensor<D>, std: Tensor<D>) -> Tensor<D>;
+}
+
+methods! {
+    /// The functions of [`ops`](crate::ops) that take only floats, as methods.
+    ///
+    /// ```
+    /// use burn::prelude::*;
+    /// use burn_shape_layers::prelude::*;
+    ///
+    /// let [gate, value] = Tensor::<1>::from([-1.0, 2.0, 3.0, 4.0]).chunked(0);
+    /// gate.gated(value, Gate::Relu).into_data().assert_eq(&[0.0, 8.0].into(), false);
+    /// ```
+    trait FloatOps<D>, checked by tensor_has_no_name_of_float_ops;
+    gated = gate [] (value: Tensor<D>, activation: Gate) -> Tensor<D>;
+    rotated = rotary [] (cos: Tensor<D>, sin: Tensor<D>, pairs: Pairs) -> Tensor<D>;
+    converted = cast [] (dtype: FloatDType) -> Tensor<D>;
 }

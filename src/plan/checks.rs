@@ -105,3 +105,8 @@ pub(crate) fn check_inferred<'a>(
 pub(crate) fn check_addable(dtype: DType) -> Result<(), Cause> {
     if dtype.is_bool() { Err(Cause::unsupported(dtype, "bools cannot be added")) } else { Ok(()) }
 }
+
+#[inline]
+pub(crate) fn check_float(dtype: DType) -> Result<(), Cause> {
+    if dtype.is_float() { Ok(()) } else { Err(Cause::unsupported(dtype, "the layer takes floats")) }
+}

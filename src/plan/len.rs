@@ -52,6 +52,9 @@ pub(crate) trait Len: Clone + From<usize> {
     /// The value of two lengths that must be equal.
     fn agreed(&self, other: &Self) -> Option<Self>;
 
+    /// The length that two give, of which one must be 1 or the other.
+    fn broadcast(&self, other: &Self) -> Option<Self>;
+
     fn over_rounding_up(&self, divisor: usize) -> Self {
         self.plus(&(divisor - 1).into()).over(divisor)
     }
@@ -114,6 +117,14 @@ impl Len for usize {
 
     fn agreed(&self, other: &Self) -> Option<Self> {
         (self == other).then_some(*self)
+    }
+
+    #[inline]
+    fn broadcast(&self, other: &Self) -> Option<Self> {
+        match (*self, *other) {
+            (1, len) | (len, 1) => Some(len),
+            _ => self.agreed(other),
+        }
     }
 
     #[inline]

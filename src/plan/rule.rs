@@ -75,10 +75,32 @@ pub(crate) trait Rule: Named {
 /// How many tensors a layer takes and gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Arity {
-    OneToOne,
+    Exactly { inputs: usize, outputs: usize },
     OneToMany,
     ManyToOne,
-    TwoToOne,
+}
+
+impl Arity {
+    pub const fn to_one(inputs: usize) -> Self {
+        Self::Exactly { inputs, outputs: 1 }
+    }
+}
+
+/// An error with the first input's shape, unless the fault lies between inputs.
+#[cold]
+pub(crate) fn blame<L: Len>(
+    rule: &dyn Rule,
+    arity: Arity,
+    cause: Cause,
+    inputs: &[impl Deref<Target = [L]>],
+) -> LayerError {
+    let shown = match cause {
+        Cause::AxisOutOfRange { .. } => true,
+        Cause::Broadcast { .. } => false,
+        _ => arity != Arity::ManyToOne,
+    };
+    let shape = inputs.first().filter(|_| shown).map(|shape| L::examples(shape));
+    rule.error(cause, shape.as_deref())
 }
 
 /// The outputs' shapes, or `None` if their number depends on a symbol.
@@ -99,18 +121,14 @@ pub(crate) trait Plan: Rule + Sized {
         self.movement(inputs)
     }
 
-    /// The same, with the layer named in an error.
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, LayerError> {
-        self.checked_movement(inputs).map_err(|cause| self.blame(cause, inputs))
-    }
-
-    /// An error with the first input's shape, unless the fault lies between inputs.
     #[cold]
     fn blame<L: Len>(&self, cause: Cause, inputs: &[impl Deref<Target = [L]>]) -> LayerError {
-        let shown =
-            Self::ARITY != Arity::ManyToOne || matches!(cause, Cause::AxisOutOfRange { .. });
-        let shape = inputs.first().filter(|_| shown).map(|shape| L::examples(shape));
-        self.error(cause, shape.as_deref())
+        blame(self, Self::ARITY, cause, inputs)
+    }
+
+    /// [`Self::checked_movement`], with the layer named in an error.
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, LayerError> {
+        self.checked_movement(inputs).map_err(|cause| self.blame(cause, inputs))
     }
 }
 
@@ -126,7 +144,7 @@ pub(crate) trait OneToOne: Rule {
 }
 
 impl<R: OneToOne> Plan for R {
-    const ARITY: Arity = Arity::OneToOne;
+    const ARITY: Arity = Arity::to_one(1);
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         Ok(Some(vec![self.shape(&inputs[0])?]))

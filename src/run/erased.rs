@@ -120,7 +120,7 @@ fn dequantized_dtype(
 }
 
 #[inline]
-fn dequantize(tensors: &mut [Option<DispatchTensor>]) -> Result<(), Cause> {
+pub(super) fn dequantize(tensors: &mut [Option<DispatchTensor>]) -> Result<(), Cause> {
     for slot in tensors {
         if let Some(tensor) = slot.take_if(|tensor| is_quantized(tensor)) {
             *slot = Some(dequantized(tensor)?);
@@ -220,7 +220,11 @@ fn check_index_range(lookup: &Lookup, indices: &DispatchTensor) -> Result<(), Ca
     Ok(())
 }
 
-fn check_gradient(output: usize, grad: &DispatchTensor, expected: &[usize]) -> Result<(), Cause> {
+pub(super) fn check_gradient(
+    output: usize,
+    grad: &DispatchTensor,
+    expected: &[usize],
+) -> Result<(), Cause> {
     if !grad.dtype().is_float() {
         return Err(Cause::unsupported(grad.dtype(), "a gradient is a float tensor"));
     }
@@ -234,7 +238,7 @@ fn check_gradient(output: usize, grad: &DispatchTensor, expected: &[usize]) -> R
 
 fn convertible(tensor: &DispatchTensor, to: DType) -> Result<DType, Cause> {
     if let Some(dtype) = [tensor.dtype(), to].into_iter().find(|dtype| !dtype.is_float()) {
-        return Err(Cause::unsupported(dtype, "`with_dtype` converts only between float types"));
+        return Err(Cause::unsupported(dtype, "only floats are converted"));
     }
     if tensor.dtype() != to && !Device::from(tensor.device()).supports_dtype(to) {
         return Err(Cause::unsupported(to, "the device does not have it"));
@@ -260,7 +264,9 @@ pub(crate) fn common_dtype<'a>(
 
 /// The tensors that are there, with their positions.
 #[inline]
-fn present(pieces: &[Option<DispatchTensor>]) -> impl Iterator<Item = (usize, &DispatchTensor)> {
+pub(super) fn present(
+    pieces: &[Option<DispatchTensor>],
+) -> impl Iterator<Item = (usize, &DispatchTensor)> {
     pieces.iter().enumerate().filter_map(|(at, piece)| Some((at, piece.as_ref()?)))
 }
 

@@ -7,9 +7,10 @@ use burn::tensor::{DType, Int, Tensor, kind::Basic};
 use smallvec::SmallVec;
 
 use super::erased::{self, BadIndex, Known, Wanted, gather};
+use super::runnable::Runnable;
 use crate::backend::Outputs;
 use crate::error::LayerError;
-use crate::plan::{Dims, Plan, Rule};
+use crate::plan::{Dims, Plan, Rule, blame};
 
 type Made<T> = Result<T, LayerError>;
 
@@ -152,11 +153,12 @@ pub(super) fn listed(
     Ok(list)
 }
 
-pub(crate) fn output_shape(
-    rule: &impl Plan,
+pub(crate) fn output_shape<How>(
+    rule: &impl Runnable<How>,
     inputs: impl IntoIterator<Item = impl AsRef<[usize]>>,
 ) -> Made<Vec<usize>> {
-    Ok(rule.plan(&listed(rule, inputs)?)?.output_shape(0).to_vec())
+    let inputs = listed(rule, inputs)?;
+    rule.checked_shape(&inputs).map_err(|cause| blame(rule, rule.arity(), cause, &inputs))
 }
 
 pub(crate) fn output_shapes(rule: &impl Plan, input: &[usize]) -> Made<Vec<Vec<usize>>> {

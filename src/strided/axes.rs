@@ -4,6 +4,8 @@ use core::cmp::Reverse;
 
 use smallvec::{Array, SmallVec};
 
+use crate::plan::PerAxis;
+
 /// A length and its stride, in elements.
 pub(crate) type Stretch = (usize, isize);
 
@@ -16,6 +18,27 @@ pub(super) trait Shared {
 
     /// In the order of the layouts.
     fn strides(&mut self) -> impl Iterator<Item = &mut isize>;
+}
+
+/// An axis with its stride in each of any number of layouts. The first leads.
+#[derive(Debug)]
+pub(crate) struct Line {
+    pub len: usize,
+    pub strides: PerAxis<isize>,
+}
+
+impl Shared for Line {
+    fn len(&mut self) -> &mut usize {
+        &mut self.len
+    }
+
+    fn lead(&self) -> isize {
+        self.strides[0]
+    }
+
+    fn strides(&mut self) -> impl Iterator<Item = &mut isize> {
+        self.strides.iter_mut()
+    }
 }
 
 /// Makes the leading strides positive, and fall from the first axis to the last. `starts` are the

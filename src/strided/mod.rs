@@ -10,6 +10,8 @@ mod region;
 #[cfg(test)]
 pub(crate) mod samples;
 mod sum;
+#[cfg(feature = "flex")]
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod tracks;
@@ -23,3 +25,5 @@ pub(crate) use pick::Pick;
 pub(crate) use region::{Axis, Region};
 pub(crate) use sum::{Combine, Sum};
 pub(crate) use view::{View, dense_strides, reshaped_strides};
+#[cfg(feature = "flex")]
+pub(crate) use {axes::Line, sweep::Input, sweep::Sweep};

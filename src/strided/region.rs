@@ -44,7 +44,7 @@ pub(super) struct Side {
 }
 
 /// Why a checked constructor made nothing.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
     /// A layout reaches outside its buffer, or a destination overlaps itself.
     Unsound,

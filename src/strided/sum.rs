@@ -6,7 +6,7 @@ use core::iter::once;
 
 use smallvec::SmallVec;
 
-use super::axes::{Shared, Stretch, merge, order};
+use super::axes::{Line, Shared, Stretch, merge, order};
 use super::cells::{Cell, Term};
 use super::region::{Refusal, Refusal::Unsound, Side, check_disjoint, check_reach};
 use super::{Element, Memory, Source};
@@ -103,26 +103,6 @@ impl<M: Memory> Sum<M> {
     /// The source elements in each of them.
     pub fn tap_count(&self) -> usize {
         self.terms.iter().map(Term::tap_count).sum()
-    }
-}
-
-/// An axis with its stride in the destination, and then in each term.
-struct Line {
-    len: usize,
-    strides: PerAxis<isize>,
-}
-
-impl Shared for Line {
-    fn len(&mut self) -> &mut usize {
-        &mut self.len
-    }
-
-    fn lead(&self) -> isize {
-        self.strides[0]
-    }
-
-    fn strides(&mut self) -> impl Iterator<Item = &mut isize> {
-        self.strides.iter_mut()
     }
 }
 

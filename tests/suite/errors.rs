@@ -39,7 +39,7 @@ fn joins_refuse_inputs_that_do_not_belong_together() {
         );
     }
     let converting = ConcatLayerConfig::new(0).with_dtype(Some(FloatDType::F32)).init();
-    assert_error(converting.try_forward([r([2]).int()]), &["only between float types"]);
+    assert_error(converting.try_forward([r([2]).int()]), &["only floats are converted"]);
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn a_gradient_cannot_be_converted_to_what_is_no_float() {
     let convert = |dtypes: &[DType]| layer.try_backward_as(r([2]), [[1], [1]], dtypes);
     let bool_dtype = r([1]).bool().dtype();
     for dtype in [DType::I32, DType::U8, bool_dtype, DType::QFloat(Default::default())] {
-        assert_error(convert(&[DType::F32, dtype]), &["ConcatLayer", "only between float types"]);
+        assert_error(convert(&[DType::F32, dtype]), &["ConcatLayer", "only floats are converted"]);
     }
     assert_error(convert(&[DType::F32]), &["dtypes is 1, but must be 2"]);
 }

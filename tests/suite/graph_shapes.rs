@@ -283,7 +283,7 @@ fn arithmetic_broadcasts_and_has_gradients() {
     let pair = |shape| {
         Graph::builder().input("x", [-1, 3]).input("y", shape).then(Operator::add()).build()
     };
-    assert_error(pair([2]), &["[2, 3] and [2] do not broadcast"]);
+    assert_error(pair([2]), &["shape [2], which does not broadcast with [2, 3]"]);
     assert_values::<2, Int>(
         pair([1]).unwrap().forward((r([1, 3]).int(), r([1]).int() + 2)),
         [1, 3],

@@ -2,6 +2,7 @@
 //! It is one binary, so that Burn is linked once.
 
 mod append;
+mod arithmetic;
 mod attention;
 mod caches;
 mod configs;
@@ -10,6 +11,8 @@ mod errors;
 mod family;
 mod family_cases;
 mod field_cases;
+mod formula_errors;
+mod formulas;
 mod gradients;
 mod graph;
 mod graph_files;

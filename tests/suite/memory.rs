@@ -204,16 +204,30 @@ fn memory_stays_flat_while_rayons_pool_is_busy() {
 }
 
 #[test]
-fn a_large_piece_of_a_split_is_copied_if_it_has_gaps_between_long_runs() {
-    let is_view = |shape, axis| {
-        let x = cpu::<2>(shape);
-        let [_, piece] = x.clone().chunked(axis);
-        let half = shape[axis as usize] / 2;
-        assert_same(piece.clone(), x.clone().narrow(axis, half, half));
-        buffer(&piece) == buffer(&x)
-    };
-    assert!(!is_view([128, 1024], 1));
-    assert!(is_view([128, 1024], 0) && is_view([127, 1024], 1) && is_view([256, 1022], 1));
+fn a_formula_reads_large_pieces_where_they_lie() {
+    let x = cpu([128, 2048]);
+    let [gate, value] = x.clone().chunked(1);
+    assert_eq!([buffer(&gate), buffer(&value)], [buffer(&x); 2]);
+    let mut output = 0;
+    let extra = measure(|| output = buffer(&gate.gated(value, Gate::Silu)).1).bytes_total as usize;
+    assert!(extra < output + (64 << 10), "{extra} bytes for an output of {output}");
+}
+
+#[test]
+fn the_tape_keeps_only_the_inputs_that_a_formulas_gradient_reads() {
+    in_own_process(None, || {
+        reuse::set_cap(0);
+        let leaf = r_on([1 << 16], &Device::flex().autodiff()).require_grad();
+        let kept = |formula: Elementwise<1, 1>| {
+            let mut loss = None;
+            let input = || leaf.clone() + 1;
+            let bytes =
+                measure(|| loss = Some(formula.forward_concat([input()], 0).sum())).bytes_current;
+            (bytes as f64 / f64::from(4 << 16)).round()
+        };
+        assert_eq!(kept(Elementwise::new(|[x]| [(x.gelu() * x.tanh()).exp().silu()])), 1.0);
+        assert_eq!(kept(Elementwise::new(|[x]| [x * 2.0 - 1.0])), 0.0);
+    });
 }
 
 #[test]

@@ -5,17 +5,17 @@ use std::path::Path;
 use burn::nn::{Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::prelude::*;
 use burn::store::{ModuleSnapshot, SafetensorsStore};
-use burn::tensor::activation::{gelu_approximate, log_softmax, softmax};
+use burn::tensor::activation::softmax;
+use decoding::{Decoder, Fallible, unseen};
 
-use crate::Fallible;
 use crate::spelling::Spelling;
 
 /// What is needed of `config.json`.
 #[derive(serde::Deserialize)]
 pub struct Sizes {
     pub n_positions: usize,
-    pub n_head: usize,
-    pub n_layer: usize,
+    n_head: usize,
+    n_layer: usize,
     n_embd: usize,
     vocab_size: usize,
     layer_norm_epsilon: f64,
@@ -27,6 +27,14 @@ pub struct Gpt2 {
     wpe: Embedding,
     h: Vec<Block>,
     ln_f: LayerNorm,
+    heads: usize,
+}
+
+/// The model, and each block's moves and cache. A token sees the last `window`, itself included.
+struct Cached<'a, S> {
+    model: &'a Gpt2,
+    blocks: Vec<S>,
+    window: usize,
 }
 
 #[derive(Module, Debug)]
@@ -66,6 +74,7 @@ impl Gpt2 {
             wpe: EmbeddingConfig::new(sizes.n_positions, width).init(device),
             h: (0..sizes.n_layer).map(block).collect(),
             ln_f: norm(),
+            heads: sizes.n_head,
         };
         let mut store = SafetensorsStore::from_file(weights)
             .with_key_remapping(r"^transformer\.", "")
@@ -75,26 +84,30 @@ impl Gpt2 {
         Ok(model)
     }
 
-    /// The log-probabilities `[beams, vocabulary]` of the token after each beam's `tokens`, which
-    /// follow the `past` ones in `blocks`' caches. A token sees the last `window`, itself included.
-    pub fn next(
-        &self,
-        tokens: &[&[u32]],
-        past: usize,
-        window: usize,
-        blocks: &mut [impl Spelling],
-    ) -> Tensor<2> {
-        let (device, new) = (self.wte.weight.device(), tokens[0].len());
+    pub fn decoder<S: Spelling>(&self, window: usize) -> impl Decoder {
+        let blocks = self.h.iter().map(|_| S::new(self.heads, window)).collect();
+        Cached::<S> { model: self, blocks, window }
+    }
+}
+
+impl<S: Spelling> Decoder for Cached<'_, S> {
+    fn next(&mut self, tokens: &[&[u32]], past: usize) -> Tensor<2> {
+        let Gpt2 { wte, wpe, h, ln_f, .. } = self.model;
+        let (device, new) = (wte.weight.device(), tokens[0].len());
         let ids = Tensor::from_data(TensorData::new(tokens.concat(), [tokens.len(), new]), &device);
         let places = Tensor::arange(past as i64..(past + new) as i64, &device).unsqueeze();
-        let mut x = self.wte.forward(ids) + self.wpe.forward(places);
-        for (block, spelling) in self.h.iter().zip(blocks) {
-            x = x.clone() + block.attn.forward(block.ln_1.forward(x), window, spelling);
-            let hidden = block.mlp.c_fc.forward(block.ln_2.forward(x.clone()));
-            x = x + block.mlp.c_proj.forward(gelu_approximate(hidden));
+        let mut x = wte.forward(ids) + wpe.forward(places);
+        for (block, spelling) in h.iter().zip(&mut self.blocks) {
+            x = x.clone() + block.attn.forward(block.ln_1.forward(x), self.window, spelling);
+            let hidden = spelling.widen(&block.mlp.c_fc, block.ln_2.forward(x.clone()));
+            x = x + block.mlp.c_proj.forward(hidden);
         }
-        let last: Tensor<2> = self.ln_f.forward(x.narrow(1, new - 1, 1)).squeeze_dim(1);
-        log_softmax(self.wte.weight.val().matmul(last.transpose()).transpose(), 1)
+        let last: Tensor<2> = ln_f.forward(x.narrow(1, new - 1, 1)).squeeze_dim(1);
+        wte.weight.val().matmul(last.transpose()).transpose()
+    }
+
+    fn reorder(&mut self, parents: &[usize]) {
+        self.blocks.iter_mut().for_each(|block| block.reorder(parents));
     }
 }
 
@@ -105,10 +118,7 @@ impl Attention {
         // Matmul reads the cache where it lies, and Burn's `attention` would copy it first.
         let mut scores = query.matmul(keys.swap_dims(2, 3)) / (width as f64).sqrt();
         if new > 1 {
-            let places =
-                |first: usize| Tensor::<1, Int>::arange(first as i64..all as i64, &scores.device());
-            let age = places(all - new).unsqueeze_dim::<2>(1) - places(0).unsqueeze();
-            let unseen = age.clone().lower_elem(0).bool_or(age.greater_equal_elem(window as i64));
+            let unseen = unseen(new, all, window, &scores.device());
             scores = scores.mask_fill(unseen.unsqueeze(), f32::NEG_INFINITY);
         }
         self.c_proj.forward(spelling.merge(softmax(scores, 3).matmul(values)))

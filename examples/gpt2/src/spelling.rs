@@ -1,9 +1,11 @@
-//! The places where attention moves data, with the shape layers and with stock Burn.
+//! The places where the shape layers and stock Burn differ.
 
+use burn::nn::Linear;
 use burn::prelude::*;
+use burn::tensor::{activation::gelu_approximate, module::linear};
 use burn_shape_layers::prelude::*;
 
-/// The data movement of one attention block, with its cache of keys and values.
+/// The moves and the activation of one block, with its cache of keys and values.
 pub trait Spelling {
     /// The cache keeps the last `window` tokens.
     fn new(heads: usize, window: usize) -> Self;
@@ -14,6 +16,9 @@ pub trait Spelling {
 
     fn merge(&self, heads: Tensor<4>) -> Tensor<3>;
 
+    /// A linear layer with a bias, and its GELU.
+    fn widen(&self, layer: &Linear, x: Tensor<3>) -> Tensor<3>;
+
     /// Each beam goes on from the cache of its parent.
     fn reorder(&mut self, parents: &[usize]);
 }
@@ -21,11 +26,13 @@ pub trait Spelling {
 pub struct Layers {
     heads: usize,
     caches: [AppendBuffer<4>; 2],
+    bias_gelu: Elementwise<2, 1>,
 }
 
 impl Spelling for Layers {
     fn new(heads: usize, window: usize) -> Self {
-        Self { heads, caches: [(); 2].map(|()| AppendBuffer::sliding(2, window, 0)) }
+        let caches = [(); 2].map(|()| AppendBuffer::sliding(2, window, 0));
+        Self { heads, caches, bias_gelu: Elementwise::new(|[x, bias]| [(x + bias).gelu_tanh()]) }
     }
 
     fn heads(&mut self, packed: Tensor<3>) -> [Tensor<4>; 3] {
@@ -36,6 +43,12 @@ impl Spelling for Layers {
 
     fn merge(&self, heads: Tensor<4>) -> Tensor<3> {
         rearrange!(heads, "b h t d -> b t (h d)")
+    }
+
+    fn widen(&self, layer: &Linear, x: Tensor<3>) -> Tensor<3> {
+        let bias = layer.bias.as_ref().expect("GPT-2 has biases").val().unsqueeze();
+        let [hidden] = self.bias_gelu.forward([linear(x, layer.weight.val(), None), bias]);
+        hidden
     }
 
     fn reorder(&mut self, parents: &[usize]) {
@@ -74,6 +87,10 @@ impl Spelling for Stock {
 
     fn merge(&self, heads: Tensor<4>) -> Tensor<3> {
         heads.swap_dims(1, 2).flatten(2, 3)
+    }
+
+    fn widen(&self, layer: &Linear, x: Tensor<3>) -> Tensor<3> {
+        gelu_approximate(layer.forward(x))
     }
 
     fn reorder(&mut self, parents: &[usize]) {

@@ -1,7 +1,8 @@
-//! Any move under Burn's autodiff, on any backend that runs moves.
+//! Any move or pass under Burn's autodiff, on any backend that runs moves.
 
 mod cut;
 mod link;
+mod pass;
 mod pieces;
 
 use alloc::{sync::Arc, vec::Vec};
@@ -14,9 +15,9 @@ use burn::backend::autodiff::checkpoint::{
 use burn::backend::autodiff::ops::Backward;
 use burn::backend::{Autodiff, AutodiffBackend};
 
-use super::{Emit, Mover, Primitive, Target, apply, run_all, run_one};
+use super::{Emit, Mover, Outputs, Primitive, Target, apply, run_all, run_one};
 use crate::error::Cause;
-use crate::plan::Move;
+use crate::plan::{Move, Pass};
 
 type Taped<B, C> = Primitive<Autodiff<B, C>>;
 
@@ -27,8 +28,7 @@ impl<B: Mover, C: CheckpointStrategy> Mover for Autodiff<B, C> {
         target: Target<Taped<B, C>>,
         emit: Emit<'_, Taped<B, C>>,
     ) -> Result<(), Cause> {
-        let values = |input: &Option<Taped<B, C>>| Some(input.as_ref()?.primitive().clone());
-        let mut inner: Vec<_> = inputs.iter().map(values).collect();
+        let mut inner = values::<B, C>(inputs);
         let target = target.map(Self::inner);
         // Even a move that changes nothing gives a new node, or two leaves would share one.
         if !inputs.iter().flatten().any(|input| input.is_tracked()) {
@@ -44,6 +44,27 @@ impl<B: Mover, C: CheckpointStrategy> Mover for Autodiff<B, C> {
         }
         Ok(())
     }
+
+    fn compute(
+        pass: &Pass,
+        inputs: &mut [Option<Taped<B, C>>],
+        emit: Emit<'_, Taped<B, C>>,
+    ) -> Result<(), Cause> {
+        let mut inner = values::<B, C>(inputs);
+        if !inputs.iter().flatten().any(|input| input.is_tracked()) {
+            return B::compute(pass, &mut inner, &mut |made| emit(Self::from_inner(made)));
+        }
+        let mut outputs = Outputs::new();
+        B::compute(pass, &mut inner, &mut |made| outputs.push(made))?;
+        pass::record::<B, C>(pass, &inputs.iter().flatten().collect::<Vec<_>>(), outputs, emit);
+        Ok(())
+    }
+}
+
+fn values<B: Mover, C: CheckpointStrategy>(
+    inputs: &[Option<Taped<B, C>>],
+) -> Vec<Option<Primitive<B>>> {
+    inputs.iter().map(|input| Some(input.as_ref()?.primitive().clone())).collect()
 }
 
 /// Burn's backward pass has no way to return an error.

@@ -17,7 +17,7 @@ use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
 use super::{Emit, Mover, Outputs, Target, apply, converted, fill, first_present, run_one, stock};
 use super::{to_shape, widened};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, PerAxis, ReduceOp, Walk, Window};
+use crate::plan::{Dims, Lookup, Move, Output, Pass, PerAxis, ReduceOp, Walk, Window};
 use crate::strided::{Assembly, Destination, Element, Pick, Source, Sum, View, dense_strides};
 use launch::Binding;
 
@@ -33,6 +33,14 @@ fn check_buffer(shape: &[usize], dtype: DType, device: &CubeDevice) -> Result<()
         bytes if bytes > largest => Err(Cause::Allocation { bytes }),
         _ => Ok(()),
     }
+}
+
+/// Refuses a pass whose values the device cannot bind.
+pub(super) fn check_pass(pass: &Pass, device: &CubeDevice) -> Result<(), Cause> {
+    check_buffer(&pass.shape, pass.precision, device)?;
+    let check =
+        |output: &Output| check_buffer(&output.cut.whole(&pass.shape), output.dtype, device);
+    pass.outputs.iter().try_for_each(check)
 }
 
 /// The shape of the input whose elements a write or a put adds up.
@@ -132,6 +140,15 @@ impl Mover for CubeBackend {
     ) -> Result<(), Cause> {
         run_within(MOST_ELEMENTS, plan, inputs, target)
             .map(|outputs| outputs.into_iter().for_each(emit))
+    }
+
+    fn compute(
+        pass: &Pass,
+        inputs: &mut [Option<CubeTensor>],
+        emit: Emit<'_, CubeTensor>,
+    ) -> Result<(), Cause> {
+        check_pass(pass, &first_present(inputs).device)?;
+        stock::compute::<Self, _>(pass, inputs, false, emit)
     }
 }
 

@@ -15,7 +15,7 @@ pub(crate) use kernels::{DEFAULT_CAP, POOL};
 
 use super::{Emit, Mover, Target, apply, fill, indices, to_shape};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move};
+use crate::plan::{Dims, Lookup, Move, Pass};
 use crate::strided::{Assembly, Destination, Element, Pick, Source, View, dense_strides};
 
 impl Mover for Flex {
@@ -46,6 +46,19 @@ impl Mover for Flex {
         }
         Ok(())
     }
+
+    fn compute(
+        pass: &Pass,
+        inputs: &mut [Option<FlexTensor>],
+        emit: Emit<'_, FlexTensor>,
+    ) -> Result<(), Cause> {
+        let input =
+            |at: usize| inputs[at].as_ref().map(|own| (source(own), &own.layout().shape()[..]));
+        kernels::compute(pass, input, |output, data| {
+            let shape = output.cut.whole(&pass.shape);
+            emit(written(data, &shape, &dense_strides(&shape), output.dtype))
+        })
+    }
 }
 
 #[inline(always)]
@@ -58,26 +71,7 @@ fn view(plan: &Move, output: usize, input: &FlexTensor) -> Option<Layout> {
         return None;
     }
     let View { strides, offset, .. } = View::of(plan, output, &shape, &source(input))?;
-    if matches!(plan, Move::Split(_)) && repays_a_copy(&shape, &strides, input.dtype().size()) {
-        return None;
-    }
     Some(Layout::new(shape, strides, offset))
-}
-
-/// Burn's sums and element-wise operations read a view with gaps on one thread, up to ten times
-/// slower than a dense tensor. A large piece in long runs is copied in far less time than that.
-/// One in short runs is usually on its way into a matmul or another move, which read it well.
-fn repays_a_copy(shape: &[usize], strides: &[isize], width: usize) -> bool {
-    const LEAST_RUN: usize = 2 << 10;
-    const LEAST_PIECE: usize = 256 << 10;
-    let bytes = shape.iter().product::<usize>() * width;
-    let extend = |run: usize, (&len, &stride): (&usize, &isize)| {
-        if len == 1 || stride * width as isize == run as isize { Ok(run * len) } else { Err(run) }
-    };
-    let gapped_run = || shape.iter().zip(strides).rev().try_fold(width, extend).err();
-    bytes >= LEAST_PIECE
-        && !strides.contains(&0)
-        && gapped_run().is_some_and(|run| run >= LEAST_RUN)
 }
 
 #[inline]

@@ -1,6 +1,7 @@
 //! The moves spelled with Burn's own operations, for backends without kernels of ours.
 //! On a tape, the gradients are those operations' too.
 
+mod formula;
 mod sums;
 mod tensor;
 mod windows;
@@ -11,6 +12,7 @@ use burn::tensor::DType;
 use super::{Mover, Outputs, Target, apply, fill, gradient, read_positions, widened};
 use crate::error::Cause;
 use crate::plan::{Move, Partition, ReduceOp, Window};
+pub(super) use formula::{compute, pass_bytes};
 use tensor::{Stock, Uniform};
 
 /// For inputs of which one is on a tape.

@@ -201,9 +201,10 @@ impl Expr {
     fn is_printable(&self) -> bool {
         self.sum().and_then(|sum| sum.at(&|_, named| named.then_some(0))).is_some()
     }
+}
 
-    /// The length that two broadcast to, or `None` if they cannot.
-    pub fn broadcast(&self, other: &Self) -> Option<Self> {
+impl Len for Expr {
+    fn broadcast(&self, other: &Self) -> Option<Self> {
         let may_be_one = |len: &Self| len.agreed(&1.into()).is_some();
         match (self, other) {
             (Self::Number(1), len) | (len, Self::Number(1)) => Some(len.clone()),
@@ -216,9 +217,7 @@ impl Expr {
             },
         }
     }
-}
 
-impl Len for Expr {
     fn known(&self) -> Option<usize> {
         if let Self::Number(len) = self { Some(*len) } else { None }
     }

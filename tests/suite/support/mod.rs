@@ -1,6 +1,7 @@
 //! The oracle, and the helpers that compare the layers with it.
 
 pub mod differential;
+pub mod floats;
 pub mod graphs;
 pub mod oracle;
 pub mod random;

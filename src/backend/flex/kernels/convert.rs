@@ -40,6 +40,17 @@ conversions! {
     f64 => f32: |from, to| one_by_one(from, to);
 }
 
+macro_rules! int_conversions {
+    ($($int:ty),*) => {
+        conversions! {$(
+            $int => f32: |from, to| one_by_one(from, to);
+            $int => f64: |from, to| one_by_one(from, to);
+        )*}
+    };
+}
+
+int_conversions!(u8, u16, u32, u64, i8, i16, i32, i64);
+
 /// Inlined, this vectorises for the types that have no conversion instruction.
 #[inline(always)]
 fn one_by_one<From: AsPrimitive<To>, To: Copy + 'static>(from: &[From], to: &mut [To]) {

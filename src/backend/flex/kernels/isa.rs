@@ -4,10 +4,13 @@ use half::{bf16, f16};
 
 use super::arithmetic::{Add, Extreme, Reduction, Summand};
 use super::convert::Convert;
+use super::execute::{Execute, Registers};
+use super::functions::{Double, Single};
 use super::portable::General;
 use super::routines::{Entry, Portable, Routines, Task, TaskEntry};
 use super::rows::Rows;
 use super::sums::{Reduce, Steps};
+use super::transfer::{Carry, Cast, Transfer};
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use super::vector;
 use crate::backend::flex::tiles::{Kernel, MAX_STREAMS, Tiling};
@@ -59,6 +62,55 @@ impl Isa {
             Level::Portable => portable::<T>(),
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             Level::Vectors => vector::task::<T> as TaskEntry<T::Work<'a>>,
+        }
+    }
+
+    /// The instructions of a formula that computes in f32 or f64.
+    #[inline]
+    pub fn execution<'a>(self, precision: Element) -> TaskEntry<Registers<'a>> {
+        match (precision, self.has_vectors()) {
+            // Without `std`, a fused multiply-add is a call into a library.
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            (Element::F32, true) => vector::task::<Execute<Single<{ cfg!(feature = "std") }>>>,
+            (Element::F32, _) => portable::<Execute<Single<false>>>(),
+            _ => self.task::<Execute<Double>>(),
+        }
+    }
+
+    #[inline]
+    pub fn carry<const TO_PLACE: bool>(self, element: Element) -> TaskEntry<Transfer> {
+        match element.width() {
+            1 => self.task::<Carry<u8, TO_PLACE>>(),
+            2 => self.task::<Carry<u16, TO_PLACE>>(),
+            4 => self.task::<Carry<u32, TO_PLACE>>(),
+            _ => self.task::<Carry<u64, TO_PLACE>>(),
+        }
+    }
+
+    /// From any element to f32 or f64, or from those to another float.
+    #[inline]
+    pub fn cast(self, from: Element, to: Element) -> TaskEntry<[*mut u8; 2]> {
+        macro_rules! pairs {
+            ($($from:ident $from_type:ty: $($to:ident $to_type:ty),*;)*) => {
+                match (from, to) {
+                    $($((Element::$from, Element::$to) => self.task::<Cast<$from_type, $to_type>>(),)*)*
+                    _ => unreachable!("a formula computes in f32 or f64, and gives floats"),
+                }
+            };
+        }
+        pairs! {
+            F32 f32: F16 f16, BF16 bf16, F64 f64;
+            F64 f64: F16 f16, BF16 bf16, F32 f32;
+            F16 f16: F32 f32, F64 f64;
+            BF16 bf16: F32 f32, F64 f64;
+            Bits8 u8: F32 f32, F64 f64;
+            Bits16 u16: F32 f32, F64 f64;
+            Bits32 u32: F32 f32, F64 f64;
+            Bits64 u64: F32 f32, F64 f64;
+            I8 i8: F32 f32, F64 f64;
+            I16 i16: F32 f32, F64 f64;
+            I32 i32: F32 f32, F64 f64;
+            I64 i64: F32 f32, F64 f64;
         }
     }
 

@@ -1,7 +1,8 @@
 //! The CPU kernels, and all of the crate's unsafe code for the CPU.
 //!
-//! The only ways in are an [`Assembly`](crate::strided::Assembly) and a
-//! [`Pick`](crate::strided::Pick), whose constructors have checked every offset, and dense slices.
+//! The only ways in are an [`Assembly`](crate::strided::Assembly), a [`Pick`](crate::strided::Pick)
+//! and a [`Sweep`](crate::strided::Sweep), whose constructors have checked every offset, and dense
+//! slices.
 #![allow(unsafe_code)]
 
 mod arithmetic;
@@ -10,6 +11,13 @@ mod buffer;
 mod caches;
 mod columns;
 mod convert;
+mod evaluate;
+#[cfg(test)]
+mod evaluate_tests;
+mod execute;
+#[cfg(test)]
+mod function_tests;
+mod functions;
 mod isa;
 mod pool;
 mod portable;
@@ -27,8 +35,9 @@ mod tests;
 #[cfg(feature = "std")]
 mod threads;
 mod totals;
+mod transfer;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;
 
 pub(crate) use pool::{DEFAULT_CAP, POOL};
-pub(super) use storage::{assemble, put, take, update};
+pub(super) use storage::{assemble, compute, put, take, update};

@@ -4,14 +4,47 @@ use alloc::boxed::Box;
 use core::mem::MaybeUninit;
 
 use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProperty, Bytes};
+use smallvec::SmallVec;
 
 use super::buffer::{BASIC_ALIGN, Buffer};
+use super::evaluate::evaluate;
 use super::isa::Isa;
 use super::pool::POOL;
 use super::schedule::write;
 use crate::backend::flex::tiles::Thresholds;
 use crate::error::Cause;
-use crate::strided::{Assembly, Element, Pick};
+use crate::plan::{Output, Pass};
+use crate::strided::{Assembly, Element, Input, Pick, Sweep};
+
+/// An output that is not written yet.
+struct Unwritten(Box<dyn AllocationController>, usize);
+
+impl Unwritten {
+    #[inline]
+    fn new(len: usize) -> Result<Self, Cause> {
+        if len <= INLINE_BYTES {
+            POOL.count_request();
+            let memory = Inline([MaybeUninit::uninit(); _]);
+            return Ok(Self(Box::new(Lease { memory, len }), len));
+        }
+        let buffer = POOL.take(len).ok_or(Cause::Allocation { bytes: len as u64 })?;
+        Ok(Self(Box::new(Lease { memory: Pooled(Some(buffer)), len }), len))
+    }
+
+    #[inline]
+    fn memory(&mut self) -> &mut [MaybeUninit<u8>] {
+        // SAFETY: the lease is new, so nothing counts on its bytes being initialised.
+        unsafe { self.0.memory_mut(AccessPolicy::default()) }.expect("a lease gives access")
+    }
+
+    /// # Safety
+    /// All of its memory has been initialised.
+    #[inline]
+    unsafe fn into_bytes(self) -> Bytes {
+        // SAFETY: the caller's promise, for the bytes that the lease shows.
+        unsafe { Bytes::from_controller(self.0, self.1) }
+    }
+}
 
 /// # Safety
 /// `write` initialises every byte that it is given, unless it returns an error.
@@ -20,21 +53,32 @@ unsafe fn fresh(
     len: usize,
     write: impl FnOnce(&mut [MaybeUninit<u8>], Isa, &Thresholds) -> Result<(), Cause>,
 ) -> Result<Bytes, Cause> {
-    let mut lease: Box<dyn AllocationController> = match len {
-        ..=INLINE_BYTES => {
-            POOL.count_request();
-            Box::new(Lease { memory: Inline([MaybeUninit::uninit(); _]), len })
-        }
-        _ => {
-            let buffer = POOL.take(len).ok_or(Cause::Allocation { bytes: len as u64 })?;
-            Box::new(Lease { memory: Pooled(Some(buffer)), len })
-        }
-    };
-    // SAFETY: the lease is new, and `write` stores only initialised bytes.
-    let out = unsafe { lease.memory_mut(AccessPolicy::default()) }.expect("a lease gives access");
-    write(out, Isa::best(), super::caches::thresholds())?;
-    // SAFETY: `write` has initialised the `len` bytes that the lease shows.
-    Ok(unsafe { Bytes::from_controller(lease, len) })
+    let mut output = Unwritten::new(len)?;
+    write(output.memory(), Isa::best(), super::caches::thresholds())?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { output.into_bytes() })
+}
+
+/// Hands each output of a pass to `emit`.
+#[inline]
+pub(in crate::backend::flex) fn compute<'a>(
+    pass: &'a Pass,
+    input: impl Fn(usize) -> Input<'a>,
+    mut emit: impl FnMut(&Output, Bytes),
+) -> Result<(), Cause> {
+    let mut outputs = SmallVec::<[Unwritten; 4]>::new();
+    for output in &pass.outputs {
+        outputs.push(Unwritten::new(Sweep::output_bytes(pass, output)?)?);
+    }
+    let mut memories = SmallVec::<[_; 4]>::new();
+    outputs.iter_mut().for_each(|output| memories.push(output.memory()));
+    evaluate(pass, input, &mut memories, Isa::best(), super::caches::thresholds())?;
+    drop(memories);
+    for (output, written) in pass.outputs.iter().zip(outputs) {
+        // SAFETY: an evaluation that succeeds writes every byte.
+        emit(output, unsafe { written.into_bytes() });
+    }
+    Ok(())
 }
 
 /// A fresh assembly's output.

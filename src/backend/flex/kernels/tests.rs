@@ -30,6 +30,7 @@ pub(super) fn thresholds(rng: &mut Rng) -> Thresholds {
         bypass_cache,
         direct: rng.usize(..2) * 40,
         table: 0,
+        block: rng.usize(1..100),
     };
     if rng.u8(..3) == 0 { Thresholds::TUNED } else { small }
 }

@@ -2,6 +2,7 @@
 
 mod choice;
 mod costs;
+mod grid;
 mod kernel;
 mod table;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod thresholds;
 mod tiling;
 
 pub(super) use choice::{Chooser, Method};
+pub(super) use grid::Grid;
 pub(super) use kernel::{Kernel, MAX_STREAMS};
 pub(super) use table::Table;
 pub(super) use thresholds::Thresholds;

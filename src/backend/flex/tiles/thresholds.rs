@@ -21,6 +21,8 @@ pub(crate) struct Thresholds {
     pub direct: usize,
     /// The least region that repays a table.
     pub table: usize,
+    /// The most elements that a formula computes at a time.
+    pub block: usize,
 }
 
 impl Thresholds {
@@ -36,5 +38,6 @@ impl Thresholds {
         bypass_cache: 16 << 20,
         direct: 16,
         table: 16 << 10,
+        block: 512,
     };
 }

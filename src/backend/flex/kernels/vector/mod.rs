@@ -22,17 +22,18 @@ use neon::{Narrow, Wide};
 pub(super) fn is_available() -> bool {
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
     return std::arch::is_x86_feature_detected!("avx2")
-        && std::arch::is_x86_feature_detected!("f16c");
+        && std::arch::is_x86_feature_detected!("f16c")
+        && std::arch::is_x86_feature_detected!("fma");
     #[cfg(not(all(target_arch = "x86_64", feature = "std")))]
     return cfg!(any(
-        all(target_feature = "avx2", target_feature = "f16c"),
+        all(target_feature = "avx2", target_feature = "f16c", target_feature = "fma"),
         all(target_feature = "neon", target_endian = "little")
     ));
 }
 
 /// # Safety
 /// As for [`Routine::run`].
-#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,f16c"))]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,f16c,fma"))]
 unsafe fn compiled<R: Routine>(block: &Block<'_>) {
     // SAFETY: the caller's promise.
     unsafe { R::run(block) }
@@ -40,7 +41,7 @@ unsafe fn compiled<R: Routine>(block: &Block<'_>) {
 
 /// # Safety
 /// As for [`Task::run`], and it needs the vector instructions.
-#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,f16c"))]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,f16c,fma"))]
 pub(super) unsafe fn task<T: Task>(work: &T::Work<'_>, numbers: core::ops::Range<usize>) {
     // SAFETY: the caller's promise.
     unsafe { T::run(work, numbers) }

@@ -1,4 +1,7 @@
-//! Sends a tensor to its backend's moves. No other file knows which backends there are.
+//! Sends a tensor to its backend's moves. No other module knows which backends there are.
+
+#[cfg(any(feature = "flex", feature = "cube"))]
+mod native;
 
 use alloc::format;
 
@@ -10,10 +13,10 @@ use burn::backend::{
 use burn::tensor::{DType, Device};
 
 use super::groups::Groups;
-use super::{Emit, Mover, Target, stock, upload};
+use super::{Emit, Mover, Target, first_present, stock, upload};
 use crate::allocation::{SMALLEST_CHECKED, check_available};
 use crate::error::Cause;
-use crate::plan::{Dims, Move};
+use crate::plan::{Dims, Move, Pass};
 
 /// The code that runs the layers on a device.
 ///
@@ -61,8 +64,27 @@ pub fn backend_path(device: &Device) -> BackendPath {
 
 type Routed = Result<(), Cause>;
 
+/// Returns what the call gives, if the inputs' backend has code of ours.
+macro_rules! try_native {
+    ($call:expr, $inputs:ident, $emit:ident) => {
+        #[cfg(any(feature = "flex", feature = "cube"))]
+        {
+            let first = first_present($inputs);
+            match if let Kind::Autodiff(inner) = &first.kind { inner } else { &first.kind } {
+                #[cfg(feature = "flex")]
+                Kind::Flex(_) => return native::run::<burn::backend::Flex>($call, $inputs, $emit),
+                #[cfg(feature = "cube")]
+                Kind::Cube(tensor) if native::is_gpu(&tensor.device()) => {
+                    return native::run::<burn::backend::Cube>($call, $inputs, $emit);
+                }
+                _ => {}
+            }
+        }
+    };
+}
+
+/// The inputs have passed [`check_together`].
 impl Mover for Dispatch {
-    /// The inputs have passed [`check_together`].
     #[inline]
     fn run(
         plan: &Move,
@@ -70,168 +92,25 @@ impl Mover for Dispatch {
         target: Target<DispatchTensor>,
         emit: Emit<'_, DispatchTensor>,
     ) -> Routed {
-        #[cfg(any(feature = "flex", feature = "cube"))]
-        {
-            let first = super::first_present(inputs);
-            let kind = if let Kind::Autodiff(inner) = &first.kind { inner } else { &first.kind };
-            match kind {
-                #[cfg(feature = "flex")]
-                Kind::Flex(_) => {
-                    return native::run::<burn::backend::Flex>(plan, inputs, target, emit);
-                }
-                #[cfg(feature = "cube")]
-                Kind::Cube(tensor) if native::is_gpu(&tensor.device()) => {
-                    return native::run::<burn::backend::Cube>(plan, inputs, target, emit);
-                }
-                _ => {}
-            }
-        }
-        check_room(super::first_present(inputs), stock::peak_bytes(plan, &target))?;
+        try_native!((plan, target), inputs, emit);
+        check_room(first_present(inputs), stock::peak_bytes(plan, &target))?;
         let outputs = match inputs.iter().flatten().any(on_tape) {
             true => stock::run_taped::<Self, _>(plan, inputs, target),
             false => stock::run_plain::<Self, _>(plan, inputs, target),
         };
         outputs.map(|outputs| outputs.into_iter().for_each(emit))
     }
-}
-
-#[cfg(any(feature = "flex", feature = "cube"))]
-mod native {
-    use alloc::{boxed::Box, vec::Vec};
-
-    use burn::backend::autodiff::checkpoint::strategy::{
-        BalancedCheckpointing, CheckpointStrategy, NoCheckpointing,
-    };
-    use burn::backend::{Autodiff, AutodiffBackend, BackendTensor, GradientCheckpointingStrategy};
-
-    use super::*;
-    use crate::backend::Primitive;
-    use crate::backend::groups::GroupPicker;
-
-    #[cfg(feature = "cube")]
-    pub(super) fn is_gpu(device: &burn_cubecl::CubeDevice) -> bool {
-        !matches!(device, burn_cubecl::CubeDevice::Cpu(_))
-    }
-
-    /// A backend that has a variant of its own in Burn's dynamic tensor.
-    pub(super) trait Variant: Mover {
-        fn unwrap(kind: Kind) -> BackendTensor<Self>;
-        fn wrap(tensor: BackendTensor<Self>) -> Kind;
-        fn plain(tensor: DispatchTensor) -> Primitive<Self>;
-        fn by_dtype(primitive: Primitive<Self>) -> Kind;
-    }
-
-    macro_rules! variant {
-        ($backend:ident) => {
-            impl Variant for burn::backend::$backend {
-                #[inline]
-                fn unwrap(kind: Kind) -> BackendTensor<Self> {
-                    match kind {
-                        Kind::$backend(tensor) => tensor,
-                        _ => unreachable!("the tensor was routed by its backend"),
-                    }
-                }
-
-                #[inline]
-                fn wrap(tensor: BackendTensor<Self>) -> Kind {
-                    Kind::$backend(tensor)
-                }
-
-                #[inline]
-                fn plain(tensor: DispatchTensor) -> Primitive<Self> {
-                    use BackendTensor::{Bool, Float, Int};
-                    match Self::unwrap(tensor.kind) {
-                        Float(primitive) | Int(primitive) | Bool(primitive) => primitive,
-                        _ => unreachable!("the tensor is neither quantized nor on a tape"),
-                    }
-                }
-
-                #[inline]
-                fn by_dtype(primitive: Primitive<Self>) -> Kind {
-                    Self::wrap(match primitive.dtype() {
-                        dtype if dtype.is_float() => BackendTensor::Float(primitive),
-                        dtype if dtype.is_bool() => BackendTensor::Bool(primitive),
-                        _ => BackendTensor::Int(primitive),
-                    })
-                }
-            }
-        };
-    }
-
-    #[cfg(feature = "flex")]
-    variant!(Flex);
-    #[cfg(feature = "cube")]
-    variant!(Cube);
 
     #[inline]
-    pub(super) fn run<B: Variant>(
-        plan: &Move,
+    fn compute(
+        pass: &Pass,
         inputs: &mut [Option<DispatchTensor>],
-        target: Target<DispatchTensor>,
         emit: Emit<'_, DispatchTensor>,
     ) -> Routed {
-        let (mut context, mut is_taped) = (Context::Disabled, false);
-        for tensor in inputs.iter().flatten().chain(target.tensor()) {
-            is_taped |= on_tape(tensor);
-            if context == Context::Disabled {
-                context = tensor.autodiff;
-            }
-        }
-        match (is_taped, context) {
-            (false, _) => {
-                unwrapped::<B>(plan, inputs, target, emit, context, B::plain, B::by_dtype)
-            }
-            (true, Context::Enabled(GradientCheckpointingStrategy::Balanced)) => {
-                taped::<B, BalancedCheckpointing>(plan, inputs, target, emit, context)
-            }
-            (true, _) => taped::<B, NoCheckpointing>(plan, inputs, target, emit, context),
-        }
-    }
-
-    pub(super) fn pick_groups<B: Variant + GroupPicker>(
-        DispatchTensor { kind, autodiff }: DispatchTensor,
-        groups: &Groups,
-    ) -> Result<DispatchTensor, Cause> {
-        let picked = B::pick_groups(B::unwrap(kind).quantized(), groups)?;
-        Ok(DispatchTensor { kind: B::wrap(BackendTensor::Quantized(picked)), autodiff })
-    }
-
-    #[inline(never)]
-    fn taped<B: Variant, C: CheckpointStrategy>(
-        plan: &Move,
-        inputs: &mut [Option<DispatchTensor>],
-        target: Target<DispatchTensor>,
-        emit: Emit<'_, DispatchTensor>,
-        context: Context,
-    ) -> Routed {
-        let unwrap = |tensor: DispatchTensor| match tensor.kind {
-            Kind::Autodiff(inner) => B::unwrap(*inner).autodiff(),
-            // A move may mix tensors on the tape with plain ones, and with indices.
-            _ => Autodiff::<B, C>::from_inner(B::plain(tensor)),
-        };
-        let wrap =
-            |primitive| Kind::Autodiff(Box::new(B::wrap(BackendTensor::Autodiff(primitive))));
-        unwrapped::<Autodiff<B, C>>(plan, inputs, target, emit, context, unwrap, wrap)
-    }
-
-    #[inline(always)]
-    fn unwrapped<B: Mover>(
-        plan: &Move,
-        inputs: &mut [Option<DispatchTensor>],
-        target: Target<DispatchTensor>,
-        emit: Emit<'_, DispatchTensor>,
-        autodiff: Context,
-        unwrap: impl Fn(DispatchTensor) -> Primitive<B>,
-        wrap: impl Fn(Primitive<B>) -> Kind,
-    ) -> Routed {
-        let (target, emit) =
-            (target.map(&unwrap), &mut |made| emit(DispatchTensor { kind: wrap(made), autodiff }));
-        let inner = |input: &mut Option<DispatchTensor>| input.take().map(&unwrap);
-        match inputs {
-            [one] => B::run(plan, &mut [inner(one)], target, emit),
-            [one, other] => B::run(plan, &mut [inner(one), inner(other)], target, emit),
-            _ => B::run(plan, &mut inputs.iter_mut().map(inner).collect::<Vec<_>>(), target, emit),
-        }
+        try_native!(pass, inputs, emit);
+        let taped = inputs.iter().flatten().any(on_tape);
+        check_room(first_present(inputs), stock::pass_bytes(pass, taped))?;
+        stock::compute::<Self, _>(pass, inputs, taped, emit)
     }
 }
 

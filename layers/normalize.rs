@@ -1,0 +1,195 @@
+use burn::tensor::TensorData;
+
+use crate::layer::prelude::*;
+use crate::number::Number;
+
+/// `(x - mean) / std` with one mean and one deviation for each channel, in one pass from ints or
+/// floats of any layout to row-major floats. So a permuted batch of u8 images is read only once.
+///
+/// # Shapes
+///
+/// - input: `[..., channels, ...]`
+/// - output: the same
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_shape_layers::prelude::*;
+/// let pixels = Tensor::<2, Int>::from([[0, 255], [128, 55]]);
+/// let layer = NormalizeLayerConfig::new(vec![128.0, 55.0], vec![64.0, 100.0]).init();
+/// layer.forward(pixels).into_data().assert_eq(&[[-2.0, 2.0], [0.0, 0.0]].into(), false);
+/// ```
+#[derive(Clone, Debug)]
+pub struct NormalizeLayer {
+    config: NormalizeLayerConfig,
+}
+
+/// The settings of a [`NormalizeLayer`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NormalizeLayerConfig {
+    mean: Vec<Number>,
+    std: Vec<Number>,
+    #[serde(default = "channel_axis")]
+    axis: isize,
+    #[serde(default)]
+    dtype: Option<FloatDType>,
+}
+
+fn channel_axis() -> isize {
+    1
+}
+
+impl NormalizeLayerConfig {
+    /// The channels are on axis 1. A single mean and deviation serve any number of them.
+    pub fn new(mean: Vec<f64>, std: Vec<f64>) -> Self {
+        let [mean, std] = [mean, std].map(|list| list.into_iter().map(Number).collect());
+        Self { mean, std, axis: channel_axis(), dtype: None }
+    }
+
+    /// The channels' axis. A negative one counts from the end.
+    pub fn with_axis(self, axis: isize) -> Self {
+        Self { axis, ..self }
+    }
+
+    /// The output's dtype. Without it, floats keep theirs and ints get the device's default.
+    pub fn with_dtype(self, dtype: impl Into<Option<FloatDType>>) -> Self {
+        Self { dtype: dtype.into(), ..self }
+    }
+}
+
+impl NormalizeLayer {
+    twins!(
+        /// Normalises a float or int tensor.
+        #[twin(try_forward)]
+        pub fn forward<const D: usize, K: Basic>(&self, input: Tensor<D, K>) -> Tensor<D> {
+            run::compute(&self.config, &mut [run::operand(input)]).map(|[output]| output)
+        }
+
+        /// A float input's gradient, without a tape: the output's, divided by the deviation.
+        #[twin(try_backward)]
+        pub fn backward<const D: usize>(
+            &self,
+            grad_output: Tensor<D>,
+            input: Tensor<D>,
+        ) -> Tensor<D> {
+            run::gradients(&self.config, [grad_output], [input]).map(|[grad]| grad)
+        }
+    );
+}
+
+fn formula() -> &'static Arc<Formula> {
+    static SCALE: spin::Once<Arc<Formula>> = spin::Once::new();
+    SCALE.call_once(|| Formula::of(|[x, mean, std]| [(x - mean) / std]))
+}
+
+impl Rule for NormalizeLayerConfig {
+    fn settings(&self) -> String {
+        let [mean, std] =
+            [&self.mean, &self.std].map(|list| list.iter().map(|own| own.0).collect::<Vec<_>>());
+        format!("mean {mean:?}, std {std:?}, axis {}", self.axis)
+    }
+
+    fn check(&self) -> Result<(), Cause> {
+        check_positive("number of means", &[self.mean.len()])?;
+        check_count("deviations", self.std.len(), self.mean.len())?;
+        let is_wrong = |own: &Number| !own.0.is_finite();
+        match self.mean.iter().chain(&self.std).any(is_wrong)
+            || self.std.iter().any(|own| own.0 == 0.0)
+        {
+            true => Err(Cause::Setting {
+                reason: "each mean and deviation must be finite, and no deviation 0",
+            }),
+            false => Ok(()),
+        }
+    }
+
+    fn output_dtype(&self) -> Option<DType> {
+        self.dtype.map(Into::into)
+    }
+}
+
+impl Arithmetic for NormalizeLayerConfig {
+    fn counts(&self) -> (usize, usize) {
+        (1, 1)
+    }
+
+    fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
+        let (axis, mut shape) = (resolve_axis(self.axis, inputs[0].len())?, L::list(&inputs[0]));
+        if let channels @ 2.. = self.mean.len() {
+            shape[axis] = shape[axis].agreed(&channels.into()).ok_or_else(|| {
+                let problem = format!("but there are {channels} means");
+                Cause::AxisLength { axis, len: shape[axis].example(), problem }
+            })?;
+        }
+        Ok(shape)
+    }
+
+    fn dtype(
+        &self,
+        inputs: &[DType],
+        default: impl FnOnce() -> DType,
+    ) -> Result<Option<DType>, Cause> {
+        let own = inputs[0].is_float().then_some(inputs[0]);
+        check_addable(inputs[0]).map(|()| Some(self.output_dtype().or(own).unwrap_or_else(default)))
+    }
+
+    fn tables(&self, rank: usize) -> Result<Vec<TensorData>, Cause> {
+        let mut shape = vec![1; rank];
+        shape[resolve_axis(self.axis, rank)?] = self.mean.len();
+        let table =
+            |list: &[Number]| TensorData::new(list.iter().map(|own| own.0).collect(), &shape[..]);
+        Ok(vec![table(&self.mean), table(&self.std)])
+    }
+
+    fn formula(&self) -> &Arc<Formula> {
+        formula()
+    }
+}
+
+/// The function's rule, where the mean and the deviation are tensors.
+struct ByTensors;
+
+impl Named for ByTensors {
+    fn name(&self) -> &'static str {
+        "normalize"
+    }
+}
+
+impl Rule for ByTensors {
+    fn settings(&self) -> String {
+        String::new()
+    }
+}
+
+impl Arithmetic for ByTensors {
+    fn counts(&self) -> (usize, usize) {
+        (3, 1)
+    }
+
+    fn dtype(&self, inputs: &[DType], _: impl FnOnce() -> DType) -> Result<Option<DType>, Cause> {
+        match inputs[1] == inputs[2] {
+            true => check_addable(inputs[0]).map(|()| Some(inputs[1])),
+            false => Err(Cause::unsupported(inputs[2], "`std` must have the dtype of `mean`")),
+        }
+    }
+
+    fn formula(&self) -> &Arc<Formula> {
+        formula()
+    }
+}
+
+twins!(
+    /// `(input - mean) / std` in one pass, from ints or floats of any layout. The three broadcast.
+    /// The output is row-major, in the dtype of `mean` and `std`.
+    #[twin(try_normalize)]
+    pub fn normalize<const D: usize, K: Basic>(
+        input: Tensor<D, K>,
+        mean: Tensor<D>,
+        std: Tensor<D>,
+    ) -> Tensor<D> {
+        let inputs = &mut [run::operand(input), run::operand(mean), run::operand(std)];
+        run::compute(&ByTensors, inputs).map(|[output]| output)
+    }
+);
+
+layer!(NormalizeLayerConfig => NormalizeLayer, OneToOne by Computes);

@@ -1,0 +1,69 @@
+//! Runs a formula's instructions on one block of numbers, each as a loop that vectorises.
+
+use core::slice::{from_raw_parts, from_raw_parts_mut};
+use core::{marker::PhantomData, mem::MaybeUninit, ops::Range};
+
+use num_traits::{Float, Zero};
+
+use super::functions::Functions;
+use super::routines::Task;
+use crate::formula::{Instruction, Op};
+
+/// A program's instructions, and where each of its registers lies.
+pub(super) struct Registers<'a> {
+    pub instructions: &'a [Instruction],
+    pub places: &'a [*mut u8],
+}
+
+/// Its parts are the numbers of a block, from 0. Each place has room for them, is aligned and, if
+/// an instruction writes it, overlaps no other. Inputs that are read and constants are initialised.
+pub(super) struct Execute<F>(PhantomData<F>);
+
+impl<F: Functions> Task for Execute<F> {
+    type Work<'a> = Registers<'a>;
+
+    #[inline(always)]
+    unsafe fn run(work: &Registers<'_>, numbers: Range<usize>) {
+        let (len, zero) = (numbers.end, F::Number::zero());
+        for &Instruction { op, to, of } in work.instructions {
+            // SAFETY: the caller's promise. An instruction reads only what has been written, and
+            // not what it writes itself.
+            let (to, x, y): (&mut [MaybeUninit<F::Number>], &[F::Number], &[F::Number]) = unsafe {
+                (
+                    from_raw_parts_mut(work.places[to].cast(), len),
+                    from_raw_parts(work.places[of[0]].cast(), len),
+                    from_raw_parts(work.places[of[1]].cast(), len),
+                )
+            };
+            // Not a closure, which could be left out of line, without the vector instructions.
+            macro_rules! each {
+                ($x:ident $($y:ident)? => $result:expr) => {
+                    for at in 0..len {
+                        let $x = x[at];
+                        $(let $y = y[at];)?
+                        to[at].write($result);
+                    }
+                };
+            }
+            match op {
+                Op::Add => each!(x y => x + y),
+                Op::Sub => each!(x y => x - y),
+                Op::Mul => each!(x y => x * y),
+                Op::Div => each!(x y => x / y),
+                Op::Neg => each!(x => -x),
+                Op::Sqrt => each!(x => Float::sqrt(x)),
+                Op::Relu | Op::IfPositive => each!(x y => if x <= zero { zero } else { y }),
+                Op::Exp => each!(x => F::exp(x)),
+                Op::Log => each!(x => F::log(x)),
+                Op::Tanh => each!(x => F::tanh(x)),
+                Op::Sigmoid => each!(x => F::sigmoid(x)),
+                Op::Silu => each!(x => F::silu(x)),
+                Op::Gelu => each!(x => F::gelu(x)[0]),
+                Op::GeluSlope => each!(x => F::gelu(x)[1]),
+                Op::GeluTanh => each!(x => F::gelu_tanh(x)[0]),
+                Op::GeluTanhSlope => each!(x => F::gelu_tanh(x)[1]),
+                Op::Constant(_) => unreachable!("a constant is no instruction"),
+            }
+        }
+    }
+}

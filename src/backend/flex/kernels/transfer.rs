@@ -1,0 +1,115 @@
+//! Brings a tile of a tensor into a register of a formula, and back.
+
+use core::slice::{from_raw_parts, from_raw_parts_mut};
+use core::{marker::PhantomData, ops::Range};
+
+use bytemuck::Pod;
+
+use super::convert::ConvertTo;
+use super::routines::Task;
+
+/// Rows of elements, with their strides in bytes. In a register they follow each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Tile {
+    pub start: *mut u8,
+    pub rows: usize,
+    pub row_stride: isize,
+    pub len: usize,
+    pub stride: isize,
+}
+
+impl Tile {
+    pub const NONE: Self =
+        Self { start: core::ptr::null_mut(), rows: 0, row_stride: 0, len: 0, stride: 0 };
+
+    /// Whether it is a slice of elements of this width.
+    #[inline(always)]
+    pub fn is_slice(&self, width: usize) -> bool {
+        self.stride == width as isize
+            && (self.rows == 1 || self.row_stride == (self.len * width) as isize)
+            && self.start.addr() & (width - 1) == 0
+    }
+
+    /// Calls `copy` with each element's address, and its position in a register.
+    #[inline(always)]
+    fn visit<T>(&self, copy: impl Fn(*mut T, usize) + Copy) {
+        let Self { start, rows, row_stride, len, stride } = *self;
+        let line = |row: usize| start.wrapping_offset(row as isize * row_stride);
+        macro_rules! by_rows {
+            ($step:expr) => {
+                for row in 0..rows {
+                    let first = line(row).cast::<T>();
+                    (0..len).for_each(|at| {
+                        copy(first.wrapping_offset(at as isize * $step), row * len + at)
+                    });
+                }
+            };
+        }
+        // With a known step, the compiler moves whole vectors.
+        match stride / size_of::<T>() as isize {
+            1 if len >= 8 => {
+                for row in 0..rows {
+                    let eight = |at: usize| {
+                        let first = line(row).cast::<T>().wrapping_add(at);
+                        (0..8)
+                            .for_each(|lane| copy(first.wrapping_add(lane), row * len + at + lane));
+                    };
+                    (0..len / 8).for_each(|block| eight(block * 8));
+                    if len % 8 != 0 {
+                        eight(len - 8);
+                    }
+                }
+            }
+            0 if len >= 8 => by_rows!(0),
+            2 if len >= 8 => by_rows!(2),
+            3 if len >= 8 => by_rows!(3),
+            4 if len >= 8 => by_rows!(4),
+            step if rows < 4 || (len >= 8 && stride.abs() <= row_stride.abs()) => by_rows!(step),
+            _ => {
+                for at in 0..len {
+                    let column = |row: usize| line(row).wrapping_offset(at as isize * stride);
+                    (0..rows).for_each(|row| copy(column(row).cast(), row * len + at));
+                }
+            }
+        }
+    }
+}
+
+/// A tile, and a register or another place that has its elements one after another.
+pub(super) struct Transfer(pub Tile, pub *mut u8);
+
+/// Copies the tile's elements, which are as wide as `T`, to the place or else from it.
+pub(super) struct Carry<T, const TO_PLACE: bool>(PhantomData<T>);
+
+impl<T: Copy, const TO_PLACE: bool> Task for Carry<T, TO_PLACE> {
+    type Work<'a> = Transfer;
+
+    #[inline(always)]
+    unsafe fn run(&Transfer(tile, place): &Transfer, _: Range<usize>) {
+        tile.visit::<T>(move |element, position| {
+            let slot = place.cast::<T>().wrapping_add(position);
+            // SAFETY: the caller's promise: the tile and the place are alive.
+            unsafe {
+                match TO_PLACE {
+                    true => slot.write_unaligned(element.read_unaligned()),
+                    false => element.write_unaligned(slot.read_unaligned()),
+                }
+            }
+        });
+    }
+}
+
+/// Its parts are elements, from 0, at two places that are aligned, initialised and apart.
+pub(super) struct Cast<From, To>(PhantomData<(From, To)>);
+
+impl<From: ConvertTo<To>, To: Pod> Task for Cast<From, To> {
+    type Work<'a> = [*mut u8; 2];
+
+    #[inline(always)]
+    unsafe fn run(&[from, to]: &[*mut u8; 2], Range { end, .. }: Range<usize>) {
+        // SAFETY: the caller's promise, and any bits are a valid element.
+        unsafe {
+            From::convert(from_raw_parts(from.cast(), end), from_raw_parts_mut(to.cast(), end))
+        }
+    }
+}

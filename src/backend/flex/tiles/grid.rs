@@ -1,0 +1,146 @@
+//! Cuts the elements of a sweep into tiles that each fit a formula's registers.
+
+use core::{cmp::Reverse, ops::Range};
+
+use smallvec::SmallVec;
+
+use crate::strided::{Line, Sweep};
+
+/// A loop over tiles.
+#[derive(Clone, Copy)]
+struct Level {
+    axis: usize,
+    len: usize,
+    /// A tile's length on this axis, unless it is the last.
+    step: usize,
+    count: usize,
+}
+
+/// A tile is some rows of the outputs' last axis. The tiles cover each element once.
+pub(crate) struct Grid<'a> {
+    lines: &'a [Line],
+    /// The slowest first. The last runs along the rows.
+    levels: SmallVec<[Level; 4]>,
+    /// The level that runs across them, if a tile has several.
+    across: Option<usize>,
+}
+
+/// A tile's first index on each level.
+pub(crate) struct Place<'a>(&'a Grid<'a>, &'a [usize]);
+
+impl<'a> Grid<'a> {
+    /// A tile has at most `block` elements, which is at least 1.
+    #[inline(always)]
+    pub fn new(sweep: &'a Sweep<'_>, block: usize) -> Self {
+        let mut levels = SmallVec::<[Level; 4]>::new();
+        let lines = sweep.axes();
+        for (axis, &Line { len, .. }) in lines.iter().enumerate() {
+            levels.push(Level { axis, len, step: 1, count: len });
+        }
+        let Some((along, others)) = levels.split_last_mut() else {
+            return Self { lines, levels, across: None };
+        };
+        let crossing = crossing(sweep);
+        along.cut(if crossing.is_some() { block.min(CROSSED_ROW) } else { block });
+        let room = block / along.step;
+        let rows = |at: &usize| others[*at].count.min(room / 4);
+        let across = crossing.or_else(|| (0..others.len()).max_by_key(rows)).filter(|_| room > 1);
+        across.into_iter().for_each(|axis| others[axis].cut(room));
+        // Tiles follow the inputs' order, and one that is broadcast is then read again at once.
+        let reads = sweep.reads().len();
+        others.sort_by_key(|&Level { axis, step, .. }| {
+            Reverse(lines[axis].strides[..reads].iter().map(|own| own.unsigned_abs() * step).max())
+        });
+        let across = others.iter().position(|level| Some(level.axis) == across);
+        Self { lines, levels, across }
+    }
+
+    pub fn count(&self) -> usize {
+        self.levels.iter().map(|level| level.count).product()
+    }
+
+    /// The elements of the largest tile.
+    pub fn largest(&self) -> usize {
+        self.levels.iter().map(|level| level.step).product()
+    }
+
+    #[inline(always)]
+    pub fn visit(&self, tiles: Range<usize>, mut visit: impl FnMut(Place<'_>)) {
+        let mut firsts = crate::plan::per_axis(self.levels.len(), |_| 0);
+        let (firsts, levels, mut rest) = (&mut firsts[..], &self.levels[..], tiles.start);
+        for (first, level) in firsts.iter_mut().zip(levels).rev().filter(|_| tiles.start > 0) {
+            (*first, rest) = (rest % level.count * level.step, rest / level.count);
+        }
+        for _ in tiles {
+            visit(Place(self, firsts));
+            for (first, level) in firsts.iter_mut().zip(levels).rev() {
+                *first += level.step;
+                if *first < level.len {
+                    break;
+                }
+                *first = 0;
+            }
+        }
+    }
+
+    /// An operand's strides across the rows and along them.
+    #[inline]
+    pub fn strides(&self, operand: usize) -> [isize; 2] {
+        self.tiled().map(|at| at.map_or(0, |at| self.lines[self.levels[at].axis].strides[operand]))
+    }
+
+    #[inline(always)]
+    fn tiled(&self) -> [Option<usize>; 2] {
+        [self.across, self.levels.len().checked_sub(1)]
+    }
+}
+
+impl Level {
+    /// Into pieces of at most `most`, which are about equal and, if long, whole vectors.
+    #[inline]
+    fn cut(&mut self, most: usize) {
+        let len = self.len;
+        (self.step, self.count) = (len, 1);
+        if len > most {
+            self.step = len.div_ceil(len.div_ceil(most)).next_multiple_of(32).min(most);
+            self.count = len.div_ceil(self.step);
+        }
+    }
+}
+
+impl Place<'_> {
+    /// The tile's rows, and their length.
+    #[inline(always)]
+    pub fn lens(&self) -> [usize; 2] {
+        let Self(grid, firsts) = self;
+        let len = |at: usize| grid.levels[at].step.min(grid.levels[at].len - firsts[at]);
+        let [across, along] = grid.tiled();
+        [across.map_or(1, len), along.map_or(1, len)]
+    }
+
+    /// The bytes from an operand's first element to the tile's.
+    #[inline(always)]
+    pub fn offset(&self, operand: usize) -> isize {
+        let levels = self.0.levels.iter().zip(self.1);
+        levels
+            .map(|(level, &first)| first as isize * self.0.lines[level.axis].strides[operand])
+            .sum()
+    }
+}
+
+/// The length of a row if an input lies across the rows.
+const CROSSED_ROW: usize = 32;
+
+/// The fast axis of an input that has a cache line for each element of a row.
+#[inline(always)]
+fn crossing(sweep: &Sweep<'_>) -> Option<usize> {
+    const CACHE_LINE: usize = 64;
+    let (along, others) = sweep.axes().split_last()?;
+    let stride = |line: &Line, read: usize| line.strides[read].unsigned_abs();
+    let mut crossed = (0..sweep.reads().len()).filter(|&read| stride(along, read) >= CACHE_LINE);
+    crossed.find_map(|read| {
+        let near =
+            (0..others.len()).filter(|&at| (1..CACHE_LINE).contains(&stride(&others[at], read)));
+        near.max_by_key(|&at| others[at].len.min(CACHE_LINE / stride(&others[at], read)))
+    })
+}

@@ -1,0 +1,181 @@
+//! Unwraps Burn's dynamic tensors for a backend that has code of ours, and wraps what it makes.
+
+use alloc::{boxed::Box, vec::Vec};
+
+use burn::backend::autodiff::checkpoint::strategy::{
+    BalancedCheckpointing, CheckpointStrategy, NoCheckpointing,
+};
+use burn::backend::{Autodiff, AutodiffBackend, BackendTensor, GradientCheckpointingStrategy};
+use burn::backend::{
+    DispatchAutodiffContext as Context, DispatchTensor, DispatchTensorKind as Kind,
+};
+
+use crate::backend::groups::{GroupPicker, Groups};
+use crate::backend::{Emit, Mover, Primitive, Target};
+use crate::error::Cause;
+use crate::plan::{Move, Pass};
+
+type Routed = Result<(), Cause>;
+
+/// A move with its target, or a pass.
+pub(super) trait Call {
+    /// A tensor that it has beside its inputs.
+    fn target(&self) -> Option<&DispatchTensor> {
+        None
+    }
+
+    fn run_on<B: Mover>(
+        self,
+        inputs: &mut [Option<Primitive<B>>],
+        unwrap: impl Fn(DispatchTensor) -> Primitive<B>,
+        emit: Emit<'_, Primitive<B>>,
+    ) -> Routed;
+}
+
+impl Call for (&Move, Target<DispatchTensor>) {
+    #[inline(always)]
+    fn target(&self) -> Option<&DispatchTensor> {
+        self.1.tensor()
+    }
+
+    #[inline(always)]
+    fn run_on<B: Mover>(
+        self,
+        inputs: &mut [Option<Primitive<B>>],
+        unwrap: impl Fn(DispatchTensor) -> Primitive<B>,
+        emit: Emit<'_, Primitive<B>>,
+    ) -> Routed {
+        B::run(self.0, inputs, self.1.map(unwrap), emit)
+    }
+}
+
+impl Call for &Pass {
+    #[inline(always)]
+    fn run_on<B: Mover>(
+        self,
+        inputs: &mut [Option<Primitive<B>>],
+        _: impl Fn(DispatchTensor) -> Primitive<B>,
+        emit: Emit<'_, Primitive<B>>,
+    ) -> Routed {
+        B::compute(self, inputs, emit)
+    }
+}
+
+#[cfg(feature = "cube")]
+pub(super) fn is_gpu(device: &burn_cubecl::CubeDevice) -> bool {
+    !matches!(device, burn_cubecl::CubeDevice::Cpu(_))
+}
+
+/// A backend that has a variant of its own in Burn's dynamic tensor.
+pub(super) trait Variant: Mover {
+    fn unwrap(kind: Kind) -> BackendTensor<Self>;
+    fn wrap(tensor: BackendTensor<Self>) -> Kind;
+    fn plain(tensor: DispatchTensor) -> Primitive<Self>;
+    fn by_dtype(primitive: Primitive<Self>) -> Kind;
+}
+
+macro_rules! variant {
+    ($backend:ident) => {
+        impl Variant for burn::backend::$backend {
+            #[inline]
+            fn unwrap(kind: Kind) -> BackendTensor<Self> {
+                match kind {
+                    Kind::$backend(tensor) => tensor,
+                    _ => unreachable!("the tensor was routed by its backend"),
+                }
+            }
+
+            #[inline]
+            fn wrap(tensor: BackendTensor<Self>) -> Kind {
+                Kind::$backend(tensor)
+            }
+
+            #[inline]
+            fn plain(tensor: DispatchTensor) -> Primitive<Self> {
+                use BackendTensor::{Bool, Float, Int};
+                match Self::unwrap(tensor.kind) {
+                    Float(primitive) | Int(primitive) | Bool(primitive) => primitive,
+                    _ => unreachable!("the tensor is neither quantized nor on a tape"),
+                }
+            }
+
+            #[inline]
+            fn by_dtype(primitive: Primitive<Self>) -> Kind {
+                Self::wrap(match primitive.dtype() {
+                    dtype if dtype.is_float() => BackendTensor::Float(primitive),
+                    dtype if dtype.is_bool() => BackendTensor::Bool(primitive),
+                    _ => BackendTensor::Int(primitive),
+                })
+            }
+        }
+    };
+}
+
+#[cfg(feature = "flex")]
+variant!(Flex);
+#[cfg(feature = "cube")]
+variant!(Cube);
+
+#[inline]
+pub(super) fn run<B: Variant>(
+    call: impl Call,
+    inputs: &mut [Option<DispatchTensor>],
+    emit: Emit<'_, DispatchTensor>,
+) -> Routed {
+    let (mut context, mut is_taped) = (Context::Disabled, false);
+    for tensor in inputs.iter().flatten().chain(call.target()) {
+        is_taped |= matches!(tensor.kind, Kind::Autodiff(_));
+        if context == Context::Disabled {
+            context = tensor.autodiff;
+        }
+    }
+    match (is_taped, context) {
+        (false, _) => unwrapped::<B>(call, inputs, emit, context, B::plain, B::by_dtype),
+        (true, Context::Enabled(GradientCheckpointingStrategy::Balanced)) => {
+            taped::<B, BalancedCheckpointing>(call, inputs, emit, context)
+        }
+        (true, _) => taped::<B, NoCheckpointing>(call, inputs, emit, context),
+    }
+}
+
+pub(super) fn pick_groups<B: Variant + GroupPicker>(
+    DispatchTensor { kind, autodiff }: DispatchTensor,
+    groups: &Groups,
+) -> Result<DispatchTensor, Cause> {
+    let picked = B::pick_groups(B::unwrap(kind).quantized(), groups)?;
+    Ok(DispatchTensor { kind: B::wrap(BackendTensor::Quantized(picked)), autodiff })
+}
+
+#[inline(never)]
+fn taped<B: Variant, C: CheckpointStrategy>(
+    call: impl Call,
+    inputs: &mut [Option<DispatchTensor>],
+    emit: Emit<'_, DispatchTensor>,
+    context: Context,
+) -> Routed {
+    let unwrap = |tensor: DispatchTensor| match tensor.kind {
+        Kind::Autodiff(inner) => B::unwrap(*inner).autodiff(),
+        // A move may mix tensors on the tape with plain ones, and with indices.
+        _ => Autodiff::<B, C>::from_inner(B::plain(tensor)),
+    };
+    let wrap = |primitive| Kind::Autodiff(Box::new(B::wrap(BackendTensor::Autodiff(primitive))));
+    unwrapped::<Autodiff<B, C>>(call, inputs, emit, context, unwrap, wrap)
+}
+
+#[inline(always)]
+fn unwrapped<B: Mover>(
+    call: impl Call,
+    inputs: &mut [Option<DispatchTensor>],
+    emit: Emit<'_, DispatchTensor>,
+    autodiff: Context,
+    unwrap: impl Fn(DispatchTensor) -> Primitive<B>,
+    wrap: impl Fn(Primitive<B>) -> Kind,
+) -> Routed {
+    let emit = &mut |made| emit(DispatchTensor { kind: wrap(made), autodiff });
+    let inner = |input: &mut Option<DispatchTensor>| input.take().map(&unwrap);
+    match inputs {
+        [one] => call.run_on::<B>(&mut [inner(one)], &unwrap, emit),
+        [one, other] => call.run_on::<B>(&mut [inner(one), inner(other)], &unwrap, emit),
+        _ => call.run_on::<B>(&mut inputs.iter_mut().map(inner).collect::<Vec<_>>(), &unwrap, emit),
+    }
+}

@@ -1,0 +1,247 @@
+//! A pass as Burn's own operations, which a GPU's fusion joins into one kernel.
+
+use alloc::{vec, vec::Vec};
+use core::f64::consts::FRAC_1_SQRT_2;
+
+use burn::backend::{TensorMetadata, get_device_settings};
+use burn::tensor::DType;
+
+use super::tensor::{Stock, Uniform};
+use crate::backend::{Emit, Mover, Target, apply, first_present, run_all, run_one};
+use crate::error::Cause;
+use crate::formula::{Op, Step};
+use crate::plan::{Cut, Dims, Move, Partition, Pass, Window, broadcast_window};
+
+/// With `taped`, the gradient is that of these operations, so a broadcast is made by a move,
+/// whose gradient adds accurately.
+pub(in crate::backend) fn compute<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    pass: &Pass,
+    inputs: &mut [Option<T>],
+    taped: bool,
+    emit: Emit<'_, T>,
+) -> Result<(), Cause> {
+    let device = first_present(inputs).device();
+    let (mut values, mut rests) = (Vec::<Option<T>>::new(), Vec::<Option<T>>::new());
+    for ((input, cut), own) in inputs.iter_mut().zip(&pass.inputs).zip(pass.input_values()) {
+        let is_read = cut.rest > 0 || pass.formula.reads()[own.clone()].iter().any(|&n| n > 0);
+        let pieces = input.take().filter(|_| is_read).map(|input| split::<B, T>(input, cut));
+        let mut pieces = pieces.transpose()?.into_iter().flatten();
+        values.extend(own.map(|_| pieces.next()));
+        rests.push(pieces.next());
+    }
+    let mut results = if pass.shape.contains(&0) {
+        let nothing = nothing::<B, T>(pass, values, &device)?;
+        vec![Some(nothing); pass.formula.steps().outputs.len()]
+    } else {
+        let widen = |value: T| match value.dtype().is_float() {
+            true if taped => {
+                spread::<B, T>(Stock::<B, T>::new(value).cast(pass.precision).0, &pass.shape)
+            }
+            true => Ok(Stock::<B, T>::new(value).cast(pass.precision).0),
+            false => Ok(B::int_into_float(value, pass.precision.into())),
+        };
+        let values = values.into_iter().map(|value| value.map(widen).transpose());
+        replay::<B, T>(pass, values.collect::<Result<_, _>>()?, &device)
+    };
+    for output in &pass.outputs {
+        let finish = |value: T, shape: &[usize]| {
+            spread::<B, T>(Stock::<B, T>::new(value).cast(output.dtype).0, shape).map(Some)
+        };
+        let parts = results[output.values()].iter_mut().filter_map(Option::take);
+        let parts = parts.map(|part| finish(part, &pass.shape)).collect::<Result<_, _>>()?;
+        let mut shape = pass.shape.clone();
+        shape[output.cut.axis] = output.cut.rest;
+        let rest = rests[output.rest_of].take_if(|_| output.cut.rest > 0);
+        let rest = rest.map_or(Ok(None), |rest| finish(rest, &shape))?;
+        emit(join::<B, T>(parts, rest, &output.cut, &pass.shape)?);
+    }
+    Ok(())
+}
+
+/// About the most that the operations of a pass allocate at once. A tape keeps every value.
+pub(in crate::backend) fn pass_bytes(pass: &Pass, taped: bool) -> usize {
+    let steps = pass.formula.steps();
+    let values = 2 * steps.outputs.len() + if taped { steps.values() } else { 2 };
+    pass.shape.iter().fold(values * pass.precision.size(), |bytes, &len| bytes.saturating_mul(len))
+}
+
+fn spread<B: Mover + Uniform<T>, T: TensorMetadata>(value: T, shape: &[usize]) -> Result<T, Cause> {
+    match value.shape() {
+        own if *own == *shape => Ok(value),
+        own => apply::<B>(&Move::read(broadcast_window(&own, shape)), value),
+    }
+}
+
+/// A result without elements, which on a tape gives each value a gradient of zeros. Burn's
+/// arithmetic fails on such shapes.
+fn nothing<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    pass: &Pass,
+    values: Vec<Option<T>>,
+    device: &B::Device,
+) -> Result<T, Cause> {
+    let mut parts = vec![Some(Stock::<B, T>::full(&[0], 0.0, device, pass.precision).0)];
+    for value in values.into_iter().flatten().filter(|value| value.dtype().is_float()) {
+        let flat = [value.shape().num_elements()];
+        let flatten = Move::Reshape { from: value.shape()[..].into(), to: flat[..].into() };
+        let none = Move::Read(Window::slab(&flat, 0, 0..0));
+        parts.push(Some(apply::<B>(&none, apply::<B>(&flatten, value)?)?));
+    }
+    let all = Partition::of_lengths([0][..].into(), 0, parts.iter().map(|_| 0));
+    let joined = run_one::<B>(&Move::Join(all), &mut parts, Target::New(pass.precision))?;
+    apply::<B>(&Move::Reshape { from: [0][..].into(), to: pass.shape.clone() }, joined)
+}
+
+/// The moves that cut a tensor whose parts have this shape, in order. Each but the last gives
+/// the next one's input first.
+fn cuts(cut: &Cut, part: &[usize]) -> Vec<Move> {
+    let (whole, len) = (cut.whole(part), part[cut.axis]);
+    let rest = (cut.rest > 0).then_some(cut.rest);
+    if !cut.interleaved {
+        let lens = core::iter::repeat_n(len, cut.parts).chain(rest);
+        return vec![Move::Split(Partition::of_lengths(whole, cut.axis, lens))];
+    }
+    let mut turns = Dims::from_slice(part);
+    turns.insert(cut.axis + 1, cut.parts);
+    let trim = rest.map(|rest| {
+        Move::Split(Partition::of_lengths(whole, cut.axis, [len * cut.parts, rest].into_iter()))
+    });
+    let unflatten = Move::Reshape { from: Cut { rest: 0, ..*cut }.whole(part), to: turns.clone() };
+    trim.into_iter().chain([unflatten, Move::Split(Partition::each(turns, cut.axis + 1))]).collect()
+}
+
+/// The parts, and then the rest if there is one.
+fn split<B: Mover + Uniform<T>, T: TensorMetadata>(tensor: T, cut: &Cut) -> Result<Vec<T>, Cause> {
+    let (mut part, dtype) = (Dims::from_slice(&tensor.shape()), tensor.dtype());
+    let mut pieces = vec![tensor];
+    if cut.parts > 1 {
+        part[cut.axis] = (part[cut.axis] - cut.rest) / cut.parts;
+        for plan in cuts(cut, &part) {
+            let made = run_all::<B>(&plan, &mut [Some(pieces.remove(0))], Target::New(dtype))?;
+            pieces.splice(..0, made);
+        }
+    }
+    Ok(pieces)
+}
+
+/// Undoes [`split`].
+fn join<B: Mover + Uniform<T>, T: TensorMetadata>(
+    mut pieces: Vec<Option<T>>,
+    rest: Option<T>,
+    cut: &Cut,
+    part: &[usize],
+) -> Result<T, Cause> {
+    let dtype = first_present(&pieces).dtype();
+    pieces.extend(rest.map(Some));
+    for plan in cuts(cut, part).iter().rev().filter(|_| cut.parts > 1) {
+        let used = plan.output_count();
+        let joined = run_one::<B>(&plan.adjoint(), &mut pieces[..used], Target::New(dtype))?;
+        pieces.splice(..used, [Some(joined)]);
+    }
+    Ok(pieces.swap_remove(0).expect("the pieces were joined"))
+}
+
+/// A value of a formula.
+#[derive(Clone)]
+enum Value<T> {
+    Number(f64),
+    Tensor(T),
+}
+
+/// The formula's outputs. A value's last reader gets the tensor itself, so fusion never stores it.
+fn replay<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    pass: &Pass,
+    inputs: Vec<Option<T>>,
+    device: &B::Device,
+) -> Vec<Option<T>> {
+    use Value::{Number, Tensor};
+    let (steps, mut reads) = (pass.formula.steps(), pass.formula.reads().to_vec());
+    let mut values: Vec<Option<Value<T>>> = inputs.into_iter().map(|own| own.map(Tensor)).collect();
+    let mut read = |values: &mut [Option<Value<T>>], value: usize| {
+        reads[value] -= 1;
+        if reads[value] == 0 { values[value].take() } else { values[value].clone() }
+            .expect("a value that is read is present")
+    };
+    let tensor = |value: Value<T>, shape: &[usize]| match value {
+        Number(number) => Stock::<B, T>::full(shape, number, device, pass.precision).0,
+        Tensor(tensor) => tensor,
+    };
+    for Step { op, of } in &steps.list {
+        let mut operands = of.iter().map(|&value| read(&mut values, value));
+        let result = match (*op, operands.next(), operands.next()) {
+            (Op::Constant(constant), ..) => {
+                values.push(Some(Number(constant.value().into())));
+                continue;
+            }
+            (op, Some(x), None) => function::<B, T>(op, tensor(x, &pass.shape)),
+            (Op::Add, Some(Tensor(x)), Some(Number(n)))
+            | (Op::Add, Some(Number(n)), Some(Tensor(x))) => B::float_add_scalar(x, n.into()),
+            (Op::Mul, Some(Tensor(x)), Some(Number(n)))
+            | (Op::Mul, Some(Number(n)), Some(Tensor(x))) => B::float_mul_scalar(x, n.into()),
+            (Op::Sub, Some(Tensor(x)), Some(Number(n))) => B::float_sub_scalar(x, n.into()),
+            (Op::Div, Some(Tensor(x)), Some(Number(n))) => B::float_div_scalar(x, n.into()),
+            (op, Some(x), Some(y)) => {
+                let shape = if let Tensor(y) = &y { &y.shape()[..] } else { &pass.shape[..] };
+                operator::<B, T>(op, tensor(x, shape), tensor(y, &pass.shape))
+            }
+            (_, None, _) => unreachable!("only a constant has no operand"),
+        };
+        values.push(Some(Tensor(result)));
+    }
+    steps.outputs.iter().map(|&value| Some(tensor(read(&mut values, value), &pass.shape))).collect()
+}
+
+fn operator<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T, y: T) -> T {
+    match op {
+        Op::Add => B::float_add(x, y),
+        Op::Sub => B::float_sub(x, y),
+        Op::Mul => B::float_mul(x, y),
+        Op::Div => B::float_div(x, y),
+        // The mask must not be larger than what it fills, and a gradient has the whole shape.
+        _ => B::relu_backward(x, y),
+    }
+}
+
+/// Burn's own `gelu` has the gradient of `gelu_tanh` on most backends, so it is spelled out.
+fn function<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T) -> T {
+    let times = |x: T, factor: f64| B::float_mul_scalar(x, factor.into());
+    let plus = |x: T, term: f64| B::float_add_scalar(x, term.into());
+    let square = |x: &T| B::float_mul(x.clone(), x.clone());
+    let normal = |x: &T| times(plus(B::float_erf(times(x.clone(), FRAC_1_SQRT_2)), 1.0), 0.5);
+    // The sigmoid of the cubic is 0 or 1 long before its square overflows.
+    let tame = |x: &T| B::float_clamp(x.clone(), (-30.0).into(), 30.0.into());
+    let [a, b] = Op::GELU_CUBIC;
+    let cubic = |x: &T| B::float_mul(plus(times(square(x), b), a), x.clone());
+    match op {
+        Op::Neg => B::float_neg(x),
+        Op::Exp => B::float_exp(x),
+        Op::Log => B::float_log(x),
+        Op::Sqrt => B::float_sqrt(x),
+        Op::Tanh => B::float_tanh(x),
+        Op::Relu => B::relu(x),
+        Op::Sigmoid => sigmoid::<B, T>(x),
+        Op::Silu => B::float_mul(sigmoid::<B, T>(x.clone()), x),
+        Op::Gelu => B::float_mul(normal(&x), x),
+        Op::GeluTanh => B::float_mul(sigmoid::<B, T>(cubic(&tame(&x))), x),
+        Op::GeluSlope => {
+            let density = times(B::float_exp(times(square(&x), -0.5)), Op::NORMAL_PEAK);
+            B::float_add(normal(&x), B::float_mul(density, x))
+        }
+        Op::GeluTanhSlope => {
+            let tamed = tame(&x);
+            let weight = sigmoid::<B, T>(cubic(&tamed));
+            let bend = B::sigmoid_backward(weight.clone(), plus(times(square(&tamed), 3.0 * b), a));
+            B::float_add(weight, B::float_mul(bend, x))
+        }
+        _ => unreachable!("it is no function of one value"),
+    }
+}
+
+/// Burn's own works in f32 on most backends. Its `log_sigmoid` does not, but fails at -∞.
+fn sigmoid<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> T {
+    if x.dtype() != DType::F64 {
+        return B::sigmoid(x);
+    }
+    let (bools, least) = (get_device_settings::<B>(&x.device()).bool_dtype, -1000.0);
+    let is_low = B::float_lower_elem(x.clone(), least.into(), bools);
+    B::float_exp(B::log_sigmoid(B::float_mask_fill(x, is_low, least.into())))
+}

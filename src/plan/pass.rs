@@ -1,0 +1,207 @@
+//! A pass: a formula, and the parts of tensors that it reads and writes.
+
+use alloc::{sync::Arc, vec::Vec};
+use core::ops::{Deref, Range};
+
+use burn::tensor::{DType, TensorData};
+use smallvec::SmallVec;
+
+use super::{Dims, Len, PerAxis, Rule, Walk, Window, check_float};
+use crate::error::Cause;
+use crate::formula::{Formula, Subset};
+
+/// One entry for each tensor of a pass.
+pub(crate) type PerTensor<T> = SmallVec<[T; 5]>;
+
+/// How a tensor holds several of a formula's inputs or outputs, as equal parts of one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cut {
+    pub axis: usize,
+    pub parts: usize,
+    /// Whether the parts take turns, element by element, instead of following each other.
+    pub interleaved: bool,
+    /// The elements after the parts, which the formula does not see.
+    pub rest: usize,
+}
+
+impl Cut {
+    pub const WHOLE: Self = Self::blocks(0, 1);
+
+    pub const fn blocks(axis: usize, parts: usize) -> Self {
+        Self { axis, parts, interleaved: false, rest: 0 }
+    }
+
+    /// The shape of a tensor whose parts have this one.
+    #[inline]
+    pub fn whole(&self, part: &[usize]) -> Dims {
+        let mut shape = Dims::from_slice(part);
+        shape[self.axis] = part[self.axis].saturating_mul(self.parts).saturating_add(self.rest);
+        shape
+    }
+}
+
+/// A tensor that a pass writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Output {
+    pub cut: Cut,
+    /// The formula's output that is its first part.
+    pub first: usize,
+    pub dtype: DType,
+    /// The input whose rest is copied after the parts, if the cut has a rest.
+    pub rest_of: usize,
+}
+
+impl Output {
+    pub fn new(cut: Cut, first: usize, dtype: DType) -> Self {
+        Self { cut, first, dtype, rest_of: 0 }
+    }
+
+    /// The formula's outputs that it holds.
+    pub fn values(&self) -> Range<usize> {
+        self.first..self.first + self.cut.parts
+    }
+}
+
+/// The formula's inputs are the parts of the pass's inputs, in order. They have one rank, and
+/// broadcast to `shape`.
+#[derive(Clone, Debug)]
+pub(crate) struct Pass {
+    pub formula: Arc<Formula>,
+    pub shape: Dims,
+    pub inputs: PerTensor<Cut>,
+    pub outputs: SmallVec<[Output; 2]>,
+    /// The dtype of the arithmetic: f32 or f64.
+    pub precision: DType,
+}
+
+/// The shape and dtype of an input whose gradient is asked for.
+pub(crate) type Asked = Option<(Dims, DType)>;
+
+impl Pass {
+    /// Each input's parts, as a range of the formula's inputs.
+    pub fn input_values(&self) -> impl Iterator<Item = Range<usize>> {
+        self.inputs.iter().scan(0, |next, cut| {
+            *next += cut.parts;
+            Some(*next - cut.parts..*next)
+        })
+    }
+
+    /// The formula of the gradients that are asked for, from those of the `given` outputs.
+    pub fn gradient_formula(&self, asked: &[Asked], given: impl Fn(usize) -> bool) -> Arc<Formula> {
+        let bits = |values: Range<usize>| values.map(|value| 1 << value).sum::<Subset>();
+        let wanted = self.input_values().zip(asked).filter(|(_, asked)| asked.is_some());
+        let given = self.outputs.iter().enumerate().filter(|&(at, _)| given(at));
+        self.formula.gradient(
+            wanted.map(|(values, _)| bits(values)).sum(),
+            given.map(|(_, output)| bits(output.values())).sum(),
+        )
+    }
+
+    /// The pass from the inputs and the outputs' gradients to the gradients that are asked for,
+    /// before any is summed over a broadcast. For each input, it also says which output that is.
+    pub fn adjoint(
+        &self,
+        asked: &[Asked],
+        given: impl Fn(usize) -> bool,
+    ) -> (Self, PerTensor<Option<usize>>) {
+        let formula = self.gradient_formula(asked, given);
+        let (mut wanted, mut first) = (PerTensor::new(), 0);
+        for (input, (&cut, asked)) in self.inputs.iter().zip(asked).enumerate() {
+            let Some((shape, dtype)) = asked else { continue };
+            let has_rest = |output: &Output| output.cut.rest > 0 && output.rest_of == input;
+            let rest_of = self.inputs.len() + self.outputs.iter().position(has_rest).unwrap_or(0);
+            let is_summed = *shape != cut.whole(&self.shape);
+            wanted.push((is_summed, input, Output { cut, first, dtype: *dtype, rest_of }));
+            first += cut.parts;
+        }
+        // The terms of a sum may be another input's gradient, as those of a bias are.
+        wanted.sort_by_key(|&(is_summed, ..)| is_summed);
+        let values = |output: &Output| (output.cut, &formula.steps().outputs[output.values()]);
+        let mut outputs = SmallVec::<[Output; 2]>::new();
+        let mut places = PerTensor::from_elem(None, asked.len());
+        for (is_summed, input, output) in wanted {
+            let dtype = if is_summed { self.precision } else { output.dtype };
+            let serves = |other: &Output| {
+                values(other) == values(&output) && [dtype, output.dtype].contains(&other.dtype)
+            };
+            places[input] = outputs.iter().position(serves).or_else(|| {
+                outputs.push(Output { dtype, ..output });
+                Some(outputs.len() - 1)
+            });
+        }
+        let grads = self.outputs.iter().map(|output| output.cut);
+        let inputs = self.inputs.iter().copied().chain(grads).collect();
+        (Self { formula, shape: self.shape.clone(), inputs, outputs, ..*self }, places)
+    }
+}
+
+/// The window that shows a tensor of the shape `from` broadcast to `to`.
+pub(crate) fn broadcast_window(from: &[usize], to: &[usize]) -> Window {
+    let walk = |(axis, &len): (usize, &usize)| Walk { len, axis, step: (from[axis] == len).into() };
+    let starts = PerAxis::from_elem(0, from.len());
+    Window::new(from, to.into(), starts, to.iter().enumerate().map(walk), None)
+}
+
+/// The shape that these broadcast to. As in NumPy, they are lined up at their ends.
+#[inline]
+pub(crate) fn broadcast_shape<L: Len>(
+    shapes: &[impl Deref<Target = [L]>],
+) -> Result<PerAxis<L>, Cause> {
+    broadcast_leading(shapes, 0)
+}
+
+/// [`broadcast_shape`] without the `last` axes, which each shape has.
+#[inline]
+pub(crate) fn broadcast_leading<L: Len>(
+    shapes: &[impl Deref<Target = [L]>],
+    last: usize,
+) -> Result<PerAxis<L>, Cause> {
+    let leading = |input: usize| &shapes[input][..shapes[input].len() - last];
+    let mut all = L::list(leading(0));
+    for (input, shape) in (1..shapes.len()).map(|input| (input, leading(input))) {
+        while all.len() < shape.len() {
+            all.insert(0, 1.into());
+        }
+        for (own, other) in all.iter_mut().rev().zip(shape.iter().rev()) {
+            *own = own.broadcast(other).ok_or_else(|| Cause::Broadcast {
+                input,
+                shapes: shapes.iter().map(|shape| L::examples(shape)).collect(),
+            })?;
+        }
+    }
+    Ok(all)
+}
+
+/// The rule of a layer that computes. Its outputs have one shape and one dtype.
+pub(crate) trait Arithmetic: Rule {
+    /// How many tensors it takes and gives.
+    fn counts(&self) -> (usize, usize);
+
+    /// The outputs' shape.
+    #[inline]
+    fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
+        broadcast_shape(inputs)
+    }
+
+    /// The outputs' dtype, if the inputs need not share one. `default` gives the device's float.
+    #[inline]
+    fn dtype(
+        &self,
+        inputs: &[DType],
+        _default: impl FnOnce() -> DType,
+    ) -> Result<Option<DType>, Cause> {
+        inputs.iter().try_for_each(|&dtype| check_float(dtype)).map(|()| self.output_dtype())
+    }
+
+    /// Tensors that the settings hold, which follow the inputs in the pass.
+    fn tables(&self, _rank: usize) -> Result<Vec<TensorData>, Cause> {
+        Ok(Vec::new())
+    }
+
+    /// Sets the cuts of a pass that reads and writes whole tensors, of the outputs' shape.
+    fn cut(&self, _pass: &mut Pass, _inputs: &[Dims]) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn formula(&self) -> &Arc<Formula>;
+}

@@ -1,0 +1,164 @@
+//! A pass on real layouts, checked: where each of a formula's inputs and outputs lies.
+
+use smallvec::SmallVec;
+
+use super::axes::{Line, merge};
+use super::region::{Refusal, Refusal::Unsound, Side, check_reach};
+use super::{Element, Source, dense_strides};
+use crate::formula::Program;
+use crate::plan::{Cut, Output, Pass, PerAxis, checked_size};
+
+/// A register of the program, and the place of its first element in bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Operand<M> {
+    pub register: usize,
+    pub element: Element,
+    pub memory: M,
+    pub offset: usize,
+}
+
+/// An input of a pass with its shape, if it is present.
+pub(crate) type Input<'a> = Option<(Source<'a, &'a [u8]>, &'a [usize])>;
+
+/// A program that runs for every index of `axes`. Strides are in bytes: first those of the reads,
+/// then those of the writes. The constructors see to these, and all unsafe code rests on them:
+///
+/// 1. Every input that the program reads has a read, and that stays inside its memory.
+/// 2. A write's memory is the number of a dense output. The parts and the rests of a pass write
+///    each of its [`Self::output_bytes`] once.
+/// 3. Every length is at least 2.
+#[derive(Debug)]
+pub(crate) struct Sweep<'a> {
+    program: &'a Program,
+    reads: SmallVec<[Operand<&'a [u8]>; 5]>,
+    writes: SmallVec<[Operand<usize>; 4]>,
+    axes: SmallVec<[Line; 4]>,
+}
+
+impl<'a> Sweep<'a> {
+    /// The size of an output, if that is within the limits.
+    #[inline]
+    pub fn output_bytes(pass: &Pass, output: &Output) -> Result<usize, Refusal> {
+        let elements = checked_size(&output.cut.whole(&pass.shape)).map_err(Refusal::NoMemory)?;
+        Ok(elements.saturating_mul(output.dtype.size()))
+    }
+
+    /// The formula on the parts, of which there is at least one element.
+    #[inline(always)]
+    pub fn parts(pass: &'a Pass, input: impl Fn(usize) -> Input<'a>) -> Result<Self, Refusal> {
+        let (program, shape) = (pass.formula.program(), &pass.shape[..]);
+        let place = |cut: &Cut, part: usize| match cut.interleaved {
+            true => (cut.axis, part, cut.parts),
+            false => (cut.axis, part * shape[cut.axis], 1),
+        };
+        let (mut sweep, mut register) = (Self::over(program, shape)?, 0);
+        for (at, cut) in pass.inputs.iter().enumerate() {
+            for part in 0..cut.parts {
+                if program.is_read()[register] {
+                    sweep.read(register, input(at), place(cut, part))?;
+                }
+                register += 1;
+            }
+        }
+        assert_eq!(register, program.is_read().len());
+        for (at, output) in pass.outputs.iter().enumerate() {
+            for (part, &register) in program.outputs()[output.values()].iter().enumerate() {
+                sweep.write(register, pass, at, place(&output.cut, part));
+            }
+        }
+        sweep.merge_axes();
+        Ok(sweep)
+    }
+
+    /// The rest of an output that is not empty, by a program that gives its one input.
+    pub fn rest(
+        pass: &Pass,
+        output: usize,
+        copy: &'a Program,
+        input: impl Fn(usize) -> Input<'a>,
+    ) -> Result<Self, Refusal> {
+        let (Output { cut, rest_of, .. }, mut shape) = (pass.outputs[output], pass.shape.clone());
+        let first = core::mem::replace(&mut shape[cut.axis], cut.rest) * cut.parts;
+        assert_eq!(copy.is_read().len(), 1);
+        let mut sweep = Self::over(copy, &shape)?;
+        sweep.read(0, input(rest_of), (cut.axis, first, 1))?;
+        sweep.write(copy.outputs()[0], pass, output, (cut.axis, first, 1));
+        sweep.merge_axes();
+        Ok(sweep)
+    }
+
+    #[inline(always)]
+    fn over(program: &'a Program, shape: &[usize]) -> Result<Self, Refusal> {
+        let mut axes = SmallVec::new();
+        shape.iter().for_each(|&len| axes.push(Line { len, strides: PerAxis::new() }));
+        let sweep = Self { program, reads: SmallVec::new(), writes: SmallVec::new(), axes };
+        if shape.contains(&0) { Err(Unsound) } else { Ok(sweep) }
+    }
+
+    /// Reads `axis` from `first` on, in steps of `step`.
+    #[inline(always)]
+    fn read(
+        &mut self,
+        register: usize,
+        input: Input<'a>,
+        (axis, first, step): (usize, usize, usize),
+    ) -> Result<(), Refusal> {
+        let (Source { memory, element, offset, strides }, shape) = input.ok_or(Unsound)?;
+        let stride = |at: usize| match shape[at] {
+            1 => 0,
+            _ if at == axis => strides[at].saturating_mul(step as isize),
+            _ => strides[at],
+        };
+        let start = offset.saturating_add_signed(strides[axis].saturating_mul(first as isize));
+        let reach = self.axes.iter().enumerate().map(|(at, line)| (line.len, stride(at)));
+        check_reach(Side { element, start, bytes: memory.len() }, reach).ok_or(Unsound)?;
+        let width = element.width();
+        for (at, line) in self.axes.iter_mut().enumerate() {
+            line.strides.push(stride(at).wrapping_mul(width as isize));
+        }
+        self.reads.push(Operand { register, element, memory, offset: start * width });
+        Ok(())
+    }
+
+    /// The output's size has been checked, so nothing here overflows.
+    #[inline(always)]
+    fn write(
+        &mut self,
+        register: usize,
+        pass: &Pass,
+        output: usize,
+        (axis, first, step): (usize, usize, usize),
+    ) {
+        let Output { cut, dtype, .. } = &pass.outputs[output];
+        let (element, strides) = (Element::of(*dtype), dense_strides(&cut.whole(&pass.shape)));
+        for (at, (line, stride)) in self.axes.iter_mut().zip(&strides).enumerate() {
+            line.strides
+                .push(stride * (element.width() * if at == axis { step } else { 1 }) as isize);
+        }
+        let offset = first * strides[axis] as usize * element.width();
+        self.writes.push(Operand { register, element, memory: output, offset });
+    }
+
+    #[inline(always)]
+    fn merge_axes(&mut self) {
+        self.axes.retain(|line| line.len > 1);
+        merge(&mut self.axes);
+    }
+
+    pub fn program(&self) -> &'a Program {
+        self.program
+    }
+
+    pub fn reads(&self) -> &[Operand<&'a [u8]>] {
+        &self.reads
+    }
+
+    pub fn writes(&self) -> &[Operand<usize>] {
+        &self.writes
+    }
+
+    /// In the outputs' order, the slowest first.
+    pub fn axes(&self) -> &[Line] {
+        &self.axes
+    }
+}
