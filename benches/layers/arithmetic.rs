@@ -139,16 +139,21 @@ fn time(bench: &mut Bench, name: &str, dtype: DType, Row { shapes, trained, ours
         let forward = |work: Spelling| on(&inputs, move |inputs| work(inputs));
         [forward(ours.clone()), fastest(stock.iter().cloned().map(forward).collect())]
     });
-    bench.case(&format!("{name}_grad"), ["ours", "stock"], || {
+    bench.case(&format!("{name}_grad"), ["ours", "stock", "burns_sum"], || {
         let inputs = inputs();
-        let step = |work: Spelling| -> Contender {
+        let step = |work: Spelling, sum: fn(Tensor<4>) -> Tensor<1>| -> Contender {
             let track =
                 move |(at, x): (usize, Tensor<4>)| x.autodiff().set_require_grad(at < trained);
             on(&inputs, move |inputs| {
-                work(inputs.into_iter().enumerate().map(track).collect()).sum().backward()
+                sum(work(inputs.into_iter().enumerate().map(track).collect())).backward()
             })
         };
-        [step(ours), fastest(stock.into_iter().map(step).collect())]
+        let stock = fastest(stock.into_iter().map(|work| step(work, Tensor::sum)).collect());
+        [
+            step(ours.clone(), |y| reduce!(y, "a b c d -> 1", ReduceOp::Sum)),
+            stock,
+            step(ours, Tensor::sum),
+        ]
     });
 }
 

@@ -95,7 +95,7 @@ pub struct Place(pub Device, pub DType);
 
 impl Place {
     pub fn random<const D: usize>(&self, shape: [usize; D]) -> Tensor<D> {
-        Tensor::random(shape, Distribution::Normal(0.0, 1.0), &self.0).cast(self.1)
+        Tensor::<D>::random(shape, Distribution::Normal(0.0, 1.0), &self.0).cast(self.1)
     }
 
     fn param<const D: usize>(&self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {

@@ -11,6 +11,10 @@ mod family;
 mod gradients;
 mod models;
 mod pipelines;
+#[cfg(feature = "cube")]
+mod seam_cases;
+#[cfg(feature = "cube")]
+mod seams;
 mod spellings;
 mod sums;
 mod timing;
@@ -32,5 +36,7 @@ fn main() {
     awkward::run(&mut bench);
     caches::run(&mut bench);
     blocks::run(&mut bench);
+    #[cfg(feature = "cube")]
+    seams::run(&mut bench);
     bench.report();
 }

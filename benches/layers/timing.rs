@@ -103,7 +103,10 @@ impl Bench {
             medians.extend(samples.get(samples.len() / 2).map(|&median| (label, median)));
             #[cfg(feature = "cube")]
             if !samples.is_empty() {
-                println!("{name}/{label}: {} launches", launches(&mut contenders[at]));
+                println!(
+                    "{name}/{label}: {} launches",
+                    crate::seam_cases::launches(|| contenders[at](1))
+                );
             }
         }
         if !medians.is_empty() {
@@ -166,26 +169,6 @@ impl Bench {
             .unwrap();
         }
     }
-}
-
-#[cfg(feature = "cube")]
-fn launches(contender: &mut Contender) -> usize {
-    use std::sync::{Arc, atomic::AtomicUsize, atomic::Ordering::Relaxed};
-
-    use cubecl::logging::{LaunchObservation, LaunchObserver};
-
-    struct Counter(AtomicUsize);
-
-    impl LaunchObserver for Counter {
-        fn launched(&self, _: &'static str) {
-            self.0.fetch_add(1, Relaxed);
-        }
-    }
-
-    let counter = Arc::new(Counter(AtomicUsize::new(0)));
-    let _observation = LaunchObservation::new(counter.clone());
-    contender(1);
-    counter.0.load(Relaxed)
 }
 
 /// A contender that gets a fresh handle on its input at each call.

@@ -26,7 +26,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         try_output_shapes(|shape| shape): SplitLayerConfig UnstackLayerConfig;
         try_output_shape(|shape| shape): SliceLayerConfig ReshapeLayerConfig ExpandDimsLayerConfig
             SqueezeLayerConfig FlattenLayerConfig PermuteLayerConfig RearrangeLayerConfig
-            RepeatLayerConfig;
+            RepeatLayerConfig GateLayerConfig NormalizeLayerConfig;
+    }
+    if let Ok(formula) = Elementwise::<2, 2>::load_binary(bytes) {
+        let x = Tensor::<1>::from_data([-1.0, 2.0], &Device::flex());
+        let outputs = formula.forward([x.clone(), x.clone()]);
+        assert_eq!(formula.backward(outputs, [x.clone(), x])[1].dims(), [2]);
     }
     if let Some(config) = load::<GraphConfig>(bytes) {
         let report = match config.builder().build() {

@@ -16,7 +16,7 @@ use spelling::{Layers, Spelling, Stock};
 use weights::{Llama, Sizes};
 
 const PREFILL_TOKENS: usize = 128;
-const PREFILL_ROUNDS: usize = 15;
+const PREFILL_ROUNDS: usize = 21;
 
 /// Continues a text with HuggingFaceTB/SmolLM2-135M-Instruct, with no chat template.
 #[derive(Parser)]
@@ -63,17 +63,17 @@ fn compare(model: &Llama, options: &Options, prompt: &Prompt) -> Fallible<()> {
 
     // They take turns, so that a busy machine slows both.
     let round = |_| {
-        [prefill_seconds::<Layers>, prefill_seconds::<Stock>]
-            .map(|run| run(model, window, &context))
-            .into()
+        let [ours, stock] = [prefill_seconds::<Layers>, prefill_seconds::<Stock>]
+            .map(|run| run(model, window, &context));
+        [1e3 * ours, 1e3 * stock, stock / ours]
     };
-    let times: (Vec<f64>, Vec<f64>) = (0..PREFILL_ROUNDS).map::<(f64, f64), _>(round).unzip();
-    let [ours, stock] = [times.0, times.1].map(|mut times| {
-        times.sort_by(f64::total_cmp);
-        1e3 * times[PREFILL_ROUNDS / 2]
+    let mut rounds: Vec<[f64; 3]> = (0..PREFILL_ROUNDS).map(round).collect();
+    let [ours, stock, ratio] = [0, 1, 2].map(|column| {
+        rounds.sort_by(|one, other| one[column].total_cmp(&other[column]));
+        rounds[PREFILL_ROUNDS / 2][column]
     });
     println!("prefill of {PREFILL_TOKENS} tokens: {ours:.0} ms, stock {stock:.0} ms");
-    println!("prefill speed-up {:.2}", stock / ours);
+    println!("prefill speed-up {ratio:.2}");
 
     let len = PREFILL_TOKENS + TIMED_TOKENS;
     // Rounding can tip a near tie between two tokens, so the logits are the check and not the texts.

@@ -1,7 +1,7 @@
 //! Llama's forward pass. All that differs between the two spellings is behind [`Spelling`].
 
 use burn::prelude::*;
-use burn::tensor::{activation::softmax, module::linear};
+use burn::tensor::module::linear;
 use decoding::{Decoder, unseen};
 
 use crate::spelling::Spelling;
@@ -63,11 +63,10 @@ impl<S: Spelling> Cached<'_, S> {
                 .mask_fill(unseen(new, all, self.window, &x.device()), f32::NEG_INFINITY)
                 .unsqueeze()
         });
-        let scores =
+        let weights =
             spelling.weigh(scores.reshape([batch, sizes.num_attention_heads, new, all]), mask);
-        let mixed = softmax(scores, 3)
-            .reshape([batch as isize, groups as isize, -1, all as isize])
-            .matmul(values);
+        let mixed =
+            weights.reshape([batch as isize, groups as isize, -1, all as isize]).matmul(values);
         product(spelling.merge(mixed.reshape([batch, sizes.num_attention_heads, new, width])), out)
     }
 }

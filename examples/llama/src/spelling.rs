@@ -1,7 +1,7 @@
-//! All of the model but its products and its softmax, with this crate and with stock Burn.
+//! All of the model but its products, with this crate and with stock Burn.
 
 use burn::prelude::*;
-use burn::tensor::{DType, FloatDType, activation::silu};
+use burn::tensor::{DType, FloatDType, activation::silu, activation::softmax};
 use burn_shape_layers::prelude::*;
 
 use crate::weights::Llama;
@@ -27,7 +27,7 @@ pub trait Spelling {
 
     fn rotate(&self, heads: Tensor<4>, tables: &[Tensor<4>; 2]) -> Tensor<4>;
 
-    /// Scales attention's scores, and adds its mask.
+    /// The softmax of attention's scores, scaled and masked.
     fn weigh(&self, scores: Tensor<4>, mask: &Tensor<4>) -> Tensor<4>;
 
     /// From a block's new keys and values to all that they see.
@@ -42,7 +42,9 @@ pub struct Layers {
     square: Elementwise<1, 1>,
     norm: Elementwise<3, 1>,
     add: Elementwise<2, 1>,
-    weigh: Elementwise<2, 1>,
+    mask: Elementwise<2, 1>,
+    exp: Elementwise<2, 1>,
+    divide: Elementwise<2, 1>,
     caches: Vec<[AppendBuffer<4>; 2]>,
 }
 
@@ -56,7 +58,9 @@ impl Spelling for Layers {
             square: Elementwise::new(|[x]| [x * x]).with_dtype(FloatDType::F32),
             norm: norm.with_dtype(FloatDType::from(model.norm.dtype())),
             add: Elementwise::new(|[x, change]| [x + change]),
-            weigh: Elementwise::new(|[scores, mask]| [scores * (width as f32).powf(-0.5) + mask]),
+            mask: Elementwise::new(|[scores, mask]| [scores * (width as f32).powf(-0.5) + mask]),
+            exp: Elementwise::new(|[scores, most]| [(scores - most).exp()]),
+            divide: Elementwise::new(|[weights, total]| [weights / total]),
             caches: model.blocks.iter().map(cache).collect(),
         }
     }
@@ -94,8 +98,12 @@ impl Spelling for Layers {
     }
 
     fn weigh(&self, scores: Tensor<4>, mask: &Tensor<4>) -> Tensor<4> {
-        let [scores] = self.weigh.forward([scores, mask.clone()]);
-        scores
+        let [scores] = self.mask.forward([scores, mask.clone()]);
+        let most = reduce!(scores.clone(), "b h t s -> b h t 1", ReduceOp::Max);
+        let [weights] = self.exp.forward([scores, most]);
+        let total = reduce!(weights.clone(), "b h t s -> b h t 1", ReduceOp::Sum);
+        let [weights] = self.divide.forward([weights, total]);
+        weights
     }
 
     fn remember(&mut self, block: usize, [keys, values]: [Tensor<4>; 2]) -> [Tensor<4>; 2] {
@@ -154,7 +162,7 @@ impl Spelling for Stock {
     }
 
     fn weigh(&self, scores: Tensor<4>, mask: &Tensor<4>) -> Tensor<4> {
-        scores * (self.width as f32).powf(-0.5) + mask.clone()
+        softmax(scores * (self.width as f32).powf(-0.5) + mask.clone(), 3)
     }
 
     fn remember(&mut self, block: usize, new: [Tensor<4>; 2]) -> [Tensor<4>; 2] {

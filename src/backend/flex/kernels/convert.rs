@@ -1,6 +1,7 @@
 //! Copies that change the float type on the way.
 
 use core::marker::PhantomData;
+use core::mem::MaybeUninit;
 
 use bytemuck::Pod;
 use half::{bf16, f16, slice::HalfFloatSliceExt};
@@ -10,56 +11,92 @@ use super::block::{Block, Routine, each_plane};
 use crate::strided::Axis;
 
 /// Rounds as Burn's `cast` does: to nearest, ties to even.
-pub(super) trait ConvertTo<To>: Pod {
-    fn convert(from: &[Self], to: &mut [To]);
+pub(super) trait ConvertTo<To: Pod>: Pod + AsPrimitive<To> {
+    /// Inlined, this vectorises for the types that have no conversion instruction.
+    ///
+    /// # Safety
+    /// `len` elements can be read at `from` and written at `to`, which need not be aligned.
+    #[inline(always)]
+    unsafe fn convert_at(from: *const Self, to: *mut To, len: usize) {
+        for at in 0..len {
+            // SAFETY: the caller's promise.
+            unsafe { to.add(at).write_unaligned(from.add(at).read_unaligned().as_()) }
+        }
+    }
+
+    #[inline(always)]
+    fn convert(from: &[Self], to: &mut [To]) {
+        assert_eq!(from.len(), to.len());
+        // SAFETY: both slices are that long.
+        unsafe { Self::convert_at(from.as_ptr(), to.as_mut_ptr(), to.len()) }
+    }
 }
 
-macro_rules! conversions {
-    ($($from:ty => $to:ty: |$source:ident, $target:ident| $body:expr;)*) => {$(
+macro_rules! plain {
+    ($($from:ty => $($to:ty),*;)*) => {$($(impl ConvertTo<$to> for $from {})*)*};
+}
+
+plain! {
+    f16 => bf16, f64;
+    bf16 => f16, f32, f64;
+    f32 => bf16, f64;
+    f64 => f16, bf16, f32;
+    u8 => f32, f64;
+    u16 => f32, f64;
+    u32 => f32, f64;
+    u64 => f32, f64;
+    i8 => f32, f64;
+    i16 => f32, f64;
+    i32 => f32, f64;
+    i64 => f32, f64;
+}
+
+/// On x86-64, `half` makes a call for every eight elements, which takes several times as long.
+macro_rules! by_instruction {
+    ($($from:ty => $to:ty: $by_f16c:ident, |$source:ident, $target:ident| $by_half:expr;)*) => {$(
         impl ConvertTo<$to> for $from {
             #[inline(always)]
-            fn convert($source: &[Self], $target: &mut [$to]) {
-                $body
+            unsafe fn convert_at(from: *const Self, to: *mut $to, len: usize) {
+                #[inline(never)]
+                unsafe fn by_half(from: *const $from, to: *mut $to, len: usize) {
+                    let mut buffers = ([<$from>::default(); 64], [<$to>::default(); 64]);
+                    for first in (0..len).step_by(64) {
+                        let len = 64.min(len - first);
+                        let ($source, $target) = (&mut buffers.0[..len], &mut buffers.1[..len]);
+                        // SAFETY: these are some of the caller's elements.
+                        unsafe {
+                            copy_unaligned(from.add(first), $source.as_mut_ptr(), len);
+                            $by_half;
+                            copy_unaligned($target.as_ptr(), to.add(first), len);
+                        }
+                    }
+                }
+                #[cfg(target_arch = "x86_64")]
+                if super::vector::f16c::is_available() {
+                    // SAFETY: the caller's promise, and the CPU has the instructions.
+                    return unsafe { super::vector::f16c::$by_f16c(from.cast(), to.cast(), len) };
+                }
+                // SAFETY: the caller's promise.
+                unsafe { by_half(from, to, len) }
             }
         }
     )*};
 }
 
-conversions! {
-    f32 => f16: |from, to| to.convert_from_f32_slice(from);
-    f16 => f32: |from, to| from.convert_to_f32_slice(to);
-    f64 => f16: |from, to| to.convert_from_f64_slice(from);
-    f16 => f64: |from, to| from.convert_to_f64_slice(to);
-    f32 => bf16: |from, to| one_by_one(from, to);
-    bf16 => f32: |from, to| one_by_one(from, to);
-    f64 => bf16: |from, to| one_by_one(from, to);
-    bf16 => f64: |from, to| one_by_one(from, to);
-    f16 => bf16: |from, to| one_by_one(from, to);
-    bf16 => f16: |from, to| one_by_one(from, to);
-    f32 => f64: |from, to| one_by_one(from, to);
-    f64 => f32: |from, to| one_by_one(from, to);
+by_instruction! {
+    f16 => f32: widen, |from, to| from.convert_to_f32_slice(to);
+    f32 => f16: narrow, |from, to| to.convert_from_f32_slice(from);
 }
 
-macro_rules! int_conversions {
-    ($($int:ty),*) => {
-        conversions! {$(
-            $int => f32: |from, to| one_by_one(from, to);
-            $int => f64: |from, to| one_by_one(from, to);
-        )*}
-    };
-}
-
-int_conversions!(u8, u16, u32, u64, i8, i16, i32, i64);
-
-/// Inlined, this vectorises for the types that have no conversion instruction.
+/// # Safety
+/// `len` elements can be read at `from` and written at `to`, and the two are apart.
 #[inline(always)]
-fn one_by_one<From: AsPrimitive<To>, To: Copy + 'static>(from: &[From], to: &mut [To]) {
-    for (to, from) in to.iter_mut().zip(from) {
-        *to = from.as_();
-    }
+unsafe fn copy_unaligned<T>(from: *const T, to: *mut T, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { to.cast::<u8>().copy_from_nonoverlapping(from.cast(), len * size_of::<T>()) }
 }
 
-/// Elements converted at a time, through buffers that stay in the first-level cache.
+/// Elements converted at a time, where they go through buffers in the first-level cache.
 const CHUNK: usize = 256;
 
 pub(super) struct Convert<From, To>(PhantomData<(From, To)>);
@@ -72,7 +109,6 @@ impl<From: ConvertTo<To>, To: Pod> Routine for Convert<From, To> {
             1 => (Axis::UNIT, block.inner()),
             _ => (block.inner(), block.run()),
         };
-        let mut buffers = ([From::zeroed(); CHUNK], [To::zeroed(); CHUNK]);
         each_plane!(block, |offset, plane| {
             for outer in 0..cross.len as isize {
                 for line in 0..lines.len as isize {
@@ -80,7 +116,7 @@ impl<From: ConvertTo<To>, To: Pod> Routine for Convert<From, To> {
                     unsafe {
                         let src = origin.offset(offset + outer * cross.src + line * lines.src);
                         let dst = plane.offset(outer * cross.dst + line * lines.dst);
-                        convert_line(src, dst, along, &mut buffers);
+                        convert_line::<From, To>(src, dst, along);
                     }
                 }
             }
@@ -91,35 +127,29 @@ impl<From: ConvertTo<To>, To: Pod> Routine for Convert<From, To> {
 /// # Safety
 /// Every index of `along` can be read as a `From` at `src` and written as a `To` at `dst`.
 #[inline(always)]
-unsafe fn convert_line<From: ConvertTo<To>, To: Pod>(
-    src: *const u8,
-    dst: *mut u8,
-    along: Axis,
-    (gathered, converted): &mut ([From; CHUNK], [To; CHUNK]),
-) {
+unsafe fn convert_line<From: ConvertTo<To>, To: Pod>(src: *const u8, dst: *mut u8, along: Axis) {
+    let mut buffers =
+        (MaybeUninit::<[From; CHUNK]>::uninit(), MaybeUninit::<[To; CHUNK]>::uninit());
+    let (gathered, converted) =
+        (buffers.0.as_mut_ptr().cast::<From>(), buffers.1.as_mut_ptr().cast::<To>());
     for start in (0..along.len).step_by(CHUNK) {
         let len = CHUNK.min(along.len - start);
-        // SAFETY: all indices are below `along.len`. The source is borrowed as a slice only
-        // where it is dense and aligned, and any bits are a valid `From`.
+        // SAFETY: all indices are below `along.len`, and a buffer is read only as far as it was written.
         unsafe {
-            let src = src.offset(start as isize * along.src).cast::<From>();
+            let mut src = src.offset(start as isize * along.src).cast::<From>();
             let dst = dst.offset(start as isize * along.dst).cast::<To>();
-            let from = if along.src == size_of::<From>() as isize && src.is_aligned() {
-                core::slice::from_raw_parts(src, len)
-            } else {
-                for (at, slot) in gathered[..len].iter_mut().enumerate() {
-                    *slot = src.byte_offset(at as isize * along.src).read_unaligned();
+            if along.src != size_of::<From>() as isize {
+                for at in 0..len {
+                    gathered
+                        .add(at)
+                        .write(src.byte_offset(at as isize * along.src).read_unaligned());
                 }
-                &gathered[..len]
-            };
-            From::convert(from, &mut converted[..len]);
-            if along.dst == size_of::<To>() as isize {
-                dst.cast::<u8>()
-                    .copy_from_nonoverlapping(converted.as_ptr().cast(), len * size_of::<To>());
-            } else {
-                for (at, &value) in converted[..len].iter().enumerate() {
-                    dst.byte_offset(at as isize * along.dst).write_unaligned(value);
-                }
+                src = gathered;
+            }
+            let is_dense = along.dst == size_of::<To>() as isize;
+            From::convert_at(src, if is_dense { dst } else { converted }, len);
+            for at in 0..if is_dense { 0 } else { len } {
+                dst.byte_offset(at as isize * along.dst).write_unaligned(converted.add(at).read());
             }
         }
     }

@@ -70,7 +70,7 @@ struct Port {
     width: usize,
     carry: TaskEntry<Transfer>,
     /// `None` if its elements are the formula's numbers.
-    cast: Option<TaskEntry<[*mut u8; 2]>>,
+    cast: Option<TaskEntry<Transfer>>,
 }
 
 struct Evaluation<'a, 'pass> {
@@ -99,26 +99,24 @@ unsafe fn run(
     let block = (fitting / LEAST_BLOCK * LEAST_BLOCK).max(LEAST_BLOCK).min(limits.block);
     let grid = Grid::new(sweep, block);
     let mut work = Evaluation { sweep, grid, ports: SmallVec::new(), precision, isa };
-    let mut add = |register, origin, element: Element, carry, [from, to]: [Element; 2]| {
-        let (strides, cast) =
-            (work.grid.strides(work.ports.len()), (from != to).then(|| isa.cast(from, to)));
+    let mut add = |register: usize, origin: *mut u8, element: Element, is_read: bool| {
+        let carry = if is_read { isa.carry::<true>(element) } else { isa.carry::<false>(element) };
+        let cast = (element != precision).then(|| isa.cast(element, precision, is_read));
+        let strides = work.grid.strides(work.ports.len());
         work.ports.push(Port { register, origin, strides, width: element.width(), carry, cast });
     };
     for read in sweep.reads() {
-        let (origin, element) = (read.memory.as_ptr().wrapping_add(read.offset), read.element);
         add(
             read.register,
-            origin.cast_mut(),
-            element,
-            isa.carry::<true>(element),
-            [element, precision],
+            read.memory.as_ptr().wrapping_add(read.offset).cast_mut(),
+            read.element,
+            true,
         );
     }
     let mut starts = SmallVec::<[*mut u8; 4]>::new();
     outputs.iter_mut().for_each(|output| starts.push(output.as_mut_ptr().cast()));
     for write in sweep.writes() {
-        let (origin, element) = (starts[write.memory].wrapping_add(write.offset), write.element);
-        add(write.register, origin, element, isa.carry::<false>(element), [precision, element]);
+        add(write.register, starts[write.memory].wrapping_add(write.offset), write.element, false);
     }
     // The thresholds count bytes that are both read and written.
     let each =
@@ -149,12 +147,8 @@ impl Evaluation<'_, '_> {
         };
         let home = |register: usize| first.wrapping_add(register * pitch).cast::<u8>();
         let staging = home(program.registers());
-        // SAFETY: there is room for the lines, and a constant's register is some of them. A cast
-        // takes slices, so those must be initialised.
+        // SAFETY: there is room for the lines, and a constant's register is some of them.
         unsafe {
-            if self.ports.iter().any(|port| port.cast.is_some()) {
-                first.write_bytes(0, lines);
-            }
             for &(register, value) in program.constants() {
                 match self.precision {
                     Element::F32 => fill(home(register), block, value),
@@ -177,14 +171,17 @@ impl Evaluation<'_, '_> {
             };
             for (operand, port) in reads.iter().enumerate() {
                 let tile = tile(operand, port);
-                if core::mem::replace(&mut held[operand], tile) != tile {
+                let previous = core::mem::replace(&mut held[operand], tile);
+                if previous != tile {
+                    tile.prefetch_next(&previous);
                     // SAFETY: the tile is part of a checked read, and no larger than a register.
                     places[port.register] =
                         unsafe { port.load(tile, home(port.register), staging) };
                 }
             }
             for (operand, port) in (reads.len()..).zip(writes) {
-                held[operand] = tile(operand, port);
+                let previous = core::mem::replace(&mut held[operand], tile(operand, port));
+                held[operand].prefetch_next(&previous);
                 if program.is_result(port.register) {
                     let is_direct = port.cast.is_none() && held[operand].is_slice(port.width);
                     places[port.register] =
@@ -220,19 +217,22 @@ impl Port {
     /// Where the tile's numbers lie in a row: in the input itself, or else in `register`.
     ///
     /// # Safety
-    /// The tile can be read. The other two are aligned, have room for it and, if the port casts,
-    /// are initialised.
+    /// The tile can be read. The other two are aligned, and have room for it.
     #[inline(always)]
     unsafe fn load(&self, tile: Tile, register: *mut u8, staging: *mut u8) -> *mut u8 {
-        let mut elements = tile.start;
         // SAFETY: the caller's promise. The entries suit the port's elements and the CPU.
         unsafe {
-            if !tile.is_slice(self.width) {
-                elements = if self.cast.is_some() { staging } else { register };
-                (self.carry)(&Transfer(tile, elements), 0..1);
+            match self.cast {
+                None if tile.is_slice(self.width) => return tile.start,
+                None => (self.carry)(&Transfer(tile, register), 0..1),
+                Some(cast) if tile.has_long_rows(self.width) => {
+                    cast(&Transfer(tile, register), 0..1)
+                }
+                Some(cast) => {
+                    (self.carry)(&Transfer(tile, staging), 0..1);
+                    cast(&Transfer(tile.packed_at(staging), register), 0..1);
+                }
             }
-            let Some(cast) = self.cast else { return elements };
-            cast(&[elements, register], 0..tile.rows * tile.len);
         }
         register
     }
@@ -243,11 +243,16 @@ impl Port {
     unsafe fn store(&self, tile: Tile, numbers: *mut u8, staging: *mut u8) {
         // SAFETY: as above.
         unsafe {
-            let elements = self.cast.map_or(numbers, |cast| {
-                cast(&[numbers, staging], 0..tile.rows * tile.len);
-                staging
-            });
-            (self.carry)(&Transfer(tile, elements), 0..1);
+            match self.cast {
+                None => (self.carry)(&Transfer(tile, numbers), 0..1),
+                Some(cast) if tile.has_long_rows(self.width) => {
+                    cast(&Transfer(tile, numbers), 0..1)
+                }
+                Some(cast) => {
+                    cast(&Transfer(tile.packed_at(staging), numbers), 0..1);
+                    (self.carry)(&Transfer(tile, staging), 0..1);
+                }
+            }
         }
     }
 }

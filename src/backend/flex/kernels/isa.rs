@@ -87,30 +87,36 @@ impl Isa {
         }
     }
 
-    /// From any element to f32 or f64, or from those to another float.
+    /// From any element to the precision, f32 or f64, or else from that to another float.
     #[inline]
-    pub fn cast(self, from: Element, to: Element) -> TaskEntry<[*mut u8; 2]> {
+    pub fn cast(self, element: Element, precision: Element, to_place: bool) -> TaskEntry<Transfer> {
         macro_rules! pairs {
-            ($($from:ident $from_type:ty: $($to:ident $to_type:ty),*;)*) => {
-                match (from, to) {
-                    $($((Element::$from, Element::$to) => self.task::<Cast<$from_type, $to_type>>(),)*)*
+            ($to_place:literal: $($from:ident $from_type:ty => $($to:ident $to_type:ty),*;)*) => {
+                match if $to_place { (element, precision) } else { (precision, element) } {
+                    $($((Element::$from, Element::$to) => self.task::<Cast<$from_type, $to_type, $to_place>>(),)*)*
                     _ => unreachable!("a formula computes in f32 or f64, and gives floats"),
                 }
             };
         }
-        pairs! {
-            F32 f32: F16 f16, BF16 bf16, F64 f64;
-            F64 f64: F16 f16, BF16 bf16, F32 f32;
-            F16 f16: F32 f32, F64 f64;
-            BF16 bf16: F32 f32, F64 f64;
-            Bits8 u8: F32 f32, F64 f64;
-            Bits16 u16: F32 f32, F64 f64;
-            Bits32 u32: F32 f32, F64 f64;
-            Bits64 u64: F32 f32, F64 f64;
-            I8 i8: F32 f32, F64 f64;
-            I16 i16: F32 f32, F64 f64;
-            I32 i32: F32 f32, F64 f64;
-            I64 i64: F32 f32, F64 f64;
+        if !to_place {
+            return pairs! { false:
+                F32 f32 => F16 f16, BF16 bf16, F64 f64;
+                F64 f64 => F16 f16, BF16 bf16, F32 f32;
+            };
+        }
+        pairs! { true:
+            F32 f32 => F64 f64;
+            F64 f64 => F32 f32;
+            F16 f16 => F32 f32, F64 f64;
+            BF16 bf16 => F32 f32, F64 f64;
+            Bits8 u8 => F32 f32, F64 f64;
+            Bits16 u16 => F32 f32, F64 f64;
+            Bits32 u32 => F32 f32, F64 f64;
+            Bits64 u64 => F32 f32, F64 f64;
+            I8 i8 => F32 f32, F64 f64;
+            I16 i16 => F32 f32, F64 f64;
+            I32 i32 => F32 f32, F64 f64;
+            I64 i64 => F32 f32, F64 f64;
         }
     }
 

@@ -1,10 +1,10 @@
 //! Brings a tile of a tensor into a register of a formula, and back.
 
-use core::slice::{from_raw_parts, from_raw_parts_mut};
 use core::{marker::PhantomData, ops::Range};
 
 use bytemuck::Pod;
 
+use super::block::prefetch;
 use super::convert::ConvertTo;
 use super::routines::Task;
 
@@ -28,6 +28,32 @@ impl Tile {
         self.stride == width as isize
             && (self.rows == 1 || self.row_stride == (self.len * width) as isize)
             && self.start.addr() & (width - 1) == 0
+    }
+
+    /// Whether its rows are dense, and long enough to be converted where they lie.
+    #[inline(always)]
+    pub fn has_long_rows(&self, width: usize) -> bool {
+        self.stride == width as isize && (self.len >= 16 || self.rows == 1)
+    }
+
+    /// As many elements, one after another from `start`.
+    #[inline(always)]
+    pub fn packed_at(&self, start: *mut u8) -> Self {
+        Self { start, rows: 1, len: self.rows * self.len, ..Self::NONE }
+    }
+
+    /// Asks for the tile that lies as far after this one as `previous` lay before it.
+    #[inline(always)]
+    pub fn prefetch_next(&self, previous: &Self) {
+        let next = self.start.wrapping_add(self.start.addr().wrapping_sub(previous.start.addr()));
+        if (1..=16).contains(&self.stride) && !previous.start.is_null() {
+            for row in 0..self.rows as isize {
+                prefetch(
+                    next.wrapping_offset(row * self.row_stride),
+                    self.len * self.stride as usize,
+                );
+            }
+        }
     }
 
     /// Calls `copy` with each element's address, and its position in a register.
@@ -99,17 +125,26 @@ impl<T: Copy, const TO_PLACE: bool> Task for Carry<T, TO_PLACE> {
     }
 }
 
-/// Its parts are elements, from 0, at two places that are aligned, initialised and apart.
-pub(super) struct Cast<From, To>(PhantomData<(From, To)>);
+/// Converts the tile's elements to those of the place, or else from them. Its rows are dense.
+pub(super) struct Cast<From, To, const TO_PLACE: bool>(PhantomData<(From, To)>);
 
-impl<From: ConvertTo<To>, To: Pod> Task for Cast<From, To> {
-    type Work<'a> = [*mut u8; 2];
+impl<From: ConvertTo<To>, To: Pod, const TO_PLACE: bool> Task for Cast<From, To, TO_PLACE> {
+    type Work<'a> = Transfer;
 
     #[inline(always)]
-    unsafe fn run(&[from, to]: &[*mut u8; 2], Range { end, .. }: Range<usize>) {
-        // SAFETY: the caller's promise, and any bits are a valid element.
-        unsafe {
-            From::convert(from_raw_parts(from.cast(), end), from_raw_parts_mut(to.cast(), end))
+    unsafe fn run(&Transfer(tile, place): &Transfer, _: Range<usize>) {
+        for row in 0..tile.rows {
+            let (line, first) =
+                (tile.start.wrapping_offset(row as isize * tile.row_stride), row * tile.len);
+            // SAFETY: the caller's promise: the tile and the place are alive.
+            unsafe {
+                match TO_PLACE {
+                    true => From::convert_at(line.cast(), place.cast::<To>().add(first), tile.len),
+                    false => {
+                        From::convert_at(place.cast::<From>().add(first), line.cast(), tile.len)
+                    }
+                }
+            }
         }
     }
 }

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub(super) mod f16c;
 mod interleave;
 mod lanes;
 #[cfg(target_arch = "aarch64")]
