@@ -3,8 +3,8 @@ use crate::pattern::{Dialect, Recipe, Sizes};
 
 /// Splits, reorders and merges axes by a pattern, as einops' `rearrange` does.
 ///
-/// The pattern is parsed once, at `init`. The data moves at most once, and not at all where
-/// a view exists.
+/// The pattern is parsed once, at `init`. The data moves at most once, and not at all unless
+/// axes are merged.
 ///
 /// # Shapes
 ///
@@ -22,7 +22,7 @@ use crate::pattern::{Dialect, Recipe, Sizes};
 #[derive(Clone, Debug)]
 pub struct RearrangeLayer {
     config: RearrangeLayerConfig,
-    rule: Recipe,
+    rule: Recipe<'static>,
 }
 
 /// The settings of a [`RearrangeLayer`].
@@ -47,7 +47,7 @@ impl RearrangeLayerConfig {
         Self { sizes: self.sizes.with(name, size), ..self }
     }
 
-    fn parsed(&self) -> Result<Recipe, LayerError> {
+    fn parsed(&self) -> Result<Recipe<'static>, LayerError> {
         Recipe::new(Dialect::Rearrange, &self.pattern, self.sizes.iter())
     }
 }
@@ -76,7 +76,7 @@ impl RearrangeLayer {
 }
 
 twins!(
-    /// einops' `rearrange`. A [`RearrangeLayer`] parses its pattern only once.
+    /// einops' `rearrange`. A [`RearrangeLayer`] and [`rearrange!`](crate::rearrange!) parse their pattern only once.
     #[twin(try_rearrange)]
     pub fn rearrange<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,
@@ -87,4 +87,4 @@ twins!(
     }
 );
 
-layer!(RearrangeLayerConfig => RearrangeLayer, OneToOne, parsed: Recipe);
+layer!(RearrangeLayerConfig => RearrangeLayer, OneToOne, parsed: Recipe<'static>);

@@ -20,7 +20,7 @@ use crate::pattern::{Dialect, Recipe, Sizes};
 #[derive(Clone, Debug)]
 pub struct ReduceLayer {
     config: ReduceLayerConfig,
-    rule: Recipe,
+    rule: Recipe<'static>,
 }
 
 /// The settings of a [`ReduceLayer`].
@@ -45,7 +45,7 @@ impl ReduceLayerConfig {
         Self { sizes: self.sizes.with(name, size), ..self }
     }
 
-    fn parsed(&self) -> Result<Recipe, LayerError> {
+    fn parsed(&self) -> Result<Recipe<'static>, LayerError> {
         Recipe::new(Dialect::Reduce(self.op), &self.pattern, self.sizes.iter())
     }
 }
@@ -85,7 +85,7 @@ impl ReduceLayer {
 }
 
 twins!(
-    /// einops' `reduce`, as [`ReduceLayer`] describes. That parses its pattern only once.
+    /// einops' `reduce`, as [`ReduceLayer`] describes. That and [`reduce!`](crate::reduce!) parse their pattern only once.
     #[twin(try_reduce)]
     pub fn reduce<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,
@@ -97,4 +97,4 @@ twins!(
     }
 );
 
-layer!(ReduceLayerConfig => ReduceLayer, OneToOne, parsed: Recipe);
+layer!(ReduceLayerConfig => ReduceLayer, OneToOne, parsed: Recipe<'static>);

@@ -3,7 +3,8 @@ use crate::pattern::{Dialect, Recipe, Sizes};
 
 /// Rearranges and repeats by a pattern, as einops' `repeat` does.
 ///
-/// A new axis that stands alone is a broadcast view, and one inside a group takes one copy.
+/// It is one copy, as Burn reads a broadcast slowly on the CPU. Above 1 GiB, a new axis that stands
+/// alone is a view.
 /// The gradient sums over the repeats.
 ///
 /// # Shapes
@@ -21,7 +22,7 @@ use crate::pattern::{Dialect, Recipe, Sizes};
 #[derive(Clone, Debug)]
 pub struct RepeatLayer {
     config: RepeatLayerConfig,
-    rule: Recipe,
+    rule: Recipe<'static>,
 }
 
 /// The settings of a [`RepeatLayer`].
@@ -45,7 +46,7 @@ impl RepeatLayerConfig {
         Self { sizes: self.sizes.with(name, size), ..self }
     }
 
-    fn parsed(&self) -> Result<Recipe, LayerError> {
+    fn parsed(&self) -> Result<Recipe<'static>, LayerError> {
         Recipe::new(Dialect::Repeat, &self.pattern, self.sizes.iter())
     }
 }
@@ -74,7 +75,7 @@ impl RepeatLayer {
 }
 
 twins!(
-    /// einops' `repeat`. A [`RepeatLayer`] parses its pattern only once.
+    /// einops' `repeat`. A [`RepeatLayer`] and [`repeat!`](crate::repeat!) parse their pattern only once.
     #[twin(try_repeat)]
     pub fn repeat<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,
@@ -85,4 +86,4 @@ twins!(
     }
 );
 
-layer!(RepeatLayerConfig => RepeatLayer, OneToOne, parsed: Recipe);
+layer!(RepeatLayerConfig => RepeatLayer, OneToOne, parsed: Recipe<'static>);

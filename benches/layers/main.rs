@@ -11,6 +11,7 @@ mod family;
 mod gradients;
 mod models;
 mod pipelines;
+mod races;
 #[cfg(feature = "cube")]
 mod seam_cases;
 #[cfg(feature = "cube")]
@@ -34,6 +35,7 @@ fn main() {
     arithmetic::run(&mut bench);
     sums::run(&mut bench);
     awkward::run(&mut bench);
+    races::run(&mut bench);
     caches::run(&mut bench);
     blocks::run(&mut bench);
     #[cfg(feature = "cube")]

@@ -16,24 +16,31 @@ pub(crate) fn gradient<B: Mover>(
     mut grad: Primitive<B>,
     kept: Option<Primitive<B>>,
 ) -> Result<Primitive<B>, Cause> {
-    let adjoint = plan.adjoint_for(input);
     match (plan.reduction(), kept) {
-        (Some((window, _)), Some(input)) => {
-            let extreme = apply::<B>(plan, input.clone())?;
-            let (misses, ties) = ties::<B>(window, input, extreme)?;
-            let share = B::float_div(converted::<B>(grad, ties.dtype())?, ties);
-            let spread = apply::<B>(&adjoint, converted::<B>(share, dtype)?)?;
-            Ok(B::float_mask_fill(dense::<B>(spread)?, misses, 0.0.into()))
-        }
+        (Some(_), Some(input)) => B::share_among_ties(plan, input, converted::<B>(grad, dtype)?),
         (mean, kept) => {
             if let Some((window, _)) = mean {
                 grad = apply::<B>(&Move::Divide(window.whole().into(), window.repeats()), grad)?;
             }
             let target = Target::New(grad.dtype());
             let inputs = &mut [Some(grad), kept][..1 + usize::from(plan.kept_input().is_some())];
-            converted::<B>(run_one::<B>(&adjoint, inputs, target)?, dtype)
+            converted::<B>(run_one::<B>(&plan.adjoint_for(input), inputs, target)?, dtype)
         }
     }
+}
+
+/// [`Mover::share_among_ties`] by Burn's comparisons, in several passes that a GPU fuses.
+pub(super) fn share_by_masks<B: Mover>(
+    plan: &Move,
+    input: Primitive<B>,
+    grad: Primitive<B>,
+) -> Result<Primitive<B>, Cause> {
+    let ((window, _), dtype) = (plan.reduction().expect("it is a reduction"), input.dtype());
+    let extreme = apply::<B>(plan, input.clone())?;
+    let (misses, ties) = ties::<B>(window, input, extreme)?;
+    let share = B::float_div(converted::<B>(grad, ties.dtype())?, ties);
+    let spread = apply::<B>(&plan.adjoint(), converted::<B>(share, dtype)?)?;
+    Ok(B::float_mask_fill(dense::<B>(spread)?, misses, 0.0.into()))
 }
 
 /// The gradients that are asked for. `tensors` are the pass's inputs, and then its outputs'

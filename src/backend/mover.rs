@@ -86,6 +86,15 @@ pub(crate) trait Mover: Backend {
         emit: Emit<'_, Primitive<Self>>,
     ) -> Result<(), Cause>;
 
+    /// The gradient of the input of a maximum or a minimum, whose ties share the output's.
+    fn share_among_ties(
+        plan: &Move,
+        input: Primitive<Self>,
+        grad: Primitive<Self>,
+    ) -> Result<Primitive<Self>, Cause> {
+        super::gradient::share_by_masks::<Self>(plan, input, grad)
+    }
+
     /// As [`Self::run`], for a pass. An input that it does not read may be absent.
     fn compute(
         pass: &Pass,

@@ -2,7 +2,11 @@
 
 use burn::tensor::{Tensor, kind::Basic};
 
+use crate::error::or_panic;
+use crate::pattern::Dialect;
+pub use crate::pattern::Site;
 pub use crate::pattern::literal::{Function, sides};
+use crate::plan::ReduceOp;
 
 /// One side of a pattern, as a type.
 pub struct Side<const RANK: usize, const OPEN: bool>;
@@ -22,13 +26,40 @@ pub fn ranked<const D: usize, K: Basic>(_: impl HasRank<D>, tensor: Tensor<D, K>
     tensor
 }
 
+macro_rules! calls {
+    ($($name:ident($($op:ident)?) = $dialect:expr;)*) => {$(
+        #[doc = concat!("`ops::", stringify!($name), "`, with the pattern kept at `site`.")]
+        #[track_caller]
+        #[inline]
+        pub fn $name<const D: usize, const D2: usize, K: Basic>(
+            site: &Site,
+            input: Tensor<D, K>,
+            pattern: &str,
+            $($op: ReduceOp,)?
+            sizes: &[(&str, usize)],
+        ) -> Tensor<D2, K> {
+            or_panic(site.recipe($dialect, pattern, sizes).and_then(|recipe| crate::run::transform(&recipe, input)))
+        }
+    )*};
+}
+
+calls! {
+    rearrange() = Dialect::Rearrange;
+    repeat() = Dialect::Repeat;
+    reduce(op) = Dialect::Reduce(op);
+}
+
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __einops {
     ($function:ident, $call:ident, $input:expr, $pattern:expr, [$($op:expr)?], $($name:ident = $size:expr),*) => {
         $crate::__private::ranked(
             $crate::__einops!(@side 1, $function, $pattern, $($name)*),
-            $crate::ops::$call(
+            $crate::__private::$call(
+                {
+                    static SITE: $crate::__private::Site = $crate::__private::Site::new();
+                    &SITE
+                },
                 $crate::__private::ranked($crate::__einops!(@side 0, $function, $pattern, $($name)*), $input),
                 $pattern,
                 $($op,)?

@@ -1,144 +1,198 @@
 //! Fits a recipe to an input's shape.
 
-use alloc::{format, string::String, vec::Vec};
-use core::ops::Range;
+use alloc::{format, string::String, vec, vec::Vec};
+use core::ops::{Deref, Range};
 
 use super::parse::{Group, Term};
-use super::{Dialect, Fault, Recipe};
+use super::{Dialect, Fault, Form, Recipe};
 use crate::error::Cause;
-use crate::plan::{Dims, Len, Move, OneToOne, PerAxis, ReduceOp, Walk, Window, product};
+use crate::plan::{Arity, Dims, Len, Move, Outlines, PerAxis, Plan, ReduceOp, Walk, Window};
+use crate::plan::{checked_size, per_axis};
 
-impl OneToOne for Recipe {
-    fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
-        let lens = self.bind(input).map_err(|fault| fault.in_pattern(&self.text))?;
-        let unnamed = self.axes.len()..lens.len();
-        let mut output = PerAxis::new();
-        for group in &self.right {
-            let members = members(group, &unnamed).map(|axis| &lens[axis]);
-            match group.is_bare_ellipsis() {
-                true => output.extend(members.cloned()),
-                false => output.push(product(members)),
-            }
-        }
-        if matches!(self.dialect, Dialect::Reduce(ReduceOp::Max | ReduceOp::Min)) {
-            let kept = |axis| {
-                self.right.iter().any(|group| members(group, &unnamed).any(|kept| kept == axis))
-            };
-            let empty = |&axis: &usize| lens[axis].known() == Some(0) && !kept(axis);
-            let mut groups = self.left.iter();
-            if let Some(group) =
-                groups.find(|group| members(group, &unnamed).any(|axis| empty(&axis)))
-            {
-                let problem = "this axis is empty, and nothing has no maximum or minimum";
-                return Err(Fault(group.span.clone(), problem.into()).in_pattern(&self.text));
-            }
-        }
-        Ok(output)
+impl Plan for Recipe<'_> {
+    const ARITY: Arity = Arity::to_one(1);
+
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+        let (mut lens, mut output) =
+            (self.sizes.iter().map(|&size| size.into()).collect(), PerAxis::new());
+        self.bind(&inputs[0], &mut lens, &mut output)?;
+        Ok(Some(vec![output]))
     }
 
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
-        let lens = self.bind(input).map_err(|fault| fault.in_pattern(&self.text))?;
-        Ok(match self.dialect {
-            Dialect::Reduce(op) => {
-                Move::write(self.window(&lens, (&self.right, &output), (&self.left, input)), op)
-            }
-            _ => Move::read(self.window(&lens, (&self.left, input), (&self.right, &output))),
-        })
+    #[inline]
+    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+        self.lower(&inputs[0])
     }
 }
 
-impl Recipe {
-    /// The length of each of the recipe's axes, then of those that the ellipsis stands for.
-    fn bind<L: Len>(&self, shape: &[L]) -> Result<PerAxis<L>, Fault> {
-        let unnamed = self.ellipsis_rank(shape.len())?;
-        let mut lens: PerAxis<L> =
-            self.axes.iter().map(|axis| axis.size.unwrap_or(1).into()).collect();
-        let mut input = shape.iter();
-        for group in &self.left {
+impl Recipe<'_> {
+    fn lower(&self, input: &[usize]) -> Result<Move, Cause> {
+        let (mut lens, mut output) =
+            (per_axis(self.sizes.len(), |axis| self.sizes[axis]), Dims::new());
+        self.bind(input, &mut lens, &mut output)?;
+        checked_size(&output)?;
+        let Form { left, right, .. } = &*self.form;
+        Ok(match self.dialect {
+            _ if self.keeps_order(&lens) => {
+                Move::Reshape { from: per_axis(input.len(), |axis| input[axis]), to: output }
+            }
+            Dialect::Reduce(op) => {
+                Move::write(self.window(&lens, (right, &output), (left, input)), op)
+            }
+            _ => Move::read(self.window(&lens, (left, input), (right, &output))),
+        })
+    }
+
+    /// From the sizes, finds the length of each of the pattern's axes and then of those that the
+    /// ellipsis stands for, and the output's shape.
+    #[inline(always)]
+    fn bind<L: Len>(
+        &self,
+        shape: &[L],
+        lens: &mut PerAxis<L>,
+        output: &mut PerAxis<L>,
+    ) -> Result<(), Cause> {
+        let Form { axes, left, right, text, .. } = &*self.form;
+        let count = self.ellipsis_rank(shape.len()).map_err(|fault| fault.in_pattern(text))?;
+        let (unnamed, mut input) = (axes.len()..axes.len() + count, shape.iter());
+        for group in left {
             if group.is_bare_ellipsis() {
-                lens.extend(input.by_ref().take(unnamed).cloned());
+                input.by_ref().take(count).for_each(|len| lens.push(len.clone()));
             } else {
                 let len = input.next().expect("the rank was checked");
-                self.divide(group, len, &mut lens)
-                    .map_err(|problem| Fault(group.span.clone(), problem))?;
+                self.divide(group, len, lens).ok_or_else(|| self.misfit(group, len.example()))?;
             }
         }
-        Ok(lens)
+        let lens = &lens[..];
+        for group in right {
+            if group.is_bare_ellipsis() {
+                lens[unnamed.clone()].iter().for_each(|len| output.push(len.clone()));
+            } else {
+                output.push(
+                    members(group, &unnamed).fold(1.into(), |all, axis| lens[axis].times(&all)),
+                );
+            }
+        }
+        match self.dialect {
+            Dialect::Reduce(ReduceOp::Max | ReduceOp::Min) => self.check_extremes(lens),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_extremes<L: Len>(&self, lens: &[L]) -> Result<(), Cause> {
+        let (Form { left, right, text, .. }, unnamed) = (&*self.form, self.sizes.len()..lens.len());
+        let is_kept =
+            |axis| right.iter().any(|group| members(group, &unnamed).any(|kept| kept == axis));
+        let is_empty = |axis: usize| lens[axis].known() == Some(0) && !is_kept(axis);
+        match left.iter().find(|group| members(group, &unnamed).any(is_empty)) {
+            Some(group) => {
+                let problem = "this axis is empty, and nothing has no maximum or minimum";
+                Err(Fault(group.span.clone(), problem.into()).in_pattern(text))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Whether both sides have the same axes in the same order, but for those of length 1. Decoding
+    /// one token is made of such calls, and finding that out from a window takes longer than they do.
+    #[inline(always)]
+    fn keeps_order(&self, lens: &[usize]) -> bool {
+        let (Form { axes, right, .. }, mut next) = (&*self.form, 0);
+        let is_next = |term: &Term| match *term {
+            Term::Axis(axis) if lens[axis] != 1 => core::mem::replace(&mut next, axis + 1) <= axis,
+            _ => true,
+        };
+        // Axes are numbered in the order of the left side.
+        lens.len() == axes.len()
+            && axes.iter().zip(lens).all(|(axis, &len)| len == 1 || (axis.on_left && axis.on_right))
+            && right.iter().flat_map(|group| &group.terms).all(is_next)
     }
 
     /// The window of one side that the other side shows. Axes that the whole lacks repeat.
+    #[inline(always)]
     fn window(
         &self,
         lens: &[usize],
         (whole_side, whole): (&[Group], &[usize]),
         (piece_side, piece): (&[Group], &[usize]),
     ) -> Window {
-        let unnamed = self.axes.len()..lens.len();
-        let mut walks: PerAxis<Walk> =
-            lens.iter().map(|&len| Walk { len, axis: 0, step: 0 }).collect();
-        let mut axis = whole.len();
+        let unnamed = self.sizes.len()..lens.len();
+        let mut walks = per_axis(lens.len(), |at| Walk { len: lens[at], axis: 0, step: 0 });
+        let (walks, mut axis) = (&mut walks[..], whole.len());
         for group in whole_side.iter().rev() {
             let (bare, mut step) = (group.is_bare_ellipsis(), 1);
             axis -= usize::from(!bare);
-            for member in members(group, &unnamed).rev() {
+            members(group, &unnamed).rev().for_each(|member| {
                 axis -= usize::from(bare);
                 (walks[member].axis, walks[member].step) = (axis, step);
                 step *= if bare { 1 } else { lens[member].max(1) as isize };
-            }
+            });
         }
         let order = piece_side.iter().flat_map(|group| members(group, &unnamed));
-        let starts = PerAxis::from_elem(0, whole.len());
-        Window::new(whole, Dims::from_slice(piece), starts, order.map(|at| walks[at]), None)
+        let (piece, starts) = (per_axis(piece.len(), |at| piece[at]), per_axis(whole.len(), |_| 0));
+        Window::new(whole, piece, starts, order.map(|at| walks[at]), None)
+            .with_groups([whole_side, piece_side].map(|side| side.iter().any(Group::merges)))
     }
 
     /// How many of the input's axes the ellipsis stands for.
+    #[inline]
     fn ellipsis_rank(&self, rank: usize) -> Result<usize, Fault> {
-        let named = self.left.iter().filter(|group| !group.is_bare_ellipsis()).count();
-        let open = named != self.left.len();
+        let left = &self.form.left;
+        let open = left.iter().any(Group::is_bare_ellipsis);
+        let named = left.len() - usize::from(open);
         if rank == named || (open && rank > named) {
             return Ok(rank - named);
         }
-        let span = self.left[0].span.start..self.left[self.left.len() - 1].span.end;
         let at_least = if open { "at least " } else { "" };
         Err(Fault(
-            span,
+            left[0].span.start..left[left.len() - 1].span.end,
             format!("the left side needs {at_least}rank {named}, but the input has rank {rank}"),
         ))
     }
 
-    /// Shares an input axis of length `len` among a group's members.
-    fn divide<L: Len>(&self, group: &Group, len: &L, lens: &mut [L]) -> Result<(), String> {
-        let known =
-            group.axes().filter_map(|axis| self.axes[axis].size).fold(1, usize::saturating_mul);
-        let given = || {
-            let size = |axis: usize| {
-                Some(format!("`{}` = {}", self.axis_name(axis), self.axes[axis].size?))
-            };
-            group.axes().filter_map(size).collect::<Vec<_>>().join(" times ")
-        };
-        let shown = len.example();
-        match group.axes().find(|&axis| self.axes[axis].size.is_none()) {
-            None if len.agreed(&known.into()).is_some() => Ok(()),
-            None if group.terms.is_empty() => {
-                Err(format!("this axis must have length 1, but has length {shown}"))
-            }
-            None => Err(format!("this axis has length {shown}, but {} is given", given())),
-            Some(axis) if known == 0 => Err(format!(
-                "axis `{}` cannot be inferred beside {}",
-                self.axis_name(axis),
-                given()
-            )),
-            Some(axis) => {
-                lens[axis] = len.exactly_over(&known.into()).ok_or_else(|| {
-                    let name = self.axis_name(axis);
-                    format!("axis `{name}` has length {shown}, which {} does not divide", given())
-                })?;
-                Ok(())
-            }
+    /// The product of a group's sizes, and its axis that has none.
+    #[inline(always)]
+    fn known(&self, group: &Group) -> (usize, Option<usize>) {
+        group.axes().fold((1, None), |(product, unknown), axis| match self.form.axes[axis].size {
+            Some(_) => (self.sizes[axis].saturating_mul(product), unknown),
+            None => (product, Some(axis)),
+        })
+    }
+
+    /// Shares an input axis of length `len` among a group's members, if it fits them.
+    #[inline(always)]
+    fn divide<L: Len>(&self, group: &Group, len: &L, lens: &mut [L]) -> Option<()> {
+        match self.known(group) {
+            (known, None) => drop(len.agreed(&known.into())?),
+            (1, Some(axis)) => lens[axis] = len.clone(),
+            (0, Some(_)) => return None,
+            (known, Some(axis)) => lens[axis] = len.exactly_over(&known.into())?,
         }
+        Some(())
+    }
+
+    #[cold]
+    fn misfit(&self, group: &Group, len: usize) -> Cause {
+        let size = |axis: usize| {
+            self.form.axes[axis]
+                .size
+                .map(|_| format!("`{}` = {}", self.form.axis_name(axis), self.sizes[axis]))
+        };
+        let (given, (known, unknown)) =
+            (group.axes().filter_map(size).collect::<Vec<_>>().join(" times "), self.known(group));
+        let problem: String = match unknown.map(|axis| self.form.axis_name(axis)) {
+            None if group.terms.is_empty() => {
+                format!("this axis must have length 1, but has length {len}")
+            }
+            None => format!("this axis has length {len}, but {given} is given"),
+            Some(name) if known == 0 => format!("axis `{name}` cannot be inferred beside {given}"),
+            Some(name) => format!("axis `{name}` has length {len}, which {given} does not divide"),
+        };
+        Fault(group.span.clone(), problem).in_pattern(&self.form.text)
     }
 }
 
+#[inline(always)]
 fn members(group: &Group, unnamed: &Range<usize>) -> impl DoubleEndedIterator<Item = usize> {
     group.terms.iter().flat_map(|term| match *term {
         Term::Axis(axis) => axis..axis + 1,

@@ -7,14 +7,14 @@ mod sizes;
 #[cfg(test)]
 mod tests;
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{borrow::Cow, format, string::String, vec::Vec};
 use core::ops::Range;
 
 use burn::tensor::DType;
 
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PATTERN_BYTES;
-use crate::plan::{Named, ReduceOp, Rule, check_limit};
+use crate::plan::{Dims, Named, ReduceOp, Rule, check_limit, per_axis};
 use parse::{Axis, Fault, Group, Term};
 pub(crate) use sizes::Sizes;
 
@@ -27,6 +27,10 @@ pub(crate) enum Dialect {
 }
 
 impl Dialect {
+    fn reduces(self) -> bool {
+        matches!(self, Self::Reduce(_))
+    }
+
     fn layer(self) -> &'static str {
         match self {
             Self::Rearrange => "RearrangeLayer",
@@ -80,10 +84,9 @@ fn tidied(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// A parsed pattern that is right for some input shape.
+/// A parsed pattern that is right for some input shape, once the `given` axes have their sizes.
 #[derive(Clone, Debug)]
-pub(crate) struct Recipe {
-    dialect: Dialect,
+struct Form {
     text: String,
     axes: Vec<Axis>,
     left: Vec<Group>,
@@ -91,7 +94,41 @@ pub(crate) struct Recipe {
     given: Vec<usize>,
 }
 
-impl Recipe {
+/// A pattern with its sizes.
+#[derive(Clone, Debug)]
+pub(crate) struct Recipe<'a> {
+    dialect: Dialect,
+    form: Cow<'a, Form>,
+    /// For each axis, its size, or else 1.
+    sizes: Dims,
+}
+
+/// The pattern of one use of a macro, which is parsed at its first call.
+#[derive(Default)]
+pub struct Site(spin::Once<Recipe<'static>>);
+
+impl Site {
+    /// For a `static`.
+    pub const fn new() -> Self {
+        Self(spin::Once::new())
+    }
+
+    /// Every call names the same function, text and axes. The sizes and a reduction may differ.
+    #[inline(always)]
+    pub(crate) fn recipe(
+        &self,
+        dialect: Dialect,
+        text: &str,
+        given: &[(&str, usize)],
+    ) -> Result<Recipe<'_>, LayerError> {
+        let first = self.0.try_call_once(|| Recipe::new(dialect, text, given.iter().copied()))?;
+        let mut sizes = per_axis(first.sizes.len(), |axis| first.sizes[axis]);
+        first.form.given.iter().zip(given).for_each(|(&axis, &(_, size))| sizes[axis] = size);
+        Ok(Recipe { dialect, form: Cow::Borrowed(&first.form), sizes })
+    }
+}
+
+impl Recipe<'_> {
     pub fn new<'a>(
         dialect: Dialect,
         text: &str,
@@ -99,22 +136,20 @@ impl Recipe {
     ) -> Result<Self, LayerError> {
         let compile = || {
             let (axes, left, right) = parse::parse(text)?;
-            let mut recipe =
-                Self { dialect, text: text.into(), axes, left, right, given: Vec::new() };
+            let mut form = Form { text: text.into(), axes, left, right, given: Vec::new() };
             for (name, size) in sizes {
-                recipe.give_size(name, size)?;
+                form.give_size(name, size)?;
             }
-            recipe.check_axes()?;
-            recipe.check_groups()?;
-            Ok(recipe)
+            form.check_axes(dialect)?;
+            form.check_groups(dialect)?;
+            let sizes = form.axes.iter().map(|axis| axis.size.unwrap_or(1)).collect();
+            Ok(Self { dialect, form: Cow::Owned(form), sizes })
         };
         compiled(dialect.layer(), text, compile)
     }
+}
 
-    fn reduces(&self) -> bool {
-        matches!(self.dialect, Dialect::Reduce(_))
-    }
-
+impl Form {
     fn axis_name(&self, axis: usize) -> &str {
         &self.text[self.axes[axis].span.clone()]
     }
@@ -138,18 +173,18 @@ impl Recipe {
         Ok(())
     }
 
-    fn check_axes(&self) -> Result<(), Fault> {
+    fn check_axes(&self, dialect: Dialect) -> Result<(), Fault> {
         for (index, axis) in self.axes.iter().enumerate() {
             let name = self.axis_name(index);
-            let problem = if axis.on_left && self.is_number(index) && !self.reduces() {
+            let problem = if axis.on_left && self.is_number(index) && !dialect.reduces() {
                 format!(
                     "the number {name} cannot stand on the left; name the axis and give its size"
                 )
-            } else if !axis.on_right && !self.reduces() {
+            } else if !axis.on_right && !dialect.reduces() {
                 format!(
                     "axis `{name}` is missing from the right side; dropping an axis needs ReduceLayer"
                 )
-            } else if !axis.on_left && self.dialect != Dialect::Repeat {
+            } else if !axis.on_left && dialect != Dialect::Repeat {
                 format!("axis `{name}` is missing from the left side; new axes need RepeatLayer")
             } else if !axis.on_left && axis.size.is_none() {
                 format!("new axis `{name}` needs a size")
@@ -161,7 +196,7 @@ impl Recipe {
         Ok(())
     }
 
-    fn check_groups(&self) -> Result<(), Fault> {
+    fn check_groups(&self, dialect: Dialect) -> Result<(), Fault> {
         for group in &self.left {
             let mut unknown = group.axes().filter(|&axis| self.axes[axis].size.is_none());
             if let (Some(one), Some(other)) = (unknown.next(), unknown.next()) {
@@ -180,7 +215,7 @@ impl Recipe {
             group.map(|group| group.span.clone())
         };
         match (ellipsis(&self.left), ellipsis(&self.right)) {
-            (Some(_), None) if self.reduces() => Ok(()),
+            (Some(_), None) if dialect.reduces() => Ok(()),
             (Some(span), None) | (None, Some(span)) => {
                 Err(Fault(span, "`...` must stand on both sides or on neither".into()))
             }
@@ -189,18 +224,17 @@ impl Recipe {
     }
 }
 
-impl Named for Recipe {
+impl Named for Recipe<'_> {
     fn name(&self) -> &'static str {
         self.dialect.layer()
     }
 }
 
-impl Rule for Recipe {
+impl Rule for Recipe<'_> {
     fn settings(&self) -> String {
-        let mut settings = tidied(&self.text);
-        for &axis in &self.given {
-            let size = self.axes[axis].size.unwrap_or_default();
-            settings += &format!(", {} = {size}", self.axis_name(axis));
+        let mut settings = tidied(&self.form.text);
+        for &axis in &self.form.given {
+            settings += &format!(", {} = {}", self.form.axis_name(axis), self.sizes[axis]);
         }
         if let Dialect::Reduce(op) = self.dialect {
             settings += &format!(", {op:?}");

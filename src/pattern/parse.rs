@@ -45,8 +45,15 @@ impl Group {
         })
     }
 
+    #[inline]
     pub fn is_bare_ellipsis(&self) -> bool {
-        !self.bracketed && self.terms == [Term::Ellipsis]
+        !self.bracketed && matches!(self.terms[..], [Term::Ellipsis])
+    }
+
+    /// Whether it makes one axis of several.
+    #[inline]
+    pub fn merges(&self) -> bool {
+        self.bracketed && !matches!(self.terms[..], [] | [Term::Axis(_)])
     }
 }
 

@@ -76,7 +76,7 @@ fn the_macros_reader_accepts_what_the_parser_does_with_the_same_ranks() {
         let read = std::panic::catch_unwind(|| sides(function, &text, names)).ok();
         assert_eq!(
             read,
-            parsed.map(|recipe| [side(&recipe.left), side(&recipe.right)]),
+            parsed.map(|recipe| [side(&recipe.form.left), side(&recipe.form.right)]),
             "{dialect:?} {text} {names:?}"
         );
         accepted += usize::from(read.is_some());

@@ -30,6 +30,22 @@ pub(crate) struct Lookup {
 }
 
 impl Lookup {
+    /// For each axis of `rows`, its stride in a table with these strides, and in dense indices.
+    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[inline]
+    pub fn strides(&self, table: &[isize]) -> super::PerAxis<[isize; 2]> {
+        let (picked, mut step) = (self.index_axes(), 1);
+        let mut strides = super::per_axis(self.rows.len(), |_| [0; 2]);
+        for (at, [in_table, in_indices]) in strides.iter_mut().enumerate().rev() {
+            if picked.contains(&at) {
+                (*in_indices, step) = (step, step * self.rows[at] as isize);
+            } else {
+                *in_table = table[if at < self.axis { at } else { at + 1 - picked.len() }];
+            }
+        }
+        strides
+    }
+
     /// The axes of `rows` that are the indices'.
     pub fn index_axes(&self) -> Range<usize> {
         self.axis..self.axis + self.rows.len() + 1 - self.table.len()

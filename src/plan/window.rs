@@ -66,6 +66,8 @@ pub(crate) struct Window {
     starts: PerAxis<isize>,
     walks: PerAxis<Walk>,
     border: Option<Border>,
+    /// Whether the caller's spelling has groups of axes: in the whole, and in the piece.
+    grouped: [bool; 2],
 }
 
 impl Window {
@@ -79,17 +81,17 @@ impl Window {
         walks: impl IntoIterator<Item = Walk>,
         border: Option<Border>,
     ) -> Self {
-        let mut window =
-            Self { whole: Dims::from_slice(whole), piece, starts, walks: PerAxis::new(), border };
+        let (all, grouped) = (Dims::from_slice(whole), [false; 2]);
+        let mut window = Self { whole: all, piece, starts, walks: PerAxis::new(), border, grouped };
         // How far the walks on each axis reach down and up.
         let (mut reaches, mut steps) = (per_axis(whole.len(), |_| (0isize, 0isize)), 1usize);
         let reaches = &mut reaches[..];
-        for walk in walks.into_iter().filter(|walk| walk.len != 1) {
+        walks.into_iter().filter(|walk| walk.len != 1).for_each(|walk| {
             let (down, up) = &mut reaches[walk.axis];
             let end = if walk.step < 0 { down } else { up };
             (*end, steps) = (end.saturating_add(walk.reach()), steps.saturating_mul(walk.len));
             window.walks.push(walk);
-        }
+        });
         assert!(steps == super::product(&window.piece) && window.starts.len() == whole.len());
         let is_inside = |((&(down, up), start), &len): ((&(isize, isize), &isize), &usize)| {
             start.saturating_add(down) >= 0 && (start.saturating_add(up) as usize) < len
@@ -144,6 +146,19 @@ impl Window {
     pub fn within(self, around: &Self) -> Self {
         let starts = self.starts.iter().zip(&around.starts).map(|(own, first)| own - first);
         Self::new(&around.piece, self.piece, starts.collect(), self.walks, None)
+    }
+
+    /// Notes on which sides a pattern has groups. The walks hide one whose other axes have length 1.
+    #[inline(always)]
+    pub fn with_groups(mut self, grouped: [bool; 2]) -> Self {
+        self.grouped = grouped;
+        self
+    }
+
+    /// Whether an axis of the piece is made of several.
+    #[cfg(any(feature = "flex", feature = "cube"))]
+    pub fn merges(&self) -> bool {
+        self.grouped[1] || self.walks.len() > self.piece.iter().filter(|&&len| len != 1).count()
     }
 
     pub fn whole(&self) -> &[usize] {
@@ -226,20 +241,37 @@ impl Window {
         self.nested_range(axis) == Some(0..self.whole[axis])
     }
 
+    #[cfg(any(feature = "flex", feature = "cube"))]
     fn walks_in_order(&self) -> bool {
         let place = |walk: &Walk| (walk.axis, -walk.step);
         self.walks.iter().all(|walk| walk.step > 0) && self.walks.is_sorted_by_key(place)
     }
 
     /// Whether the piece is only a reshape of the whole.
+    #[inline]
     pub(super) fn keeps_order(&self) -> bool {
-        (self.whole.contains(&0) && self.piece.contains(&0))
-            || (self.walks_in_order() && self.is_one_to_one())
+        let (mut axes, mut walks) = (self.whole.iter().enumerate().rev(), self.walks.iter().rev());
+        let is_walked = |(axis, &len): (usize, &usize)| {
+            let mut reached = 1;
+            while reached < len {
+                match walks.next() {
+                    Some(walk)
+                        if (walk.axis, walk.step) == (axis, reached as isize) && walk.len > 0 =>
+                    {
+                        reached = reached.saturating_mul(walk.len);
+                    }
+                    _ => return false,
+                }
+            }
+            reached == len
+        };
+        (self.border.is_none() && axes.all(is_walked) && walks.next().is_none())
+            || (self.whole.contains(&0) && self.piece.contains(&0))
     }
 
     fn is_one_to_one(&self) -> bool {
-        !self.piece.contains(&0)
-            && self.repeats() == 1
+        self.repeats() == 1
+            && !self.piece.contains(&0)
             && (0..self.whole.len()).all(|axis| self.covers(axis))
     }
 
@@ -249,6 +281,20 @@ impl Window {
             && self.repeats() == 1
             && (0..self.whole.len()).all(|axis| self.walks_on(axis).count() <= 1)
             && self.piece.iter().product::<usize>() < self.whole.iter().product()
+    }
+
+    /// The piece's length on each axis of the whole, if it is a box that finds a constant outside.
+    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[inline]
+    pub fn as_box(&self) -> Option<Dims> {
+        let (mut extents, mut next) = (per_axis(self.whole.len(), |_| 1), 0);
+        for walk in &self.walks {
+            if walk.step != 1 || core::mem::replace(&mut next, walk.axis + 1) > walk.axis {
+                return None;
+            }
+            extents[walk.axis] = walk.len;
+        }
+        matches!(self.border, None | Some(Border::Pad(Padding::Constant(_)))).then_some(extents)
     }
 
     /// The axis and the range, if the piece is in order and differs from the whole only there.
@@ -279,6 +325,7 @@ impl Window {
         }
         walks.sort_unstable_by_key(|(place, _)| *place);
         let walks = walks.into_iter().map(|(_, walk)| walk);
-        Some(Self::new(&self.piece, self.whole.clone(), starts, walks, None))
+        let inverse = Self::new(&self.piece, self.whole.clone(), starts, walks, None);
+        Some(inverse.with_groups([self.grouped[1], self.grouped[0]]))
     }
 }

@@ -8,7 +8,7 @@ use burn::tensor::{DType, Device};
 
 use crate::allocation::check_pieces;
 use crate::backend::{
-    Emit, Mover, Outputs, Target, check_room, check_together, run_all, trusts_indices, wide_int,
+    Emit, Mover, Outputs, Target, check_together, run_all, trusts_indices, wide_int,
 };
 use crate::backend::{
     dequantized, dims_of, gradient, is_quantized, read_positions, take_quantized,
@@ -180,11 +180,6 @@ fn differentiate(
         }
         (Move::Write(..), Some(input)) => {
             common_dtype([(0, &grad), (1, input)].into_iter())?;
-            // Stock operations find the ties, and hold about so many tensors like the input.
-            check_room(
-                input,
-                input.shape().num_elements().saturating_mul(4 * dtype.size().max(4)),
-            )?;
         }
         _ => {}
     }

@@ -1,7 +1,5 @@
 //! The regions and sums that together write a move's output.
 
-use alloc::vec::Vec;
-
 use smallvec::SmallVec;
 
 use super::cells::{Cell, Term, Track, each_cell};
@@ -12,7 +10,7 @@ use super::{Axis, Combine, Element, Memory, Region, Source, Sum, tracks};
 use super::{dense_strides, reshaped_strides};
 use crate::allocation::check_pieces;
 use crate::error::Cause;
-use crate::plan::{Dims, Move, Partition, PerAxis, ReduceOp, Window};
+use crate::plan::{Dims, Move, Partition, PerAxis, ReduceOp, Window, per_axis};
 
 /// What becomes of the values that a destination has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,18 +36,19 @@ pub(crate) struct Destination<'a, M> {
 }
 
 /// Regions and sums that write no byte twice, and for a fresh output every byte.
-/// [`Assembly::new`] is the only constructor, and it proves that in one of three ways:
+/// [`Assembly::new`] is the only constructor, and it proves that in one of four ways:
 ///
-/// 1. A single region does not overlap itself.
+/// 1. A single region or sum does not overlap itself.
 /// 2. The cells of a window cover the destination once, which [`each_cell`] checks.
 /// 3. The pieces of a join lie in ranges of one axis that follow each other, in a destination
 ///    whose strides are dense.
+/// 4. A frame cuts a range out of one axis after another, and fills what is left on both sides.
 ///
 /// Parts that are disjoint and inside the destination cover it if their sizes add up.
 #[derive(Debug)]
 pub(crate) struct Assembly<M> {
     regions: SmallVec<[Region<M>; 2]>,
-    sums: Vec<Sum<M>>,
+    sums: SmallVec<[Sum<M>; 1]>,
     combine: Combine,
     mode: Mode,
     element: Element,
@@ -72,7 +71,7 @@ impl<M: Memory> Assembly<M> {
         let bytes =
             isize::try_from(bytes).map_err(|_| Refusal::NoMemory(Cause::Allocation { bytes }))?;
         let combine = Combine { op: ReduceOp::Sum, divisor: 1, onto: mode == Mode::Add };
-        let (regions, sums, bytes) = (SmallVec::new(), Vec::new(), bytes as usize);
+        let (regions, sums, bytes) = (SmallVec::new(), SmallVec::new(), bytes as usize);
         let mut assembly = Self { regions, sums, combine, mode, element, fill, bytes };
         let only = || source(0).ok_or(Unsound);
         match plan {
@@ -208,10 +207,18 @@ impl<M: Memory> Assembly<M> {
     }
 
     fn read(&mut self, window: &Window, source: &Source<'_, M>) -> Result<(), Refusal> {
-        let (lens, strides): (Dims, PerAxis<isize>) = walked(window, source.strides).unzip();
+        let walks = window.walks();
+        let lens = per_axis(walks.len(), |at| walks[at].len);
+        let strides = per_axis(walks.len(), |at| walks[at].step * source.strides[walks[at].axis]);
         if window.border().is_none() {
             let offset = first_element(window, source);
             return self.copy(&lens, &Source { offset, strides: &strides, ..*source });
+        }
+        if let Some(extents) = window.as_box() {
+            let (whole, starts) = (window.whole(), window.starts());
+            let side =
+                |axis: usize| (whole[axis], source.strides[axis], starts[axis].saturating_neg());
+            return self.add_frame(source, &extents, side);
         }
         self.add_cells(source, &tracks::reading(window, source.strides, &dense_strides(&lens)))
     }
@@ -225,7 +232,8 @@ impl<M: Memory> Assembly<M> {
         if window.piece().contains(&0) {
             return self.add_gap(0, window.whole().iter().copied().zip(strides.iter().copied()));
         }
-        let lens: Dims = window.walks().iter().map(|walk| walk.len).collect();
+        let walks = window.walks();
+        let lens = per_axis(walks.len(), |at| walks[at].len);
         let piece = reshaped_strides(window.piece(), source.strides, &lens).ok_or(Unsound)?;
         // One region is enough where there are no gaps to fill.
         if !self.is_fresh() && window.is_part() {
@@ -235,7 +243,66 @@ impl<M: Memory> Assembly<M> {
                 walked(window, strides).zip(piece).map(|((len, dst), src)| Axis { len, src, dst });
             return self.add_copy(source, (source.offset, first), axes);
         }
+        if let Some(extents) = window.as_box() {
+            let stride = |axis: usize| {
+                walks.iter().position(|walk| walk.axis == axis).map_or(0, |at| piece[at])
+            };
+            let side = |axis: usize| (extents[axis], stride(axis), window.starts()[axis]);
+            return self.add_frame(source, window.whole(), side);
+        }
+        // A reduction is one cell, which is found in a fraction of the time that tracks take.
+        let mut cell = Cell::new(0, &[], [Term::default()]);
+        for ((len, dst), &src) in walked(window, strides).zip(&piece) {
+            if dst == 0 {
+                cell.terms[0].taps.push((len, src));
+            } else {
+                cell.axes.push((len, dst));
+                cell.terms[0].strides.push(src);
+            }
+        }
+        if window.border().is_none()
+            && is_dense(cell.axes.iter().copied(), self.bytes / self.element.width())
+        {
+            return self.add_cell(source, &cell);
+        }
         self.add_cells(source, &tracks::writing(window, strides, &piece))
+    }
+
+    /// A box in a frame of the constant, in a row-major destination of this shape. For each axis,
+    /// `side` gives the source's length and stride, and the index where it begins, which may lie outside.
+    #[inline(always)]
+    fn add_frame(
+        &mut self,
+        source: &Source<'_, M>,
+        shape: &[usize],
+        side: impl Fn(usize) -> (usize, isize, isize),
+    ) -> Result<(), Refusal> {
+        let strides = dense_strides(shape);
+        let (mut lens, mut src, mut dst) = (Dims::from_slice(shape), source.offset, 0);
+        for (axis, &room) in shape.iter().enumerate() {
+            let (len, stride, begin) = side(axis);
+            let [low, high] =
+                [begin, begin.saturating_add(len as isize)].map(|end| end.clamp(0, room as isize));
+            for gap in [0..low, high..room as isize].into_iter().filter(|gap| !gap.is_empty()) {
+                lens[axis] = gap.len();
+                self.add_gap(
+                    dst + gap.start * strides[axis],
+                    lens.iter().copied().zip(strides.iter().copied()),
+                )?;
+            }
+            if low == high {
+                return Ok(());
+            }
+            lens[axis] = (high - low) as usize;
+            (src, dst) =
+                (src.wrapping_add_signed((low - begin) * stride), dst + low * strides[axis]);
+        }
+        let axes = (0..shape.len()).map(|axis| Axis {
+            len: lens[axis],
+            src: side(axis).1,
+            dst: strides[axis],
+        });
+        self.add_copy(source, (src, dst), axes)
     }
 
     #[inline]

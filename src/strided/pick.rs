@@ -4,43 +4,56 @@ use super::region::{Refusal, Refusal::Unsound, Side, check_reach};
 use super::{Axis, Memory, Region, Source, dense_strides};
 use crate::plan::{Lookup, PerAxis};
 
-/// For each index of `outer` and each pick, `row` is copied with its source moved by both,
-/// into the next [`Region::bytes`] of a dense output. With any pick below `axis.len`, that keeps
-/// the promises of a [`Region`]. Strides are in bytes.
+/// For each index of `picks`, `row` is copied into the next [`Region::bytes`] of a dense output. Its
+/// source is moved by that index, and along `axis` to the position that the indices have there. With
+/// any position below `axis.len`, that keeps the promises of a [`Region`]. Strides are in bytes.
 #[derive(Debug)]
 pub(crate) struct Pick<M> {
-    outer: PerAxis<Axis>,
+    picks: PerAxis<Axis>,
     axis: Axis,
     row: Region<M>,
 }
 
 impl<M: Memory> Pick<M> {
-    /// Checks a lookup whose table is not empty.
+    /// Checks a lookup whose table and rows are not empty.
+    #[inline]
     pub fn new(lookup: &Lookup, table: &Source<'_, M>) -> Result<Self, Refusal> {
-        let (element, inner) = (table.element, &lookup.table[lookup.axis + 1..]);
-        let axes = || lookup.table.iter().copied().zip(table.strides.iter().copied());
+        let (element, rows, strides) =
+            (table.element, &lookup.rows[..], lookup.strides(table.strides));
+        let (width, along) =
+            (element.width() as isize, (lookup.table[lookup.axis], table.strides[lookup.axis]));
         let side = Side { element, start: table.offset, bytes: table.memory.bytes() };
-        check_reach(side, axes()).filter(|()| axes().len() == lookup.table.len()).ok_or(Unsound)?;
+        let reach = rows.iter().zip(&strides).map(|(&len, &[src, _])| (len, src));
+        check_reach(side, reach.chain([along])).ok_or(Unsound)?;
 
-        let dst =
-            Side { element, start: 0, bytes: inner.iter().product::<usize>() * element.width() };
-        let row = axes().skip(lookup.axis + 1).zip(dense_strides(inner));
-        let row = row.map(|((len, src), dst)| Axis { len, src, dst });
-        let row = Region::new(table.memory, (element, table.offset), dst, row)?.ok_or(Unsound)?;
-        let in_bytes = |(len, stride): (usize, isize)| match len {
-            1 => Axis::UNIT,
-            _ => Axis { len, src: stride * element.width() as isize, dst: 0 },
+        let moves = |at: &usize| rows[*at] > 1 && strides[*at][1] != 0;
+        let first = (0..rows.len()).rfind(moves).map_or(0, |at| at + 1);
+        let dst = Side {
+            element,
+            start: 0,
+            bytes: rows[first..].iter().product::<usize>() * element.width(),
         };
-        let mut outer: PerAxis<Axis> = axes().take(lookup.axis + 1).map(in_bytes).collect();
-        let axis = outer.pop().ok_or(Unsound)?;
-        outer.retain(|axis| axis.len > 1);
-        super::axes::merge(&mut outer);
-        Ok(Self { outer, axis, row })
+        let dense = dense_strides(rows);
+        let row = (first..rows.len()).map(|at| Axis {
+            len: rows[at],
+            src: strides[at][0],
+            dst: dense[at],
+        });
+        let row = Region::new(table.memory, (element, table.offset), dst, row)?.ok_or(Unsound)?;
+        let mut picks = PerAxis::new();
+        for (&len, &[src, dst]) in rows[..first].iter().zip(&strides).filter(|(len, _)| **len > 1) {
+            picks.push(Axis { len, src: src * width, dst });
+        }
+        super::axes::merge(&mut picks);
+        let axis =
+            Axis { len: along.0, src: if along.0 > 1 { along.1 * width } else { 0 }, dst: 0 };
+        Ok(Self { picks, axis, row })
     }
 
-    /// The axes before the picked one.
-    pub fn outer(&self) -> &[Axis] {
-        &self.outer
+    /// The output's axes before a row. In place of its own stride, each has that of dense indices,
+    /// in elements. That of the last is 1.
+    pub fn picks(&self) -> &[Axis] {
+        &self.picks
     }
 
     pub fn axis(&self) -> Axis {

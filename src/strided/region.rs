@@ -7,7 +7,7 @@ use crate::plan::PerAxis;
 use Refusal::Unsound;
 
 /// A length, with its stride in the source and in the destination.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Axis {
     pub len: usize,
     pub src: isize,

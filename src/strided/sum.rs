@@ -1,7 +1,6 @@
 //! A part of an output whose elements each combine several of the source's, checked. As in a
 //! filter, the source elements that go into one of the output's are called its taps.
 
-use alloc::vec::Vec;
 use core::iter::once;
 
 use smallvec::SmallVec;
@@ -10,7 +9,7 @@ use super::axes::{Line, Shared, Stretch, merge, order};
 use super::cells::{Cell, Term};
 use super::region::{Refusal, Refusal::Unsound, Side, check_disjoint, check_reach};
 use super::{Element, Memory, Source};
-use crate::plan::{PerAxis, ReduceOp};
+use crate::plan::{PerAxis, ReduceOp, per_axis};
 
 /// How an element is made of its terms' taps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,13 +29,14 @@ pub(crate) struct Sum<M> {
     elements: (Element, Element),
     dst: usize,
     axes: PerAxis<Stretch>,
-    terms: Vec<Term>,
+    terms: SmallVec<[Term; 1]>,
 }
 
 impl<M: Memory> Sum<M> {
     /// Checks a cell that is not empty.
+    #[inline(always)]
     pub(super) fn new(source: &Source<'_, M>, dst: Side, cell: &Cell) -> Result<Self, Refusal> {
-        let mut terms = cell.terms.to_vec();
+        let mut terms = cell.terms.clone();
         let lens = || cell.axes.iter().map(|&(len, _)| len);
         check_reach(dst, cell.axes.iter().copied()).ok_or(Unsound)?;
         for term in &mut terms {
@@ -50,23 +50,23 @@ impl<M: Memory> Sum<M> {
         }
 
         // Every offset is now known to be inside a buffer, so nothing below overflows.
-        let line = |(at, &(len, dst)): (usize, &Stretch)| {
-            let sources = terms.iter().map(|term| term.strides[at]);
-            (len > 1).then(|| Line { len, strides: once(dst).chain(sources).collect() })
-        };
-        let mut lines: SmallVec<[Line; 4]> =
-            cell.axes.iter().enumerate().filter_map(line).collect();
-        let mut starts: PerAxis<isize> =
-            once(dst.start as isize).chain(terms.iter().map(|term| term.src)).collect();
+        let (mut lines, mut starts) = (SmallVec::<[Line; 4]>::new(), PerAxis::new());
+        for (at, &(len, dst)) in cell.axes.iter().enumerate().filter(|(_, (len, _))| *len > 1) {
+            let stride =
+                |layout: usize| layout.checked_sub(1).map_or(dst, |term| terms[term].strides[at]);
+            lines.push(Line { len, strides: per_axis(terms.len() + 1, stride) });
+        }
+        starts.push(dst.start as isize);
+        terms.iter().for_each(|term| starts.push(term.src));
         order(&mut lines, &mut starts);
         merge(&mut lines);
         for (layout, term) in (1..).zip(&mut terms) {
-            term.strides = lines.iter().map(|line| line.strides[layout]).collect();
+            term.strides = per_axis(lines.len(), |at| lines[at].strides[layout]);
             order(&mut term.taps, &mut starts[layout..=layout]);
             merge(&mut term.taps);
             term.src = starts[layout];
         }
-        let axes: PerAxis<Stretch> = lines.iter().map(|line| (line.len, line.lead())).collect();
+        let axes = per_axis(lines.len(), |at| (lines[at].len, lines[at].lead()));
         check_disjoint(axes.iter().copied(), 1)?;
         let elements = (source.element, dst.element);
         Ok(Self { source: source.memory, elements, dst: starts[0] as usize, axes, terms })
@@ -98,6 +98,15 @@ impl<M: Memory> Sum<M> {
     /// The elements that it writes.
     pub fn len(&self) -> usize {
         self.axes.iter().map(|&(len, _)| len).product()
+    }
+
+    /// Whether its one term reads each of the source's first `elements` once.
+    #[cfg(feature = "flex")]
+    pub fn reads_once(&self, elements: usize) -> bool {
+        let [term] = &self.terms[..] else { return false };
+        let lens = self.axes.iter().map(|&(len, _)| len);
+        let axes = lens.zip(term.strides.iter().copied()).chain(term.taps.iter().copied());
+        term.src == 0 && super::coverage::is_dense(axes, elements)
     }
 
     /// The source elements in each of them.

@@ -113,7 +113,7 @@ fn a_slice_and_its_gradient_copy_the_largest_blocks() {
 
     let write = Move::Write(Window::slab(&[n, c, h, w], 2, i..h), ReduceOp::Sum);
     let backward = assembled(&write, Element::F32, ZEROS, |_| f32_source(0, &inner)).unwrap();
-    let [values, zeros] = backward.regions() else {
+    let [zeros, values] = backward.regions() else {
         panic!("one region of values and one of zeros")
     };
     assert_eq!((blocks(values), values.stretches()), ((vec![n * c], (h - i) * w), n * c));

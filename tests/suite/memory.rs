@@ -30,9 +30,25 @@ fn views_share_their_inputs_buffer() {
         buffer::<4>(&ops::rearrange(x.clone(), "b t (h d) -> b h t d", &[("h", 2)])),
         shared
     );
-    assert_eq!(buffer::<3>(&ops::repeat(x.clone(), "a b c -> (a b) 5 c", &[])), shared);
     assert_eq!(buffer(&ops::contiguous(ops::concat([x], 0))), shared);
     assert_ne!(buffer::<2>(&ops::flatten(swapped, 0, 1)), shared);
+}
+
+#[test]
+fn what_stock_burn_gives_dense_is_no_view_that_it_reads_slowly() {
+    let is_dense = |x: &Tensor<3>| x.clone().try_into_primitive::<burn::backend::Flex>().unwrap().is_contiguous();
+    let x = cpu([4, 6, 8]);
+    assert!(is_dense(&repeat!(x.clone(), "a b c -> (a b) 5 c")));
+    assert!(is_dense(&rearrange!(x.clone(), "c h w -> 1 (h w) c")));
+    assert!(is_dense(&rearrange!(cpu([4, 1, 8]), "c h w -> 1 (h w) c")));
+    let split = RearrangeLayerConfig::new("1 (h w) c -> c h w").with_size("h", 6).init();
+    assert!(is_dense(&split.backward(x.clone(), [1, 48, 4])));
+    let mean = ReduceLayerConfig::new("a b c -> b", ReduceOp::Mean).init();
+    assert!(is_dense(&mean.backward(cpu([6]), [4, 6, 8])));
+
+    let heads = rearrange!(x.clone(), "b t (h d) -> b h t d", h = 2);
+    assert_eq!(buffer(&rearrange!(heads, "b h t d -> b t (h d)")), buffer(&x));
+    assert_eq!(buffer(&repeat!(x.clone(), "a b c -> n a b c", n = 1 << 21)), buffer(&x));
 }
 
 #[test]

@@ -56,3 +56,12 @@ fn widths_and_positions_are_integers_of_any_type() {
     assert_error(shape_ops::try_narrow(r([3]), 0, usize::MAX, 1), &["out of range"]);
     assert_error(shape_ops::try_pad(r([3]), &[(usize::MAX, 0)], Padding::Edge), &["too large"]);
 }
+
+#[test]
+fn a_macro_takes_new_sizes_and_a_new_reduction_at_each_call() {
+    let pooled = |n: usize, op| reduce!(r([6]), "(a n) -> a", op, n = n);
+    assert_values(pooled(2, ReduceOp::Sum), [3], &[1, 5, 9]);
+    assert_values(pooled(3, ReduceOp::Max), [2], &[2, 5]);
+    let message = std::panic::catch_unwind(|| pooled(4, ReduceOp::Min)).unwrap_err();
+    assert!(message.downcast_ref::<String>().unwrap().contains("`n` = 4 does not divide"));
+}

@@ -3,6 +3,7 @@
 mod kernels;
 mod quantized;
 mod tiles;
+mod views;
 
 use alloc::vec::Vec;
 
@@ -16,7 +17,9 @@ pub(crate) use kernels::{DEFAULT_CAP, POOL};
 use super::{Emit, Mover, Target, apply, fill, indices, to_shape};
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, Move, Pass};
-use crate::strided::{Assembly, Destination, Element, Pick, Source, View, dense_strides};
+use crate::strided::{Assembly, Destination, Element, Mode, Pick, Source, dense_strides};
+use kernels::Indices;
+use views::view;
 
 impl Mover for Flex {
     fn run(
@@ -47,6 +50,37 @@ impl Mover for Flex {
         Ok(())
     }
 
+    fn share_among_ties(
+        plan: &Move,
+        input: FlexTensor,
+        grad: FlexTensor,
+    ) -> Result<FlexTensor, Cause> {
+        /// The most ties that an f32 counts exactly.
+        const MOST_TERMS: usize = 1 << 24;
+        let (shape, dtype) = (Dims::from_slice(input.layout().shape()), input.dtype());
+        if shape.contains(&0)
+            || plan.reduction().is_none_or(|(window, _)| window.repeats() > MOST_TERMS)
+        {
+            return super::gradient::share_by_masks::<Self>(plan, input, grad);
+        }
+        let (input, grad, reduced) = (dense(input)?, dense(grad)?, plan.output_shape(0));
+        let (element, strides) = (Element::of(dtype), dense_strides(&reduced));
+        let destination = Destination {
+            element,
+            shape: &reduced,
+            strides: &strides,
+            mode: Mode::Fresh,
+            fill: &[][..],
+        };
+        let extreme = Assembly::new(plan, 0, |_| Some(source(&input)), destination)?;
+        Ok(written(
+            kernels::share_among_ties(&extreme, grad.bytes())?,
+            &shape,
+            &dense_strides(&shape),
+            dtype,
+        ))
+    }
+
     fn compute(
         pass: &Pass,
         inputs: &mut [Option<FlexTensor>],
@@ -59,19 +93,6 @@ impl Mover for Flex {
             emit(written(data, &shape, &dense_strides(&shape), output.dtype))
         })
     }
-}
-
-#[inline(always)]
-fn view(plan: &Move, output: usize, input: &FlexTensor) -> Option<Layout> {
-    let shape = match plan {
-        Move::Split(partition) => to_shape(&partition.piece_shape(output)),
-        _ => to_shape(plan.only_shape()?),
-    };
-    if shape.contains(&0) {
-        return None;
-    }
-    let View { strides, offset, .. } = View::of(plan, output, &shape, &source(input))?;
-    Some(Layout::new(shape, strides, offset))
 }
 
 #[inline]
@@ -128,20 +149,37 @@ fn look_up(
     let [Some(values), Some(indices)] = [0, 1].map(|at| inputs[at].take()) else {
         unreachable!("a lookup has two inputs")
     };
-    let (positions, shape, dtype) =
-        (positions(lookup, indices)?, plan.output_shape(0), values.dtype());
-    let data = match plan {
-        _ if shape.contains(&0) => return Ok(FlexTensor::empty(to_shape(&shape), dtype)),
-        Move::Take(_) => kernels::take(&Pick::new(lookup, &source(&values))?, &positions)?,
-        _ => {
-            let rows = apply::<Flex>(&Move::Dense(lookup.rows.clone()), values)?;
-            kernels::put(rows.bytes(), Element::of(dtype), lookup.sizes().0, &positions)?
+    let (shape, dtype, indices) = (plan.output_shape(0), values.dtype(), dense(indices)?);
+    let is_empty = shape.contains(&0) || lookup.table.contains(&0);
+    if let (Move::Take(_), false) = (plan, is_empty) {
+        let listed = Indices(indices.bytes(), Element::of(indices.dtype()));
+        if let Some(data) = kernels::take(&Pick::new(lookup, &source(&values))?, listed)? {
+            return Ok(written(data, &shape, &dense_strides(&shape), dtype));
         }
-    };
+    }
+    // This also names the index at which a take has failed.
+    let positions = positions(lookup, &indices)?;
+    if is_empty {
+        return Ok(FlexTensor::empty(to_shape(&shape), dtype));
+    }
+    let data =
+        kernels::put(dense(values)?.bytes(), Element::of(dtype), lookup.sizes().0, &positions)?;
     Ok(written(data, &shape, &dense_strides(&shape), dtype))
 }
 
-fn positions(lookup: &Lookup, indices: FlexTensor) -> Result<Vec<usize>, Cause> {
+/// Row-major, in a buffer of its own size.
+#[inline]
+fn dense(tensor: FlexTensor) -> Result<FlexTensor, Cause> {
+    let layout = tensor.layout();
+    match layout.is_contiguous()
+        && tensor.bytes().len() == layout.num_elements() * tensor.dtype().size()
+    {
+        true => Ok(tensor),
+        false => apply::<Flex>(&Move::Dense(Dims::from_slice(layout.shape())), tensor),
+    }
+}
+
+fn positions(lookup: &Lookup, indices: &FlexTensor) -> Result<Vec<usize>, Cause> {
     fn resolve<T: bytemuck::Pod + Into<i128>>(
         lookup: &Lookup,
         bytes: &[u8],
@@ -149,7 +187,6 @@ fn positions(lookup: &Lookup, indices: FlexTensor) -> Result<Vec<usize>, Cause> 
         let indices = bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
         indices::resolve(lookup, indices.map(T::into))
     }
-    let indices = apply::<Flex>(&Move::Dense(Dims::from_slice(indices.layout().shape())), indices)?;
     let resolve = match Element::of(indices.dtype()) {
         Element::I8 => resolve::<i8>,
         Element::I16 => resolve::<i16>,

@@ -16,7 +16,7 @@ use crate::strided::{Element, Pick, Source, dense_strides};
 impl GroupPicker for Flex {
     fn pick_groups(table: FlexQTensor, groups: &Groups) -> Result<FlexQTensor, Cause> {
         let (scheme, (lookup, positions)) = (table.scheme(), groups.lookup(&table.shape())?);
-        let values = kernels::take(&Pick::new(&lookup, &source(table.tensor()))?, &positions)?;
+        let values = take(&Pick::new(&lookup, &source(table.tensor()))?, &positions)?;
         let values = written(values, &lookup.rows, &dense_strides(&lookup.rows), DType::I8);
         if scheme.block_size().is_none() {
             return Ok(FlexQTensor::new(values, scheme, table.scales().into(), None));
@@ -25,7 +25,7 @@ impl GroupPicker for Flex {
         let (memory, strides) =
             (bytemuck::cast_slice(table.scales()), &dense_strides(&lookup.table));
         let all = Source { memory, element: Element::F32, offset: 0, strides };
-        let bytes = kernels::take(&Pick::new(&lookup, &all)?, &positions)?;
+        let bytes = take(&Pick::new(&lookup, &all)?, &positions)?;
         let mut scales = reserved(bytes.len() / size_of::<f32>())?;
         scales.extend(bytes.as_chunks().0.iter().copied().map(f32::from_ne_bytes));
         Ok(FlexQTensor::new(values, scheme, scales, global_scale(table, &scheme)?))
@@ -42,4 +42,8 @@ fn global_scale(table: FlexQTensor, scheme: &QuantScheme) -> Result<Option<f32>,
     let data = burn_std::reader::read_sync(Flex::q_into_data(table));
     let data = data.map_err(|error| Cause::Device { message: alloc::format!("{error}") })?;
     Ok(data.as_bytes().last_chunk().copied().map(f32::from_ne_bytes))
+}
+
+fn take(pick: &Pick<&[u8]>, positions: &[usize]) -> Result<burn_std::Bytes, Cause> {
+    Ok(kernels::take(pick, kernels::Indices::of(positions))?.expect("the positions were checked"))
 }

@@ -101,6 +101,26 @@ impl Mover for Dispatch {
         outputs.map(|outputs| outputs.into_iter().for_each(emit))
     }
 
+    fn share_among_ties(
+        plan: &Move,
+        input: DispatchTensor,
+        grad: DispatchTensor,
+    ) -> Result<DispatchTensor, Cause> {
+        let route = |inputs: &mut [Option<DispatchTensor>; 2], emit: Emit<'_, DispatchTensor>| {
+            try_native!(native::Ties(plan), inputs, emit);
+            let [input, grad] = inputs.each_mut().map(|own| own.take().expect("both are present"));
+            // Stock operations find the ties, and hold about so many tensors like the input.
+            check_room(
+                &input,
+                input.shape().num_elements().saturating_mul(4 * input.dtype().size().max(4)),
+            )?;
+            super::gradient::share_by_masks::<Self>(plan, input, grad).map(emit)
+        };
+        let mut found = None;
+        route(&mut [Some(input), Some(grad)], &mut |made| found = Some(made))?;
+        Ok(found.expect("there is one gradient"))
+    }
+
     #[inline]
     fn compute(
         pass: &Pass,

@@ -17,7 +17,7 @@ use crate::plan::{Move, Pass};
 
 type Routed = Result<(), Cause>;
 
-/// A move with its target, or a pass.
+/// A move with its target, a pass, or the gradient of an extreme.
 pub(super) trait Call {
     /// A tensor that it has beside its inputs.
     fn target(&self) -> Option<&DispatchTensor> {
@@ -46,6 +46,21 @@ impl Call for (&Move, Target<DispatchTensor>) {
         emit: Emit<'_, Primitive<B>>,
     ) -> Routed {
         B::run(self.0, inputs, self.1.map(unwrap), emit)
+    }
+}
+
+/// Its inputs are the input of a maximum or a minimum, and the output's gradient.
+pub(super) struct Ties<'a>(pub &'a Move);
+
+impl Call for Ties<'_> {
+    fn run_on<B: Mover>(
+        self,
+        inputs: &mut [Option<Primitive<B>>],
+        _: impl Fn(DispatchTensor) -> Primitive<B>,
+        emit: Emit<'_, Primitive<B>>,
+    ) -> Routed {
+        let [input, grad] = [0, 1].map(|at| inputs[at].take().expect("both are present"));
+        B::share_among_ties(self.0, input, grad).map(emit)
     }
 }
 

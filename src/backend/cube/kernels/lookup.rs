@@ -59,7 +59,7 @@ pub(in super::super) fn take(
     output: &CubeTensor,
 ) {
     let (client, width, count) = (&output.client, table.elem_size(), indices.meta.num_elements());
-    let slower = pick.outer().iter().copied().chain([Axis { len: count, src: 0, dst: 0 }]);
+    let slower = pick.picks().iter().copied();
     let mut axes: PerAxis<Axis> = slower.chain(pick.row().axes().iter().copied()).rev().collect();
     let starts =
         axes.iter().fold(pick.axis().src as usize | pick.row().offsets().0, |all, axis| {

@@ -30,8 +30,34 @@ pub(super) trait Summand: Pod {
     #[inline(always)]
     fn widen_all<const N: usize>(values: [Self; N]) -> [Self::Wide; N] {
         let mut wide = [Self::Wide::zeroed(); N];
-        wide.iter_mut().zip(values).for_each(|(wide, value)| *wide = value.widen());
+        // SAFETY: there are that many values.
+        unsafe { Self::widen_dense(values.as_ptr(), &mut wide) };
         wide
+    }
+
+    /// # Safety
+    /// An element for each of `wide` can be read from `first` on, `stride` apart.
+    #[inline(always)]
+    unsafe fn widen_line(first: *const Self, stride: isize, wide: &mut [Self::Wide]) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if stride == 1 {
+                return Self::widen_dense(first, wide);
+            }
+            for (at, wide) in wide.iter_mut().enumerate() {
+                *wide = first.offset(at as isize * stride).read_unaligned().widen();
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::widen_line`], with a stride of 1.
+    #[inline(always)]
+    unsafe fn widen_dense(first: *const Self, wide: &mut [Self::Wide]) {
+        for (at, wide) in wide.iter_mut().enumerate() {
+            // SAFETY: the caller's promise.
+            *wide = unsafe { first.add(at).read_unaligned() }.widen();
+        }
     }
 
     /// Calls `store` with the results in order, some at a time, and the position of the first.
@@ -111,13 +137,13 @@ impl Summand for bf16 {
     }
 }
 
-/// `half` looks for the CPU's conversion at each call, so a block must be one call.
+/// Each conversion first looks for the CPU's instruction, so a block must be one call.
 impl Summand for f16 {
     type Wide = f32;
 
     #[inline(always)]
     fn widen(self) -> f32 {
-        self.to_f32()
+        Self::widen_all([self])[0]
     }
 
     #[inline(always)]
@@ -126,10 +152,9 @@ impl Summand for f16 {
     }
 
     #[inline(always)]
-    fn widen_all<const N: usize>(values: [Self; N]) -> [f32; N] {
-        let mut wide = [0.0; N];
-        Self::convert(&values, &mut wide);
-        wide
+    unsafe fn widen_dense(first: *const Self, wide: &mut [f32]) {
+        // SAFETY: the caller's promise.
+        unsafe { Self::convert_at(first, wide.as_mut_ptr(), wide.len()) }
     }
 
     #[inline(always)]

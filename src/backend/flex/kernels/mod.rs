@@ -11,6 +11,7 @@ mod buffer;
 mod caches;
 mod columns;
 mod convert;
+mod cursor;
 mod evaluate;
 #[cfg(test)]
 mod evaluate_tests;
@@ -18,6 +19,7 @@ mod execute;
 #[cfg(test)]
 mod function_tests;
 mod functions;
+mod indices;
 mod isa;
 mod pool;
 mod portable;
@@ -34,10 +36,12 @@ mod take;
 mod tests;
 #[cfg(feature = "std")]
 mod threads;
+mod ties;
 mod totals;
 mod transfer;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;
 
+pub(super) use indices::Indices;
 pub(crate) use pool::{DEFAULT_CAP, POOL};
-pub(super) use storage::{assemble, compute, put, take, update};
+pub(super) use storage::{assemble, compute, put, share_among_ties, take, update};

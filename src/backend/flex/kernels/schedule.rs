@@ -102,15 +102,19 @@ pub(super) unsafe fn write(
         )
     });
     let steps = |sum| (Steps::new(sum, combine, out), isa.reduction(sum.elements(), combine.op));
-    let jobs: Vec<_> = sums.map(steps).collect();
+    let mut jobs = smallvec::SmallVec::<[_; 1]>::new();
+    sums.for_each(|sum| jobs.push(steps(sum)));
     // Sums lie side by side as a rule, so the same fraction of each reads the same lines.
     let most_steps = jobs.iter().map(|(steps, _)| steps.count()).max().unwrap_or(1);
     let bands = (work / limits.tile).clamp(1, most_steps);
     share(bands, work, limits, &|range| {
         for band in range {
             for (steps, entry) in &jobs {
-                let first =
-                    |band: usize| (steps.count() as u128 * band as u128 / bands as u128) as usize;
+                let first = |band: usize| match band {
+                    0 => 0,
+                    _ if band == bands => steps.count(),
+                    _ => (steps.count() as u128 * band as u128 / bands as u128) as usize,
+                };
                 if first(band) < first(band + 1) {
                     // SAFETY: the sums are checked, `out` is borrowed, and each band has steps of
                     // its own. The entry suits the sum's elements and the CPU.
@@ -256,14 +260,16 @@ pub(super) fn share(
     limits: &Thresholds,
     work: &(dyn Fn(Range<usize>) + Sync),
 ) {
-    let threads = bytes / limits.per_thread;
+    if bytes < 2 * limits.per_thread {
+        return work(0..items);
+    }
     let batch = items.div_ceil(bytes.div_ceil(limits.task).max(1));
-    if threads < 2 || batch >= items {
+    if batch >= items {
         return work(0..items);
     }
     let task = |task: usize| work(task * batch..items.min((task + 1) * batch));
     #[cfg(feature = "std")]
-    super::threads::run(items.div_ceil(batch), threads, &task);
+    super::threads::run(items.div_ceil(batch), bytes / limits.per_thread, &task);
     #[cfg(not(feature = "std"))]
     (0..items.div_ceil(batch)).for_each(task);
 }

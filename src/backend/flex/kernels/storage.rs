@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::buffer::{BASIC_ALIGN, Buffer};
 use super::evaluate::evaluate;
+use super::indices::Indices;
 use super::isa::Isa;
 use super::pool::POOL;
 use super::schedule::write;
@@ -102,16 +103,32 @@ pub(in crate::backend::flex) fn update(assembly: &Assembly<&[u8]>, bytes: &mut [
     }
 }
 
-/// The rows at these positions.
+/// The rows that the indices name, or `None` if one is out of range.
+#[inline]
 pub(in crate::backend::flex) fn take(
     pick: &Pick<&[u8]>,
-    positions: &[usize],
-) -> Result<Bytes, Cause> {
-    let len = super::take::taken_bytes(pick, positions).unwrap_or(usize::MAX);
+    indices: Indices<'_>,
+) -> Result<Option<Bytes>, Cause> {
+    let (len, mut are_inside) = (super::take::taken_bytes(pick).unwrap_or(usize::MAX), false);
     // SAFETY: a take writes every byte.
-    unsafe {
+    let rows = unsafe {
         fresh(len, |out, isa, limits| {
-            super::take::take(pick, positions, out, isa, limits);
+            are_inside = super::take::take(pick, indices, out, isa, limits);
+            Ok(())
+        })
+    };
+    rows.map(|rows| are_inside.then_some(rows))
+}
+
+/// The gradient of the dense input of a maximum or a minimum, from its output's dense gradient.
+pub(in crate::backend::flex) fn share_among_ties(
+    extreme: &Assembly<&[u8]>,
+    grad: &[u8],
+) -> Result<Bytes, Cause> {
+    // SAFETY: it writes every byte.
+    unsafe {
+        fresh(extreme.sums()[0].source().len(), |out, isa, limits| {
+            super::ties::share_among_ties(extreme, grad, out, isa, limits);
             Ok(())
         })
     }

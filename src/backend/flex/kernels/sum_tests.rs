@@ -82,7 +82,7 @@ fn random_takes() {
             planes.flat_map(|plane| positions.iter().map(move |at| &plane[at * row..][..row]));
         let pick = Pick::new(&lookup, &table.source()).unwrap();
         check(rng, None, &rows.collect::<Vec<_>>().concat(), |out, isa, limits| {
-            take(&pick, &positions, out, isa, limits)
+            assert!(take(&pick, super::Indices::of(&positions), out, isa, limits))
         });
     }
 }

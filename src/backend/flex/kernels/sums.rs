@@ -4,29 +4,49 @@
 use core::marker::PhantomData;
 use core::ops::Range;
 
-use bytemuck::Zeroable;
-
 use super::arithmetic::{Reduction, Summand, Wide};
+use super::cursor::Cursor;
 use super::routines::Task;
-use super::totals::{CHUNK, Lines, Totals, fold_groups};
-use crate::plan::PerAxis;
-use crate::strided::{Combine, Sum};
+use super::totals::{CHUNK, Scratch, Totals, fold_groups};
+use crate::plan::{PerAxis, per_axis};
+use crate::strided::{Axis, Combine, Sum, Term};
 
 /// Shorter lines do not fill a vector.
 const SHORTEST_LINE: usize = 8;
 
+/// Runs `$body` with the offset of each of the taps.
+macro_rules! each_tap {
+    ($taps:expr, |$offset:ident| $body:expr) => {{
+        let (&(count, apart), outer) = $taps.split_last().unwrap_or((&(1, 0), &[]));
+        for mut number in 0..outer.iter().map(|&(len, _)| len).product() {
+            let mut first = 0;
+            for &(len, stride) in outer.iter().rev() {
+                let at;
+                (number, at) =
+                    if number < len { (0, number) } else { (number / len, number % len) };
+                first += at as isize * stride;
+            }
+            for at in 0..count as isize {
+                let $offset: isize = first + at * apart;
+                $body;
+            }
+        }
+    }};
+}
+pub(super) use each_tap;
+
 /// A sum, cut into steps along one of its axes, with its destination's address.
 pub(super) struct Steps<'a> {
-    sum: &'a Sum<&'a [u8]>,
+    pub sum: &'a Sum<&'a [u8]>,
     combine: Combine,
-    out: *mut u8,
+    pub out: *mut u8,
     /// The axis of the steps, which a single element lacks.
     line: Option<usize>,
     per_step: usize,
     /// If it is more than 1, the last taps are this many neighbours, and are read as a line.
-    group: usize,
-    /// The steps along each axis.
-    counts: PerAxis<usize>,
+    pub group: usize,
+    /// The steps along each axis, with their strides in the first term and in the destination.
+    grid: PerAxis<Axis>,
 }
 
 // SAFETY: the source is only read, and threads write different steps of the destination.
@@ -34,8 +54,10 @@ unsafe impl Sync for Steps<'_> {}
 
 impl<'a> Steps<'a> {
     pub fn new(sum: &'a Sum<&'a [u8]>, combine: Combine, out: *mut u8) -> Self {
-        let mut counts: PerAxis<usize> = sum.axes().iter().map(|&(len, _)| len).collect();
-        let line = (0..counts.len()).max_by_key(|&axis| counts[axis].min(SHORTEST_LINE));
+        let (axes, strides) = (sum.axes(), &sum.terms()[0].strides[..]);
+        let mut grid =
+            per_axis(axes.len(), |at| Axis { len: axes[at].0, src: strides[at], dst: axes[at].1 });
+        let line = (0..axes.len()).max_by_key(|&axis| axes[axis].0.min(SHORTEST_LINE));
         let stride = line.map_or(0, |line| sum.terms()[0].strides[line]);
         let neighbours = match sum.terms() {
             [term] => term.taps.last().filter(|&&(_, apart)| apart == 1).map_or(1, |&(len, _)| len),
@@ -48,14 +70,78 @@ impl<'a> Steps<'a> {
             // Each element may have a cache line to itself.
             _ => (1, CHUNK / 8),
         };
-        if let Some(line) = line {
-            counts[line] = counts[line].div_ceil(per_step);
+        if let Some(Axis { len, src, dst }) = line.map(|line| &mut grid[line]) {
+            let step = per_step.min(*len);
+            (*len, *src, *dst) = (len.div_ceil(step), *src * step as isize, *dst * step as isize);
         }
-        Self { sum, combine, out, line, per_step, group, counts }
+        Self { sum, combine, out, line, per_step, group, grid }
     }
 
     pub fn count(&self) -> usize {
-        self.counts.iter().product()
+        self.grid.iter().map(|axis| axis.len).product()
+    }
+
+    #[inline(always)]
+    pub fn cursor(&self, number: usize) -> Cursor<'_> {
+        Cursor::new(&self.grid, number)
+    }
+
+    /// The elements of the step at the cursor, and their stride in the destination.
+    #[inline(always)]
+    pub fn extent(&self, cursor: &Cursor<'_>) -> (usize, isize) {
+        let Some(line) = self.line else { return (1, 1) };
+        let (len, stride) = self.sum.axes()[line];
+        (self.per_step.min(len - cursor.index()[line] * self.per_step), stride)
+    }
+
+    /// The stride in a term's lines, and the taps at which those lie.
+    #[inline(always)]
+    pub fn lines<'t>(&self, term: &'t Term) -> (isize, &'t [(usize, isize)]) {
+        let stride = self.line.filter(|_| self.group == 1).map_or(1, |line| term.strides[line]);
+        (stride, &term.taps[..term.taps.len() - usize::from(self.group > 1)])
+    }
+
+    /// The totals of the step at the cursor, which lie in `carried` or in `folded`.
+    ///
+    /// # Safety
+    /// The cursor is one of these steps, and their source is alive and has elements of type `T`.
+    #[inline(always)]
+    pub unsafe fn totals<'t, T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
+        &self,
+        cursor: &Cursor<'_>,
+        carried: &'t mut Totals<W>,
+        folded: &'t mut Scratch<W>,
+    ) -> &'t mut [W] {
+        let (len, group) = (self.extent(cursor).0, self.group);
+        let width = CHUNK.min(len * group);
+        carried.begin(width);
+        for (number, term) in self.sum.terms().iter().enumerate() {
+            let step = |(axis, &at): (usize, &usize)| {
+                (if Some(axis) == self.line { at * self.per_step } else { at }) as isize
+                    * term.strides[axis]
+            };
+            let offset = if number == 0 {
+                cursor.src
+            } else {
+                cursor.index().iter().enumerate().map(step).sum()
+            };
+            let origin = self.sum.source().as_ptr().cast::<T>().wrapping_offset(term.src + offset);
+            let (stride, taps) = self.lines(term);
+            for done in (0..len * group).step_by(CHUNK) {
+                let mut lines = carried.lines(width.min(len * group - done), stride);
+                // SAFETY: these are the lines of this step of a checked sum.
+                each_tap!(taps, |tap| unsafe {
+                    lines.push::<R>(origin.wrapping_offset(done as isize + tap))
+                });
+                lines.flush::<R>();
+            }
+        }
+        if group == 1 {
+            return carried.finish();
+        }
+        let folded = folded.first(len);
+        fold_groups::<_, R>(carried.finish(), group.min(CHUNK), folded);
+        folded
     }
 }
 
@@ -67,87 +153,19 @@ impl<T: Summand, O: Summand<Wide: From<T::Wide>>, R: Reduction> Task for Reduce<
 
     #[inline(always)]
     unsafe fn run(steps: &Steps<'_>, numbers: Range<usize>) {
-        let Steps { sum, combine, line, per_step, group, .. } = *steps;
-        let (mut carried, mut folded) = (Totals::<O::Wide>::new(), [O::Wide::zeroed(); CHUNK / 2]);
-        let mut index = steps.counts.clone();
-        let mut rest = numbers.start;
-        index.iter_mut().rev().for_each(|at| (rest, *at) = (rest / *at, rest % *at));
-        let (counts, index) = (&steps.counts[..], &mut index[..]);
-        let (line_len, line_stride) = line.map_or((1, 1), |line| sum.axes()[line]);
+        let (mut carried, mut folded) = (Totals::<O::Wide>::new(), Scratch::new());
+        let mut cursor = steps.cursor(numbers.start);
         for _ in numbers {
-            let first = line.map_or(0, |line| index[line] * per_step);
-            let len = per_step.min(line_len - first);
-            let place =
-                |axis: usize| (if Some(axis) == line { first } else { index[axis] }) as isize;
-            let width = CHUNK.min(len * group);
-            carried.begin(width);
-            for term in sum.terms() {
-                let steps =
-                    term.strides.iter().enumerate().map(|(axis, stride)| place(axis) * stride);
-                let origin = sum
-                    .source()
-                    .as_ptr()
-                    .cast::<T>()
-                    .wrapping_offset(term.src + steps.sum::<isize>());
-                let stride = line.filter(|_| group == 1).map_or(1, |line| term.strides[line]);
-                let taps = &term.taps[..term.taps.len() - usize::from(group > 1)];
-                for done in (0..len * group).step_by(CHUNK) {
-                    let mut lines = carried.lines(width.min(len * group - done), stride);
-                    // SAFETY: these are the lines of this step of a checked sum.
-                    unsafe {
-                        push_taps::<T, O::Wide, R>(&mut lines, origin.wrapping_add(done), taps)
-                    };
-                    lines.flush::<R>();
-                }
-            }
-            let mut totals = carried.finish();
-            if group > 1 {
-                fold_groups::<_, R>(totals, group.min(CHUNK), &mut folded[..len]);
-                totals = &mut folded[..len];
-            }
-            let offset: isize = sum
-                .axes()
-                .iter()
-                .enumerate()
-                .map(|(axis, &(_, stride))| place(axis) * stride)
-                .sum();
             // SAFETY: these elements are this step's of a checked sum, and only `onto` reads them.
             unsafe {
-                let dst = steps.out.cast::<O>().add(sum.dst()).offset(offset);
-                match line_stride {
-                    1 => store(totals, dst, 1, combine),
-                    stride => store(totals, dst, stride, combine),
+                let totals = steps.totals::<T, O::Wide, R>(&cursor, &mut carried, &mut folded);
+                let dst = steps.out.cast::<O>().add(steps.sum.dst()).offset(cursor.dst);
+                match steps.extent(&cursor).1 {
+                    1 => store(totals, dst, 1, steps.combine),
+                    stride => store(totals, dst, stride, steps.combine),
                 }
             }
-            for (at, &count) in index.iter_mut().zip(counts).rev() {
-                *at = if *at + 1 == count { 0 } else { *at + 1 };
-                if *at > 0 {
-                    break;
-                }
-            }
-        }
-    }
-}
-
-/// # Safety
-/// A line can be read at each of the taps from `origin`.
-#[inline(always)]
-unsafe fn push_taps<T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
-    lines: &mut Lines<'_, T, W>,
-    origin: *const T,
-    taps: &[(usize, isize)],
-) {
-    let (&(count, apart), outer) = taps.split_last().unwrap_or((&(1, 0), &[]));
-    for mut number in 0..outer.iter().map(|&(len, _)| len).product() {
-        let mut first = origin;
-        for &(len, stride) in outer.iter().rev() {
-            let at;
-            (number, at) = if number < len { (0, number) } else { (number / len, number % len) };
-            first = first.wrapping_offset(at as isize * stride);
-        }
-        for at in 0..count as isize {
-            // SAFETY: the caller's promise.
-            unsafe { lines.push::<R>(first.wrapping_offset(at * apart)) };
+            cursor.advance();
         }
     }
 }

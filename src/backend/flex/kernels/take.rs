@@ -2,41 +2,33 @@
 
 use core::mem::MaybeUninit;
 use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::block::{move_bytes, prefetch};
+use super::cursor::Cursor;
+use super::indices::Indices;
 use super::isa::Isa;
 use super::routines::Task;
 use super::rows::copy_run;
 use super::schedule::{Job, share};
-use crate::backend::flex::tiles::Chooser;
-use crate::backend::flex::tiles::Thresholds;
-use crate::strided::Pick;
+use crate::backend::flex::tiles::{Chooser, Thresholds};
+use crate::strided::{Axis, Pick};
+
+/// The indices that are resolved at a time.
+const BATCH: usize = 128;
 
 /// The rows of a take, with their addresses.
 pub(super) struct Rows<'a> {
     pick: &'a Pick<&'a [u8]>,
-    positions: &'a [usize],
+    indices: Indices<'a>,
+    /// Whether an index was out of range.
+    failed: AtomicBool,
     origin: *const u8,
     out: *mut u8,
 }
 
 // SAFETY: the table is only read, and threads write different rows or tiles.
 unsafe impl Sync for Rows<'_> {}
-
-impl Rows<'_> {
-    /// The source offset of a row's index on the axes before the picked one.
-    #[inline(always)]
-    fn outer_offset(&self, mut outer: usize) -> isize {
-        let mut offset = 0;
-        for axis in self.pick.outer().iter().rev() {
-            let at;
-            (outer, at) =
-                if outer < axis.len { (0, outer) } else { (outer / axis.len, outer % axis.len) };
-            offset += at as isize * axis.src;
-        }
-        offset
-    }
-}
 
 /// Copies rows that are each one run.
 pub(super) struct TakeRuns;
@@ -45,26 +37,38 @@ impl Task for TakeRuns {
     type Work<'a> = Rows<'a>;
 
     #[inline(always)]
-    unsafe fn run(rows: &Rows<'_>, numbers: Range<usize>) {
+    unsafe fn run(rows: &Rows<'_>, Range { start: mut number, end }: Range<usize>) {
         const ROWS_AHEAD: usize = 4;
-        let (count, bytes, apart) =
-            (rows.positions.len(), rows.pick.row().unit(), rows.pick.axis().src);
-        for outer in numbers.start / count..numbers.end.div_ceil(count) {
-            let first = numbers.start.max(outer * count);
-            let positions =
-                &rows.positions[first - outer * count..count.min(numbers.end - outer * count)];
-            let origin = rows.origin.wrapping_offset(rows.outer_offset(outer));
-            let row = |position: usize| origin.wrapping_offset(position as isize * apart);
+        let (bytes, axis) = (rows.pick.row().unit(), rows.pick.axis());
+        let (inner, outer) = rows.pick.picks().split_last().unwrap_or((&Axis::UNIT, &[]));
+        let (mut line, mut first) = (Cursor::new(outer, number / inner.len), number % inner.len);
+        let (mut batch, mut resolved) = ([0; BATCH], 0..0);
+        while number < end {
+            let (index, count) =
+                (line.dst as usize + first, BATCH.min(inner.len - first).min(end - number));
+            // Lines often have the same indices.
+            if core::mem::replace(&mut resolved, index..index + count) != resolved
+                && !rows.indices.resolve(index, axis.len, &mut batch[..count])
+            {
+                rows.failed.store(true, Relaxed);
+            }
+            let (positions, origin) = (
+                &batch[..count],
+                rows.origin.wrapping_offset(line.src + first as isize * inner.src),
+            );
+            let row = |at: usize, position: usize| {
+                origin.wrapping_offset(at as isize * inner.src + position as isize * axis.src)
+            };
             macro_rules! each_row {
-                ($bytes:expr, |$at:pat_param, $src:ident, $dst:ident| $copy:expr) => {
+                ($bytes:expr, |$at:pat_param, $src:ident, $dst:ident| $copy:expr) => {{
+                    let out = rows.out.add(number * $bytes);
                     for (at, &position) in positions.iter().enumerate() {
-                        let ($at, $src, $dst) =
-                            (at, row(position), rows.out.add((first + at) * $bytes));
+                        let ($at, $src, $dst) = (at, row(at, position), out.add(at * $bytes));
                         $copy;
                     }
-                };
+                }};
             }
-            // SAFETY: `take` checked the positions, and each arm copies one whole row.
+            // SAFETY: the positions are on the axis, and each arm copies one whole row.
             unsafe {
                 match bytes {
                     1 => each_row!(1, |_, src, dst| move_bytes::<1>(src, dst)),
@@ -74,55 +78,63 @@ impl Task for TakeRuns {
                     _ => each_row!(bytes, |at, src, dst| {
                         // The CPU cannot guess where the next rows begin.
                         if let Some(&later) = positions.get(at + ROWS_AHEAD) {
-                            prefetch(row(later), bytes.min(256));
+                            prefetch(row(at + ROWS_AHEAD, later), bytes.min(256));
                         }
                         copy_run(src, dst, bytes)
                     }),
                 }
+            }
+            (number, first) = (number + count, first + count);
+            if first == inner.len {
+                first = 0;
+                line.advance();
             }
         }
     }
 }
 
 /// The size of a take's output, if it has one.
-pub(super) fn taken_bytes(pick: &Pick<&[u8]>, positions: &[usize]) -> Option<usize> {
-    let rows =
-        pick.outer().iter().try_fold(positions.len(), |rows, axis| rows.checked_mul(axis.len))?;
-    rows.checked_mul(pick.row().bytes())
+pub(super) fn taken_bytes(pick: &Pick<&[u8]>) -> Option<usize> {
+    pick.picks().iter().try_fold(pick.row().bytes(), |bytes, axis| bytes.checked_mul(axis.len))
 }
 
-/// Initialises every byte of `out`.
+/// Initialises every byte of `out`, and tells whether all the indices are in range.
+#[inline]
 pub(super) fn take(
     pick: &Pick<&[u8]>,
-    positions: &[usize],
+    indices: Indices<'_>,
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
     limits: &Thresholds,
-) {
-    assert!(
-        positions.iter().all(|&at| at < pick.axis().len)
-            && taken_bytes(pick, positions) == Some(out.len())
-    );
-    let (row, bytes) = (pick.row(), out.len());
-    let origin = row.source().as_ptr().wrapping_add(row.offsets().0);
-    let (rows, count) =
-        (Rows { pick, positions, origin, out: out.as_mut_ptr().cast() }, bytes / row.bytes());
+) -> bool {
+    assert_eq!(taken_bytes(pick), Some(out.len()));
+    let (row, bytes, out) = (pick.row(), out.len(), out.as_mut_ptr().cast());
+    let origins = [row.source().as_ptr().wrapping_add(row.offsets().0)];
+    let rows = &Rows { pick, indices, failed: false.into(), origin: origins[0], out };
+    let count: usize = pick.picks().iter().map(|axis| axis.len).product();
     if row.axes().is_empty() && row.bytes() <= limits.tile {
-        let entry = isa.task::<TakeRuns>();
+        // A short row takes about as long as this many bytes of a copy.
+        let (entry, work) = (isa.task::<TakeRuns>(), bytes.max(count.saturating_mul(16)));
         // SAFETY: each row is run once, the CPU has the instruction set, and `out` is borrowed.
-        return share(count, bytes, limits, &|numbers| unsafe { entry(&rows, numbers) });
+        share(count, work, limits, &|numbers| unsafe { entry(rows, numbers) });
+        return !rows.failed.load(Relaxed);
     }
-    let origins = [origin];
     let tiling = Chooser { limits, has_vectors: isa.has_vectors(), bytes }.tiling(row, limits.tile);
-    let job = Job::new(row, tiling, &origins, rows.out, isa);
-    let (rows, tiles) = (&rows, job.tiles());
+    let job = Job::new(row, tiling, &origins, out, isa);
+    let tiles = job.tiles();
     share(count * tiles, bytes, limits, &|numbers| {
-        for number in numbers {
-            let (at, tile) = (number / tiles, number % tiles);
-            let picked = positions[at % positions.len()] as isize * pick.axis().src;
-            let shift = (rows.outer_offset(at / positions.len()) + picked, at * row.bytes());
+        let mut cursor = Cursor::new(pick.picks(), numbers.start / tiles);
+        for at in numbers.start / tiles..numbers.end.div_ceil(tiles) {
+            let mut position = [0];
+            if !indices.resolve(cursor.dst as usize, pick.axis().len, &mut position) {
+                rows.failed.store(true, Relaxed);
+            }
+            let shift = (cursor.src + position[0] as isize * pick.axis().src, at * row.bytes());
+            let own = numbers.start.saturating_sub(at * tiles)..tiles.min(numbers.end - at * tiles);
             // SAFETY: a pick's row may be moved so, and each tile of each row is run once.
-            unsafe { job.run_moved(tile..tile + 1, shift) }
+            unsafe { job.run_moved(own, shift) };
+            cursor.advance();
         }
     });
+    !rows.failed.load(Relaxed)
 }

@@ -5,6 +5,7 @@
 //! its terms' magnitudes, however many there are.
 
 use alloc::vec::Vec;
+use core::mem::MaybeUninit;
 
 use super::arithmetic::{Reduction, Summand, Wide};
 
@@ -15,9 +16,33 @@ const TOGETHER: usize = 12;
 /// The most lines that are added in f32, before their total moves on to an f64.
 const LONGEST_RUN: usize = 8 * TOGETHER;
 
+/// Room for [`CHUNK`] numbers. Only those that are used are cleared, which small calls would feel.
+pub(super) struct Scratch<W> {
+    numbers: [MaybeUninit<W>; CHUNK],
+    cleared: usize,
+}
+
+impl<W: Wide> Scratch<W> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { numbers: [const { MaybeUninit::uninit() }; CHUNK], cleared: 0 }
+    }
+
+    /// They keep their values from one call to the next.
+    #[inline(always)]
+    pub fn first(&mut self, len: usize) -> &mut [W] {
+        if len > self.cleared {
+            self.numbers[self.cleared..len].fill(MaybeUninit::zeroed());
+            self.cleared = len;
+        }
+        // SAFETY: they have been cleared, and zeros are a number.
+        unsafe { self.numbers[..len].assume_init_mut() }
+    }
+}
+
 /// Up to [`CHUNK`] totals.
 pub(super) struct Totals<W> {
-    recent: [W; CHUNK],
+    recent: Scratch<W>,
     width: usize,
     /// Whether `recent` has values yet.
     begun: bool,
@@ -30,7 +55,7 @@ pub(super) struct Totals<W> {
 impl<W: Wide> Totals<W> {
     #[inline(always)]
     pub fn new() -> Self {
-        Self { recent: [W::zeroed(); CHUNK], width: 0, begun: false, run: 0, earlier: Vec::new() }
+        Self { recent: Scratch::new(), width: 0, begun: false, run: 0, earlier: Vec::new() }
     }
 
     /// Starts again, with `width` totals. The first lines must be as long.
@@ -49,16 +74,16 @@ impl<W: Wide> Totals<W> {
 
     #[inline(always)]
     pub fn finish(&mut self) -> &mut [W] {
-        for (recent, earlier) in self.recent.iter_mut().zip(&self.earlier) {
+        for (recent, earlier) in self.recent.first(self.width).iter_mut().zip(&self.earlier) {
             *recent = W::from_f64(earlier + recent.as_());
         }
-        &mut self.recent[..self.width]
+        self.recent.first(self.width)
     }
 
     #[inline(always)]
     fn end_run(&mut self) {
         self.earlier.resize(self.width, 0.0);
-        for (recent, earlier) in self.recent.iter_mut().zip(&mut self.earlier) {
+        for (recent, earlier) in self.recent.first(self.width).iter_mut().zip(&mut self.earlier) {
             *earlier += core::mem::replace(recent, W::zeroed()).as_();
         }
         self.run = 0;
@@ -110,7 +135,7 @@ impl<T: Summand, W: Wide + From<T::Wide>> Lines<'_, T, W> {
     /// The waiting lines can be read.
     #[inline(always)]
     unsafe fn line_by_line<R: Reduction>(&mut self) {
-        let totals = &mut self.totals.recent[..self.len];
+        let totals = self.totals.recent.first(self.len);
         if !self.totals.begun {
             totals.fill(R::identity());
         }
@@ -130,7 +155,7 @@ impl<T: Summand, W: Wide + From<T::Wide>> Lines<'_, T, W> {
     #[inline(always)]
     unsafe fn total_by_total<R: Reduction>(&mut self) {
         let (begun, waiting) = (self.totals.begun, &self.waiting[..self.count]);
-        for (at, total) in self.totals.recent[..self.len].iter_mut().enumerate() {
+        for (at, total) in self.totals.recent.first(self.len).iter_mut().enumerate() {
             let first = if begun { *total } else { R::identity() };
             *total = waiting.iter().fold(first, |total, line| {
                 // SAFETY: the caller's promise.
@@ -145,7 +170,8 @@ impl<T: Summand, W: Wide + From<T::Wide>> Lines<'_, T, W> {
     #[inline(always)]
     unsafe fn blocks<R: Reduction, const N: usize>(&mut self) {
         let (last, begun) = (self.len - N, self.totals.begun);
-        let (total, lines) = (self.totals.recent.as_mut_ptr(), &self.waiting[..self.count]);
+        let (total, lines) =
+            (self.totals.recent.first(self.len).as_mut_ptr(), &self.waiting[..self.count]);
         // SAFETY: no block starts past `last`. That one overlaps the one before it, so it is
         // read first and written last.
         unsafe {
