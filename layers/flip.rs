@@ -64,13 +64,15 @@ impl Rule for FlipLayerConfig {
 }
 
 impl OneToOne for FlipLayerConfig {
+    #[inline(always)]
     fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
         resolve_axes(&self.axes, input.len()).map(|_| L::list(input))
     }
 
+    #[inline(always)]
     fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
         let mut spans = Span::wholes(input);
-        for axis in resolve_axes(&self.axes, input.len())? {
+        for &axis in &resolve_axes(&self.axes, input.len())? {
             spans[axis] = Span::new(input[axis].saturating_sub(1), input[axis], -1);
         }
         Ok(Move::read(Window::of_spans(input, output, &spans)))
@@ -81,7 +83,8 @@ twins!(
     /// Reverses these axes, as [`FlipLayer`] does.
     #[twin(try_flip)]
     pub fn flip<const D: usize, K: Basic>(input: Tensor<D, K>, axes: &[isize]) -> Tensor<D, K> {
-        run::transform(&FlipLayerConfig { axes: PerAxis::from_slice(axes) }.checked()?, input)
+        // The shape rule finds all that `check` would.
+        run::transform(&FlipLayerConfig { axes: per_axis(axes.len(), |at| axes[at]) }, input)
     }
 );
 

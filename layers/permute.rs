@@ -67,6 +67,7 @@ impl Rule for PermuteLayerConfig {
 }
 
 impl OneToOne for PermuteLayerConfig {
+    #[inline(always)]
     fn shape<L: Len>(&self, input: &[L]) -> Result<PerAxis<L>, Cause> {
         check_count("axes", self.axes.len(), input.len())?;
         let mut output = L::list(input);
@@ -76,9 +77,12 @@ impl OneToOne for PermuteLayerConfig {
         Ok(output)
     }
 
+    #[inline(always)]
     fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
-        let order = resolve_axes(&self.axes, input.len())?;
-        let walks = order.iter().map(|&axis| Walk { len: input[axis], axis, step: 1 });
+        let order = self.axes.iter().map(|&axis| {
+            if axis < 0 { input.len().wrapping_add_signed(axis) } else { axis as usize }
+        });
+        let walks = order.map(|axis| Walk { len: input[axis], axis, step: 1 });
         Ok(Move::read(Window::new(input, output, per_axis(input.len(), |_| 0), walks, None)))
     }
 }
@@ -87,7 +91,8 @@ twins!(
     /// A view whose axis `i` is the input's axis `axes[i]`, as [`PermuteLayer`] gives.
     #[twin(try_permute)]
     pub fn permute<const D: usize, K: Basic>(input: Tensor<D, K>, axes: &[isize]) -> Tensor<D, K> {
-        run::transform(&PermuteLayerConfig { axes: PerAxis::from_slice(axes) }.checked()?, input)
+        // The shape rule finds all that `check` would.
+        run::transform(&PermuteLayerConfig { axes: per_axis(axes.len(), |at| axes[at]) }, input)
     }
 );
 

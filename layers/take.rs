@@ -43,7 +43,9 @@ impl TakeLayerConfig {
             let problem = "so every index is out of range".into();
             return Err(Cause::AxisLength { axis, len: 0, problem });
         }
-        Ok((table[..axis].iter().chain(indices).chain(&table[axis + 1..]).cloned().collect(), axis))
+        let mut rows = L::list(&table[..axis]);
+        indices.iter().chain(&table[axis + 1..]).for_each(|len| rows.push(len.clone()));
+        Ok((rows, axis))
     }
 }
 

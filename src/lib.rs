@@ -1,6 +1,6 @@
 //! Concat, Slice, Reshape, Split, Pad and einops layers for [Burn](burn), which move data at the
 //! speed of memory: a concat is one pass, a reshape is a view, and a split's gradient is one
-//! pass however many pieces there are.
+//! pass however many pieces there are. [`Elementwise`] runs the arithmetic between them as one pass too.
 //!
 //! ```
 //! use burn::prelude::*;
@@ -83,6 +83,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/layers.md")]
+#[doc = include_str!("../docs/arithmetic.md")]
 #[doc = include_str!("../docs/graph.md")]
 #[doc = include_str!("../docs/backends.md")]
 struct Manual;

@@ -8,17 +8,17 @@ use alloc::{format, vec::Vec};
 use core::marker::PhantomData;
 
 use burn::backend::ir::{BaseOperationIr, CatOpIr, ShapeOpIr};
-use burn::backend::ops::FloatTensorOps;
 use burn_cubecl::CubeDevice;
 use burn_fusion::custom::{
     CustomOpIr, HandleContainer, Operation, OperationIr, StreamId, TensorIr,
 };
 use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime, FusionTensor};
 
-use super::cube::{check_buffers, check_pass};
+use super::cube::{by_stock, check_buffers, check_pass};
 use super::groups::{GroupPicker, Groups};
 use super::{
-    Emit, Mover, Primitive, Storage, Target, apply, first_present, run_all, stock, to_shape,
+    Emit, Mover, Primitive, Storage, Target, apply, first_present, run_all, run_one, stock,
+    to_shape,
 };
 use crate::error::Cause;
 use crate::plan::{Move, Pass};
@@ -118,6 +118,12 @@ where
                 Target::New(dtype),
             )?;
         }
+        if let Target::New(_) = target
+            && let Some(made) = by_stock::arithmetic::<Self, _>(&plan, &mut inputs[0], dtype)
+        {
+            emit(made);
+            return Ok(());
+        }
         // A reshape that changes nothing would end a fused kernel, and so would a stack: Burn
         // fuses that only as a cat of tensors that have the new axis.
         match &plan {
@@ -126,12 +132,17 @@ where
                 inputs[0].take().into_iter().for_each(emit);
                 return Ok(());
             }
-            Move::Dense(shape) if first_present(inputs).dtype != dtype && !shape.contains(&0) => {
-                inputs[0]
-                    .take()
-                    .into_iter()
-                    .for_each(|own| emit(Self::float_cast(own, dtype.into())));
-                return Ok(());
+            // A view and a reshape, which Burn can fuse with what reads it.
+            Move::Read(window)
+                if let Some(unmerged) = window.unmerged()
+                    && window.merges()
+                    && unmerged.piece() != window.piece()
+                    && unmerged.piece().len() <= by_stock::MOST_AXES =>
+            {
+                let reshape =
+                    Move::Reshape { from: unmerged.piece().into(), to: window.piece().into() };
+                inputs[0] = Some(run_one::<Self>(&Move::Read(unmerged), inputs, target.clone())?);
+                plan = reshape;
             }
             Move::Join(partition) if is_fusable(&plan, inputs) => {
                 let kept = partition.with_axis_kept();

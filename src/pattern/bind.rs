@@ -68,9 +68,9 @@ impl Recipe<'_> {
             if group.is_bare_ellipsis() {
                 lens[unnamed.clone()].iter().for_each(|len| output.push(len.clone()));
             } else {
-                output.push(
-                    members(group, &unnamed).fold(1.into(), |all, axis| lens[axis].times(&all)),
-                );
+                let mut product = L::from(1);
+                each_member(group, &unnamed, |axis| product = lens[axis].times(&product));
+                output.push(product);
             }
         }
         match self.dialect {
@@ -118,20 +118,31 @@ impl Recipe<'_> {
     ) -> Window {
         let unnamed = self.sizes.len()..lens.len();
         let mut walks = per_axis(lens.len(), |at| Walk { len: lens[at], axis: 0, step: 0 });
-        let (walks, mut axis) = (&mut walks[..], whole.len());
+        let (walks, mut axis, mut order, mut grouped) =
+            (&mut walks[..], whole.len(), Dims::new(), [false; 2]);
         for group in whole_side.iter().rev() {
             let (bare, mut step) = (group.is_bare_ellipsis(), 1);
-            axis -= usize::from(!bare);
-            members(group, &unnamed).rev().for_each(|member| {
-                axis -= usize::from(bare);
-                (walks[member].axis, walks[member].step) = (axis, step);
-                step *= if bare { 1 } else { lens[member].max(1) as isize };
-            });
+            (axis, grouped[0]) = (axis - usize::from(!bare), grouped[0] | group.merges());
+            for term in group.terms.iter().rev() {
+                for member in term.axes(&unnamed).rev() {
+                    axis -= usize::from(bare);
+                    (walks[member].axis, walks[member].step) = (axis, step);
+                    step *= if bare { 1 } else { lens[member].max(1) as isize };
+                }
+            }
         }
-        let order = piece_side.iter().flat_map(|group| members(group, &unnamed));
-        let (piece, starts) = (per_axis(piece.len(), |at| piece[at]), per_axis(whole.len(), |_| 0));
-        Window::new(whole, piece, starts, order.map(|at| walks[at]), None)
-            .with_groups([whole_side, piece_side].map(|side| side.iter().any(Group::merges)))
+        for group in piece_side {
+            grouped[1] |= group.merges();
+            each_member(group, &unnamed, |member| order.push(member));
+        }
+        Window::new(
+            whole,
+            Len::list(piece),
+            per_axis(whole.len(), |_| 0),
+            order.iter().map(|&at| walks[at]),
+            None,
+        )
+        .with_groups(grouped)
     }
 
     /// How many of the input's axes the ellipsis stands for.
@@ -192,10 +203,27 @@ impl Recipe<'_> {
     }
 }
 
+impl Term {
+    #[inline(always)]
+    fn axes(self, unnamed: &Range<usize>) -> Range<usize> {
+        match self {
+            Self::Axis(axis) => axis..axis + 1,
+            Self::Ellipsis => unnamed.clone(),
+        }
+    }
+}
+
+fn members(group: &Group, unnamed: &Range<usize>) -> impl Iterator<Item = usize> {
+    group.terms.iter().flat_map(|term| term.axes(unnamed))
+}
+
+/// [`members`] in a loop that compiles to a fraction of the instructions.
 #[inline(always)]
-fn members(group: &Group, unnamed: &Range<usize>) -> impl DoubleEndedIterator<Item = usize> {
-    group.terms.iter().flat_map(|term| match *term {
-        Term::Axis(axis) => axis..axis + 1,
-        Term::Ellipsis => unnamed.clone(),
-    })
+fn each_member(group: &Group, unnamed: &Range<usize>, mut visit: impl FnMut(usize)) {
+    for term in &group.terms {
+        match *term {
+            Term::Axis(axis) => visit(axis),
+            Term::Ellipsis => unnamed.clone().for_each(&mut visit),
+        }
+    }
 }

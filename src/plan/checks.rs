@@ -24,14 +24,22 @@ pub(crate) fn check_rank(rank: usize) -> Result<(), Cause> {
 }
 
 /// The number of elements in a shape that is within the limits.
-#[inline]
+#[inline(always)]
 pub(crate) fn checked_size(shape: &[usize]) -> Result<usize, Cause> {
     check_rank(shape.len())?;
-    let extent = shape.iter().fold(1usize, |extent, &len| extent.saturating_mul(len.max(1)));
-    if extent > MAX_ELEMENTS {
-        return Err(Cause::TooLarge { shape: shape.to_vec(), limit: MAX_ELEMENTS });
+    let (mut extent, mut is_empty) = (1usize, false);
+    for &len in shape {
+        (extent, is_empty) = (extent.saturating_mul(len.max(1)), is_empty | (len == 0));
     }
-    Ok(if shape.contains(&0) { 0 } else { extent })
+    if extent > MAX_ELEMENTS {
+        return Err(too_large(shape));
+    }
+    Ok(if is_empty { 0 } else { extent })
+}
+
+#[cold]
+fn too_large(shape: &[usize]) -> Cause {
+    Cause::TooLarge { shape: shape.to_vec(), limit: MAX_ELEMENTS }
 }
 
 #[inline]
@@ -45,7 +53,7 @@ pub(crate) fn resolve_axis(axis: impl AsPrimitive<i64>, rank: usize) -> Result<u
 }
 
 /// Positions for a list of axes, of which no two may be the same.
-#[inline]
+#[inline(always)]
 pub(crate) fn resolve_axes(axes: &[impl AsPrimitive<i64>], rank: usize) -> Result<Dims, Cause> {
     if rank >= u128::BITS as usize {
         check_rank(rank)?;

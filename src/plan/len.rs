@@ -134,6 +134,6 @@ impl Len for usize {
 
     #[inline]
     fn list(lens: &[Self]) -> PerAxis<Self> {
-        PerAxis::from_slice(lens)
+        per_axis(lens.len(), |axis| lens[axis])
     }
 }

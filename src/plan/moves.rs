@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dims, Partition, Window};
+use super::{Dims, Len, Partition, Window};
 
 /// How a reduction combines its elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -89,12 +89,15 @@ impl Move {
     #[inline(always)]
     pub fn read(window: Window) -> Self {
         match window.keeps_order() {
-            true => Self::Reshape { from: window.whole().into(), to: window.piece().into() },
+            true => {
+                Self::Reshape { from: Len::list(window.whole()), to: Len::list(window.piece()) }
+            }
             false => Self::Read(window),
         }
     }
 
     /// The cheapest move that writes this window.
+    #[inline(always)]
     pub fn write(window: Window, op: ReduceOp) -> Self {
         match window.inverse() {
             Some(inverse) => Self::read(inverse),
@@ -203,7 +206,7 @@ impl Move {
     pub fn output_shape(&self, output: usize) -> Dims {
         match self {
             Self::Split(partition) => partition.piece_shape(output),
-            _ => Dims::from_slice(self.only_shape().unwrap_or_default()),
+            _ => Len::list(self.only_shape().unwrap_or_default()),
         }
     }
 }

@@ -139,7 +139,7 @@ pub(crate) trait OneToOne: Rule {
     /// `output` is what [`Self::shape`] gave, and is within the limits.
     #[inline]
     fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
-        Ok(Move::Reshape { from: Dims::from_slice(input), to: output })
+        Ok(Move::Reshape { from: usize::list(input), to: output })
     }
 }
 
@@ -150,7 +150,7 @@ impl<R: OneToOne> Plan for R {
         Ok(Some(vec![self.shape(&inputs[0])?]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let output = self.shape(&inputs[0])?;
         checked_size(&output)?;

@@ -283,12 +283,17 @@ impl<M: Memory> Assembly<M> {
             let (len, stride, begin) = side(axis);
             let [low, high] =
                 [begin, begin.saturating_add(len as isize)].map(|end| end.clamp(0, room as isize));
-            for gap in [0..low, high..room as isize].into_iter().filter(|gap| !gap.is_empty()) {
+            // Gaps of one width are one region.
+            let (sides, after) =
+                (1 + usize::from(low == room as isize - high), high..room as isize);
+            for gap in [0..low, after].into_iter().take(3 - sides).filter(|gap| !gap.is_empty()) {
                 lens[axis] = gap.len();
-                self.add_gap(
-                    dst + gap.start * strides[axis],
-                    lens.iter().copied().zip(strides.iter().copied()),
-                )?;
+                let own = |at: usize| (lens[at], strides[at]);
+                let axes = (0..axis)
+                    .map(own)
+                    .chain([(sides, high * strides[axis])])
+                    .chain((axis..shape.len()).map(own));
+                self.add_gap(dst + gap.start * strides[axis], axes)?;
             }
             if low == high {
                 return Ok(());

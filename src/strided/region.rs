@@ -88,12 +88,9 @@ impl<M: Memory> Region<M> {
         given: impl Iterator<Item = Axis>,
     ) -> Result<Option<Self>, Refusal> {
         let mut axes = PerAxis::new();
-        for axis in given {
-            match axis.len {
-                0 => return Ok(None),
-                1 => {}
-                _ => axes.push(axis),
-            }
+        given.filter(|axis| axis.len != 1).for_each(|axis| axes.push(axis));
+        if axes.iter().any(|axis: &Axis| axis.len == 0) {
+            return Ok(None);
         }
         let src = Side { element, start, bytes: source.bytes() };
         check_reach(src, axes.iter().map(|axis| (axis.len, axis.src))).ok_or(Unsound)?;

@@ -36,7 +36,9 @@ fn views_share_their_inputs_buffer() {
 
 #[test]
 fn what_stock_burn_gives_dense_is_no_view_that_it_reads_slowly() {
-    let is_dense = |x: &Tensor<3>| x.clone().try_into_primitive::<burn::backend::Flex>().unwrap().is_contiguous();
+    let is_dense = |x: &Tensor<3>| {
+        x.clone().try_into_primitive::<burn::backend::Flex>().unwrap().is_contiguous()
+    };
     let x = cpu([4, 6, 8]);
     assert!(is_dense(&repeat!(x.clone(), "a b c -> (a b) 5 c")));
     assert!(is_dense(&rearrange!(x.clone(), "c h w -> 1 (h w) c")));

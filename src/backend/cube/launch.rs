@@ -1,23 +1,23 @@
 //! Packs an assembly's regions into the fewest launches.
 //!
-//! Lengths, strides and the rank travel in a table, so a new shape needs no new kernel.
+//! Lengths, strides and the rank travel in a table, so all shapes share a few kernels.
 
 use alloc::{vec, vec::Vec};
 
 use crate::plan::PerAxis;
 use crate::strided::{Assembly, Axis, Element, Memory, Region, Sum};
 
-// A row of the table has these fields, then (length, source stride, destination stride) for
-// each axis, fastest first. Offsets and strides count vectors, and negative ones wrap.
+// A row of the table has these fields, and then those of each axis, fastest first. Offsets and
+// strides count vectors, and negative ones wrap.
 /// The position among the launch's inputs, or [`NO_INPUT`]. For a sum, where its terms begin.
 pub(super) const INPUT: usize = 0;
 pub(super) const RANK: usize = 1;
-/// The steps of one thread each, or the tiles.
+/// The steps of one thread each.
 pub(super) const COUNT: usize = 2;
 pub(super) const SRC: usize = 3;
 pub(super) const DST: usize = 4;
-/// The stride between the lanes of a vector, on a side that moves them one by one. For a sum,
-/// the elements of the rows before it.
+/// The stride between the lanes of a vector, on a side that moves them one by one. In a batched
+/// launch, the true length of the fastest axis, and for a sum, the elements of the rows before it.
 pub(super) const LANE_STRIDE: usize = 5;
 /// The first of the cubes that work on the row.
 pub(super) const FIRST_CUBE: usize = 6;
@@ -25,10 +25,13 @@ pub(super) const AXES: usize = 7;
 /// The row writes the constant.
 pub(super) const NO_INPUT: u32 = u32::MAX;
 
-/// The side of a square that is transposed in shared memory.
-pub(super) const TILE: u32 = 32;
-/// A narrower transpose would leave most of a tile's threads idle.
-const SHORTEST_TILED: usize = 12;
+/// An axis has a length as a divisor, and its strides in the source and in the destination.
+pub(super) const AXIS_WORDS: usize = DIVISOR_WORDS + 2;
+/// A divisor is itself, and a factor and a shift that divide by it.
+pub(super) const DIVISOR_WORDS: usize = 3;
+/// The elements that a thread moves one by one where no vector fits, to share the work of finding them.
+pub(super) const BATCH: usize = 4;
+
 /// Keeps a table well below the size of any device's argument buffer.
 const MOST_ROWS: usize = 256;
 
@@ -52,7 +55,8 @@ impl Memory for Binding {
 
 #[derive(Debug)]
 pub(super) struct Launch {
-    pub tiled: bool,
+    /// Whether each thread moves up to [`BATCH`] single elements.
+    pub batched: bool,
     /// Whether the data moves as `u32`, whatever its dtype.
     pub packed: bool,
     /// The words in one load and in one store. They are equal, or one of them is 1.
@@ -72,18 +76,19 @@ pub(super) struct Table {
 
 impl Table {
     fn new(rows: usize, rank: usize) -> Self {
-        let row_len = AXES + 3 * rank;
+        let row_len = AXES + AXIS_WORDS * rank;
         Self { words: vec![0; rows * row_len], rows, row_len }
     }
 
-    /// Writes a row's axes and offsets, and its count as if it had no tiles.
+    /// Writes a row's axes and offsets, and its count.
     fn set(&mut self, row: usize, offsets: [usize; 2], axes: &[Axis]) -> &mut [u32] {
         let row = &mut self.words[row * self.row_len..][..self.row_len];
         row[COUNT] = axes.iter().map(|axis| axis.len).product::<usize>() as u32;
         row[RANK] = axes.len() as u32;
         [row[SRC], row[DST]] = offsets.map(|offset| offset as u32);
-        for (axis, fields) in axes.iter().zip(row[AXES..].chunks_mut(3)) {
-            fields.copy_from_slice(&[axis.len as u32, axis.src as u32, axis.dst as u32]);
+        for (axis, fields) in axes.iter().zip(row[AXES..].chunks_mut(AXIS_WORDS)) {
+            fields[..DIVISOR_WORDS].copy_from_slice(&divisor(axis.len));
+            fields[DIVISOR_WORDS..].copy_from_slice(&[axis.src as u32, axis.dst as u32]);
         }
         row
     }
@@ -97,7 +102,7 @@ impl Table {
 
     /// A term is its offset, its number of taps (the elements that it combines) and
     /// of their axes, a stride for each of the
-    /// sum's axes, and a length and a stride for each axis of taps. A term of no taps ends them.
+    /// sum's axes, and a length as a divisor and a stride for each axis of taps. A term of no taps ends them.
     pub fn of_sums(sums: &[Sum<Binding>], before: &mut usize) -> Self {
         let mut table =
             Self::new(sums.len(), sums.iter().map(|sum| sum.axes().len()).max().unwrap_or(0));
@@ -115,9 +120,9 @@ impl Table {
                     term.taps.len() as u32,
                 ]);
                 table.words.extend(term.strides.iter().rev().map(|&stride| stride as u32));
-                table.words.extend(
-                    term.taps.iter().rev().flat_map(|&(len, apart)| [len as u32, apart as u32]),
-                );
+                for &(len, apart) in term.taps.iter().rev() {
+                    table.words.extend(divisor(len).into_iter().chain([apart as u32]));
+                }
             }
             table.words.extend([0, 0]);
         }
@@ -149,6 +154,13 @@ impl Table {
     }
 }
 
+/// Granlund and Montgomery's division: for `n` below 2^31, `n / len` is the high word of `n * factor`,
+/// plus `n`, shifted right. A GPU has no instruction for dividing ints.
+fn divisor(len: usize) -> [u32; DIVISOR_WORDS] {
+    let (len, shift) = (len as u64, len.next_power_of_two().ilog2());
+    [len as u32, ((((1 << shift) - len) << 32) / len + 1) as u32, shift]
+}
+
 /// The sums of one launch each.
 pub(super) fn batches(sums: &[Sum<Binding>]) -> impl Iterator<Item = &[Sum<Binding>]> {
     sums.chunks(MOST_ROWS / 4)
@@ -160,7 +172,6 @@ struct Walk {
     source: Element,
     offsets: [usize; 2],
     axes: PerAxis<Axis>,
-    tiled: bool,
 }
 
 impl Walk {
@@ -177,13 +188,7 @@ impl Walk {
             axes.insert(0, Axis { len: region.run(), src: 1, dst: 1 });
         }
         let offsets = [region.offsets().0 / from, region.offsets().1 / to];
-        Self {
-            piece: region.source().piece,
-            source: region.elements().0,
-            offsets,
-            axes,
-            tiled: false,
-        }
+        Self { piece: region.source().piece, source: region.elements().0, offsets, axes }
     }
 
     /// Whether the fastest axis can be read (side 0) or written (side 1) in aligned vectors.
@@ -214,21 +219,6 @@ impl Walk {
     fn drop_finished_run(&mut self) {
         if self.axes.len() > 1 && self.axes[0].len == 1 {
             self.axes.remove(0);
-        }
-    }
-
-    /// If this is a transpose, puts the source's dense axis second.
-    fn choose_tiles(&mut self) {
-        let long = |axis: &Axis| axis.len >= SHORTEST_TILED;
-        let fastest = self.axes[0];
-        let cross = self.axes.iter().position(|axis| axis.src == 1 && long(axis));
-        if let Some(cross) = cross
-            && fastest.dst == 1
-            && fastest.src.abs() > 1
-            && long(&fastest)
-        {
-            self.axes[1..=cross].rotate_right(1);
-            self.tiled = true;
         }
     }
 }
@@ -264,8 +254,7 @@ pub(super) fn plan(
     };
     let mut walks: Vec<_> = assembly.regions().iter().map(Walk::new).collect();
     let packed = pack(&mut walks, element);
-    walks.iter_mut().for_each(Walk::choose_tiles);
-    let kind = |walk: &Walk| (walk.tiled, walk.source as u8);
+    let kind = |walk: &Walk| walk.source as u8;
     walks.sort_by_key(kind);
 
     let mut launches = vec![];
@@ -288,25 +277,46 @@ pub(super) fn plan(
 }
 
 fn tabulate(walks: &mut [Walk], packed: bool, widest: usize) -> Launch {
-    let tiled = walks[0].tiled;
-    let choices = (1..=widest.ilog2()).rev().map(|power| (1 << power, all_wide(walks, 1 << power)));
-    let (lanes, wide) =
-        choices.filter(|_| !tiled).find(|(_, wide)| wide.contains(&true)).unwrap_or((1, [true; 2]));
+    let mut choices =
+        (1..=widest.ilog2()).rev().map(|power| (1 << power, all_wide(walks, 1 << power)));
+    let (lanes, wide) = choices.find(|(_, wide)| wide.contains(&true)).unwrap_or((1, [true; 2]));
     let rank = walks.iter().map(|walk| walk.axes.len()).max().unwrap_or(0);
     let (mut pieces, mut table) = (vec![], Table::new(walks.len(), rank));
     for (at, walk) in walks.iter_mut().enumerate() {
-        let apart = walk.group(lanes, wide);
-        walk.drop_finished_run();
+        let apart = if lanes == 1 {
+            let len = walk.axes[0].len;
+            walk.axes[0].len = len.div_ceil(BATCH);
+            len as isize
+        } else {
+            let apart = walk.group(lanes, wide);
+            walk.drop_finished_run();
+            apart
+        };
         let row = table.set(at, walk.offsets, &walk.axes);
         row[LANE_STRIDE] = apart as u32;
         // Neighbouring regions of one input share its binding.
         pieces.extend(walk.piece.filter(|piece| pieces.last() != Some(piece)));
         row[INPUT] = walk.piece.map_or(NO_INPUT, |_| pieces.len() as u32 - 1);
-        let steps = |(at, axis): (usize, &Axis)| {
-            axis.len.div_ceil(if tiled && at < 2 { TILE as usize } else { 1 })
-        };
-        row[COUNT] = walk.axes.iter().enumerate().map(steps).product::<usize>() as u32;
     }
-    let lanes = wide.map(|wide| if wide { lanes } else { 1 });
-    Launch { tiled, packed, lanes, pieces, table }
+    Launch {
+        batched: lanes == 1,
+        packed,
+        lanes: wide.map(|wide| if wide { lanes } else { 1 }),
+        pieces,
+        table,
+    }
+}
+
+#[test]
+fn a_factor_and_a_shift_divide_exactly() {
+    let (rng, most) = (&mut fastrand::Rng::with_seed(0), (1 << 31) - 1);
+    for len in
+        (1..2000).chain((0..2000).map(|at| most >> (at % 20)).map(|end| rng.usize(end / 2..=end)))
+    {
+        let [_, factor, shift] = divisor(len);
+        for n in [0, len - 1, len, most / len * len - 1, most / len * len, most].map(|n| n as u32) {
+            let high = ((u64::from(n) * u64::from(factor)) >> 32) as u32;
+            assert_eq!((high + n) >> shift, n / len as u32);
+        }
+    }
 }

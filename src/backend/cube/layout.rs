@@ -35,6 +35,10 @@ pub(super) fn is_readable(shape: &[usize], strides: &[isize], widest: usize) -> 
     })
 }
 
+pub(super) fn widest_vector(tensor: &CubeTensor) -> usize {
+    tensor.client.io_optimized_vector_sizes(1).max().unwrap_or(1)
+}
+
 /// An axis of length 1 gets the stride that steps over the axes after it, as in a dense tensor.
 /// Burn's kernels look at it, though it moves nothing.
 pub(super) fn metadata(shape: &[usize], strides: &[isize]) -> Metadata {
@@ -61,11 +65,10 @@ pub(super) fn show(
     shape: &[usize],
     View { strides, offset, .. }: &View,
 ) -> Option<CubeTensor> {
-    let widest = tensor.client.io_optimized_vector_sizes(1).max().unwrap_or(1);
     let bytes = |elements: usize| elements as u64 * tensor.elem_size() as u64;
     let start = bytes(*offset);
     if !start.is_multiple_of(tensor.client.properties().memory.alignment)
-        || !is_readable(shape, strides, widest)
+        || !is_readable(shape, strides, widest_vector(tensor))
     {
         return None;
     }

@@ -1,5 +1,6 @@
 //! The moves on Burn's GPU backend: views where Burn can read them, and otherwise one pass.
 
+pub(super) mod by_stock;
 mod kernels;
 mod launch;
 mod layout;
@@ -14,7 +15,7 @@ use burn::tensor::DType;
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
 
-use super::{Emit, Mover, Outputs, Target, apply, converted, fill, first_present, run_one, stock};
+use super::{Emit, Mover, Outputs, Target, apply, converted, fill, first_present, stock};
 use super::{to_shape, widened};
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, Move, Output, Pass, PerAxis, ReduceOp, Walk, Window};
@@ -23,8 +24,8 @@ use launch::Binding;
 
 /// The kernels count in 32 bits.
 pub(super) const MOST_ELEMENTS: usize = (1 << 31) - 1;
-/// A longer sum is shared among threads, and their parts are summed again.
-const MOST_TAPS: usize = 256;
+/// The most that one thread adds. A longer sum is cut into parts, which are summed again.
+const MOST_TAPS: usize = 512;
 
 /// Refuses a tensor that the device cannot bind.
 fn check_buffer(shape: &[usize], dtype: DType, device: &CubeDevice) -> Result<(), Cause> {
@@ -97,6 +98,15 @@ impl Input {
 
     fn reach(&self) -> usize {
         layout::reach(self.tensor.meta.shape(), &self.strides)
+    }
+
+    /// The tensor, unless it is one of the views that Burn makes and then misreads.
+    fn readable(&self) -> Option<CubeTensor> {
+        let (shape, widest) = (self.tensor.meta.shape(), layout::widest_vector(&self.tensor));
+        let mut tensor =
+            layout::is_readable(shape, &self.strides, widest).then(|| self.tensor.clone())?;
+        *tensor.meta = layout::metadata(shape, &self.strides);
+        Some(tensor)
     }
 
     fn is_channels_last(&self) -> bool {
@@ -216,6 +226,14 @@ fn make(
     match (plan, inputs) {
         (Move::Take(lookup), [Some(table), Some(indices)]) => take(lookup, table, indices),
         (Move::Put(lookup), [Some(rows), Some(indices)]) => put(lookup, rows, indices),
+        (_, [Some(input)]) if let Target::New(dtype) = target => {
+            let mut stock =
+                by_stock::arithmetic::<CubeBackend, _>(plan, &mut input.readable(), dtype);
+            if stock.is_none() && dtype == input.tensor.dtype {
+                stock = by_stock::copy(plan, output, input)?;
+            }
+            stock.map_or_else(|| copy(plan, output, inputs, target), Ok)
+        }
         _ => copy(plan, output, inputs, target),
     }
 }
@@ -261,10 +279,11 @@ fn copy(
     kernels::copy(&assembly, &tensors, &result, fill(plan, dtype));
     let taps = assembly.sums().iter().map(Sum::tap_count).max().unwrap_or(0);
     let summed: usize = assembly.sums().iter().map(Sum::len).sum();
-    match taps.div_ceil(MOST_TAPS).min(MOST_ELEMENTS / summed.max(1)) {
-        parts @ 2.. => sum_in_parts(&assembly, first, result, [parts, summed]),
+    let team = kernels::team(assembly.sums(), MOST_ELEMENTS / summed.max(1));
+    match taps.div_ceil(team * MOST_TAPS).min(MOST_ELEMENTS / (team * summed).max(1)) {
+        parts @ 2.. => sum_in_parts(&assembly, first, result, [parts, summed], team),
         _ => {
-            kernels::sum(&assembly, &first.tensor, &result, 1);
+            kernels::sum(&assembly, &first.tensor, &result, [1, team]);
             Ok(result)
         }
     }
@@ -276,15 +295,16 @@ fn sum_in_parts(
     input: &Input,
     result: CubeTensor,
     shape @ [parts, summed]: [usize; 2],
+    team: usize,
 ) -> Result<CubeTensor, Cause> {
     let combine = assembly.combine();
     let partial = input.allocate(&shape, &dense_strides(&shape), widened(result.dtype))?;
-    kernels::sum(assembly, &input.tensor, &partial, parts);
+    kernels::sum(assembly, &input.tensor, &partial, [parts, team]);
     let walks = [Walk { len: parts, axis: 0, step: 0 }, Walk { len: summed, axis: 0, step: 1 }];
     let window = Window::new(&[summed], shape[..].into(), [0][..].into(), walks, None);
     let op = if combine.op == ReduceOp::Mean { ReduceOp::Sum } else { combine.op };
     let target = Target::New(partial.dtype);
-    let totals = run_one::<CubeBackend>(&Move::Write(window, op), &mut [Some(partial)], target)?;
+    let totals = copy(&Move::Write(window, op), 0, &[Some(Input::new(partial))], target)?;
     kernels::place(assembly, &totals, &result);
     Ok(result)
 }
@@ -304,14 +324,14 @@ fn take(lookup: &Lookup, table: &Input, indices: &Input) -> Result<CubeTensor, C
 
 fn put(lookup: &Lookup, rows: &Input, indices: &Input) -> Result<CubeTensor, Cause> {
     let CubeTensor { device, dtype, .. } = &rows.tensor;
-    // Burn may pad the rows of a tensor with more axes.
-    let elements = [lookup.table.iter().product()];
-    let mut table = CubeBackend::float_zeros(to_shape(&elements), device, widened(*dtype).into());
-    *table.meta = layout::metadata(&lookup.table, &dense_strides(&lookup.table));
-    if !lookup.rows.contains(&0) {
-        let errors = rows.allocate(&elements, &[1], table.dtype)?;
-        kernels::put(lookup, &dense(rows)?, &dense(indices)?, [&table, &errors]);
+    let (elements, wide) = ([lookup.table.iter().product()], widened(*dtype));
+    if lookup.rows.contains(&0) {
+        return Ok(CubeBackend::float_zeros(to_shape(&lookup.table), device, (*dtype).into()));
     }
+    let table = rows.allocate(&lookup.table, &dense_strides(&lookup.table), wide)?;
+    let errors = rows.allocate(&elements, &[1], wide)?;
+    let links = rows.allocate(&[kernels::link_words(lookup)], &[1], DType::U32)?;
+    kernels::put(lookup, &dense(rows)?, &dense(indices)?, [&table, &errors, &links]);
     converted::<CubeBackend>(table, *dtype)
 }
 

@@ -10,6 +10,7 @@ use half::f16;
 
 use super::launch::{Launch, plan};
 use super::*;
+use crate::backend::run_one;
 use crate::plan::Partition;
 use crate::strided::Mode;
 use crate::strided::samples::{Case, Sample, assembled, copy};
@@ -127,7 +128,7 @@ fn a_launch_takes_all_the_inputs_that_it_can_bind() {
 fn loads_and_stores_are_as_wide_as_alignment_allows() {
     let style = |join: Move, element, strides: &[isize]| {
         let [launch] = &launches(&join, element, strides, 8)[..] else { panic!("one launch") };
-        (launch.packed, launch.lanes, launch.tiled)
+        (launch.packed, launch.lanes, launch.batched)
     };
     assert_eq!(
         style(
@@ -143,7 +144,7 @@ fn loads_and_stores_are_as_wide_as_alignment_allows() {
     );
     assert_eq!(
         style(Move::Join(Partition::each(Dims::from_slice(&[9, 2, 7]), 1)), Element::F16, &[7, 1]),
-        (false, [1, 1], false)
+        (false, [1, 1], true)
     );
     assert_eq!(
         style(Move::Join(Partition::each(Dims::from_slice(&[64, 2]), 1)), Element::F16, &[1]),
@@ -155,7 +156,7 @@ fn loads_and_stores_are_as_wide_as_alignment_allows() {
     );
     assert_eq!(
         style(Move::Dense(Dims::from_slice(&[64, 64])), Element::F32, &[1, 64]),
-        (true, [1, 1], true)
+        (true, [1, 4], false)
     );
 }
 

@@ -2,6 +2,8 @@
 
 use alloc::{boxed::Box, vec::Vec};
 
+#[cfg(feature = "cube")]
+use burn::backend::TensorMetadata;
 use burn::backend::autodiff::checkpoint::strategy::{
     BalancedCheckpointing, CheckpointStrategy, NoCheckpointing,
 };

@@ -13,7 +13,8 @@ use super::{Mover, Outputs, Target, apply, fill, gradient, read_positions, widen
 use crate::error::Cause;
 use crate::plan::{Move, Partition, ReduceOp, Window};
 pub(super) use formula::{compute, pass_bytes};
-use tensor::{Stock, Uniform};
+use tensor::Stock;
+pub(super) use tensor::Uniform;
 
 /// For inputs of which one is on a tape.
 pub(super) fn run_taped<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Device>>(

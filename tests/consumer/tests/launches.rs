@@ -1,5 +1,7 @@
 //! Under fusion, no call takes more launches than its stock spelling. It is one test, because
 //! launches are counted over all threads.
+//!
+//! A take has one more: Burn fuses its `select` with what follows, but reads out of range unchecked.
 
 #[path = "../../../benches/layers/seam_cases.rs"]
 mod seam_cases;
@@ -13,9 +15,13 @@ fn no_call_takes_more_launches_than_stock_burn() {
     for device in [Device::default(), Device::default().autodiff()] {
         for seam in formulas(2, &device).into_iter().chain(moves(2, &device)) {
             let [ours, stock] = seam.steps(&device).map(launches);
-            println!("{} {ours} {stock}", seam.name);
             assert!(ours > 0, "{} launched nothing", seam.name);
-            worse.extend((ours > stock).then_some((seam.name, device.is_autodiff(), ours, stock)));
+            worse.extend((ours > stock + usize::from(seam.name == "take")).then_some((
+                seam.name,
+                device.is_autodiff(),
+                ours,
+                stock,
+            )));
         }
     }
     assert_eq!(worse, []);

@@ -75,7 +75,8 @@ pub fn floats<const D: usize>(rng: &mut Rng, shape: &[usize], dtype: DType) -> (
     fn number(rng: &mut Rng) -> f64 {
         (0.01 + 2.0 * rng.f64()) * if rng.bool() { 1.0 } else { -1.0 }
     }
-    let (bits, value): (fn(&mut Rng) -> u64, fn(u64) -> f64) = match dtype {
+    type Codec = (fn(&mut Rng) -> u64, fn(u64) -> f64);
+    let (bits, value): Codec = match dtype {
         DType::F16 => (
             |rng| f16::from_f64(number(rng)).to_bits().into(),
             |bits| f16::from_bits(bits as u16).into(),

@@ -7,14 +7,9 @@ use burn::tensor::DType;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::super::launch::{
-    AXES, Binding, COUNT, INPUT, LANE_STRIDE, Launch, NO_INPUT, TILE, plan,
-};
+use super::super::launch::{BATCH, Binding, COUNT, INPUT, LANE_STRIDE, Launch, NO_INPUT, plan};
 use super::*;
 use crate::strided::{Assembly, Element};
-
-/// A cube that turns tiles is `TILE` threads wide and this many high.
-const CUBE_ROWS: u32 = 8;
 
 /// Reads from one of the inputs `first..end`. A binding cannot be indexed at run time, so
 /// this is a tree of branches, which all the threads of a cube take alike.
@@ -43,7 +38,8 @@ fn read<I: Numeric, N: Size>(
     value
 }
 
-/// Each thread moves one vector, gathering or scattering it if one side is strided.
+/// Each thread moves one vector, gathering or scattering it if one side is strided, or else a batch
+/// of single elements. Those are far apart, so that neighbouring threads move neighbouring ones.
 #[cube(launch_unchecked)]
 fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
     inputs: &Sequence<Box<[Vector<I, L>]>>,
@@ -51,6 +47,7 @@ fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
     rows: &Rows,
     fill: InputScalar,
     #[comptime] lanes: (usize, usize),
+    #[comptime] batched: bool,
     #[define(I, O)] _types: [ElemType; 2],
 ) {
     let (bound, fill) = (inputs.len(), fill.get::<I>());
@@ -58,8 +55,21 @@ fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
     let index = cube * CUBE_DIM + UNIT_POS;
     if index < word(&*output, row + COUNT) {
         let (input, apart) = (word(&*output, row + INPUT), word(&*output, row + LANE_STRIDE));
-        let (src, dst) = locate(&*output, row, 0u32, index);
-        if comptime![lanes.0 == lanes.1] {
+        let (src, dst, first) = locate(&*output, row, index);
+        if comptime![batched] {
+            let threads = word(&*output, row + AXES);
+            let from = word(&*output, row + AXES + DIVISOR_WORDS);
+            let to = word(&*output, row + AXES + DIVISOR_WORDS + 1);
+            #[unroll]
+            for step in 0..BATCH {
+                let further = step as u32 * threads;
+                if first + further < apart {
+                    let value =
+                        read::<I, L>(inputs, input, src + further * from, fill, 0usize, bound);
+                    output[(dst + further * to) as usize] = Vector::cast_from(value);
+                }
+            }
+        } else if comptime![lanes.0 == lanes.1] {
             output[dst as usize] =
                 Vector::cast_from(read::<I, L>(inputs, input, src, fill, 0usize, bound));
         } else if comptime![lanes.0 == 1] {
@@ -78,45 +88,6 @@ fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
                 output[(dst + lane as u32 * apart) as usize] =
                     Vector::new(O::cast_from(loaded.extract(lane)));
             }
-        }
-    }
-}
-
-/// Each cube turns one tile in shared memory, so that both sides move whole lines.
-/// The destination is dense along a row's first axis, and the source along its second.
-#[cube(launch_unchecked)]
-fn copy_tiles<I: Numeric, O: Numeric, N: Size>(
-    inputs: &Sequence<Box<[Vector<I, N>]>>,
-    output: &mut Tensor<O>,
-    rows: &Rows,
-    #[define(I, O)] _types: [ElemType; 2],
-) {
-    // The spare column keeps a column's elements in different memory banks.
-    let mut tile = Shared::<[O]>::new_slice(comptime![(TILE * (TILE + 1)) as usize]);
-    let bound = inputs.len();
-    let (row, number) = find_row(&*output, rows);
-    let (input, exists) = (word(&*output, row + INPUT), number < word(&*output, row + COUNT));
-    let (width, src_stride) = (word(&*output, row + AXES), word(&*output, row + AXES + 1));
-    let (height, dst_stride) = (word(&*output, row + AXES + 3), word(&*output, row + AXES + 5));
-    let (across, down) = (width.div_ceil(TILE), height.div_ceil(TILE));
-    let (left, top) = (number % across * TILE, number / across % down * TILE);
-    let (src, dst) = locate(&*output, row, 2u32, number / across / down);
-    #[unroll]
-    for step in 0..comptime![TILE / CUBE_ROWS] {
-        let (x, y) = (step * CUBE_ROWS + UNIT_POS_Y, UNIT_POS_X);
-        if exists && left + x < width && top + y < height {
-            let at = src + (left + x) * src_stride + top + y;
-            let value = read::<I, N>(inputs, input, at, I::from_int(0), 0usize, bound);
-            tile[(x * (TILE + 1) + y) as usize] = O::cast_from(value.extract(0usize));
-        }
-    }
-    sync_cube();
-    #[unroll]
-    for step in 0..comptime![TILE / CUBE_ROWS] {
-        let (x, y) = (UNIT_POS_X, step * CUBE_ROWS + UNIT_POS_Y);
-        if exists && left + x < width && top + y < height {
-            output[(dst + (top + y) * dst_stride + left + x) as usize] =
-                tile[(x * (TILE + 1) + y) as usize];
         }
     }
 }
@@ -164,40 +135,23 @@ unsafe fn run(mut launch: Launch, sources: &[&CubeTensor], output: &CubeTensor, 
         }
         _ => InputScalar::new(fill, types[0]),
     };
-    let cube = if launch.tiled {
-        CubeDim::new_2d(TILE, CUBE_ROWS)
-    } else {
-        CubeDim::new(client, launch.table.steps())
-    };
-    let per_cube = if launch.tiled { 1 } else { cube.num_elems() as usize };
-    let (grid, rows) = share_out(client, &mut launch.table, |count| count.div_ceil(per_cube));
+    let (grid, rows) = share_out(client, &mut launch.table, |count| count.div_ceil(CUBE));
     let (output, [load, store]) = (carrying(output, &launch.table), launch.lanes);
-    // SAFETY: the caller's promise, and the kernels skip the steps past a row's count.
+    // SAFETY: the caller's promise, and the kernel skips the steps past a row's count.
     unsafe {
-        match launch.tiled {
-            true => copy_tiles::launch_unchecked(
-                client,
-                grid,
-                cube,
-                1,
-                inputs.collect(),
-                output,
-                rows,
-                types,
-            ),
-            false => copy_vectors::launch_unchecked(
-                client,
-                grid,
-                cube,
-                load,
-                store,
-                inputs.collect(),
-                output,
-                rows,
-                fill,
-                (load, store),
-                types,
-            ),
-        }
+        copy_vectors::launch_unchecked(
+            client,
+            grid,
+            cube_dim(),
+            load,
+            store,
+            inputs.collect(),
+            output,
+            rows,
+            fill,
+            (load, store),
+            launch.batched,
+            types,
+        )
     }
 }

@@ -7,6 +7,7 @@
 
 mod copy;
 mod lookup;
+mod put;
 mod sum;
 
 use std::prelude::rust_2024::*;
@@ -17,10 +18,14 @@ use burn_cubecl::tensor::CubeTensor;
 use burn_std::Strides;
 use cubecl::prelude::*;
 
-use super::launch::{AXES, DST, FIRST_CUBE, RANK, SRC, Table};
+use super::launch::{AXES, AXIS_WORDS, DIVISOR_WORDS, DST, FIRST_CUBE, RANK, SRC, Table};
 pub(super) use copy::copy;
-pub(super) use lookup::{put, take};
-pub(super) use sum::{place, sum};
+pub(super) use lookup::take;
+pub(super) use put::{link_words, put};
+pub(super) use sum::{place, sum, team};
+
+/// The threads in a cube, which every device has. Each other size would be a kernel of its own.
+const CUBE: usize = 128;
 
 /// A word of the table that `output` carries.
 #[cube]
@@ -69,31 +74,39 @@ fn find_row<T: CubePrimitive>(output: &Tensor<T>, rows: &Rows) -> (usize, u32) {
     ((row * rows.len) as usize, cube)
 }
 
-/// The source and destination offsets of an index, over a row's axes from `first_axis` on.
+/// The quotient and the remainder by the divisor at this place in the table.
 #[cube]
-fn locate<T: CubePrimitive>(
-    output: &Tensor<T>,
-    row: usize,
-    first_axis: u32,
-    index: u32,
-) -> (u32, u32) {
+fn divide<T: CubePrimitive>(output: &Tensor<T>, at: usize, number: u32) -> (u32, u32) {
+    let quotient = (u32::mul_hi(number, word(output, at + 1)) + number) >> word(output, at + 2);
+    (quotient, number - quotient * word(output, at))
+}
+
+/// The source and destination offsets of an index of a row, and its place on the fastest axis.
+#[cube]
+fn locate<T: CubePrimitive>(output: &Tensor<T>, row: usize, index: u32) -> (u32, u32, u32) {
     let mut src = word(output, row + SRC);
     let mut dst = word(output, row + DST);
     let mut rest = index;
+    let mut fastest = index;
     let rank = word(output, row + RANK);
-    for axis in first_axis..rank {
-        let fields = row + AXES + 3 * axis as usize;
+    for axis in 0..rank {
+        let fields = row + AXES + AXIS_WORDS * axis as usize;
         let mut at = rest;
         // The slowest axis needs no division.
         if axis + 1 < rank {
-            let len = word(output, fields);
-            rest /= len;
-            at -= rest * len;
+            let (quotient, remainder) = divide(output, fields, rest);
+            rest = quotient;
+            at = remainder;
         }
-        src += at * word(output, fields + 1);
-        dst += at * word(output, fields + 2);
+        fastest = select(axis == 0, at, fastest);
+        src += at * word(output, fields + DIVISOR_WORDS);
+        dst += at * word(output, fields + DIVISOR_WORDS + 1);
     }
-    (src, dst)
+    (src, dst, fastest)
+}
+
+fn cube_dim() -> CubeDim {
+    CubeDim::new_1d(CUBE as u32)
 }
 
 /// A grid of at least this many cubes.

@@ -1,4 +1,4 @@
-//! Writes an assembly's sums. Each thread collects one element, so no order is left to chance.
+//! Writes an assembly's sums. Each element has a fixed team of threads, so no order is left to chance.
 //! The source elements that go into one of the output's are called its taps.
 
 use std::prelude::rust_2024::*;
@@ -6,15 +6,17 @@ use std::prelude::rust_2024::*;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::super::launch::{AXES, Binding, COUNT, INPUT, LANE_STRIDE, RANK, Table, batches};
+use super::super::launch::{Binding, COUNT, INPUT, LANE_STRIDE, RANK, Table, batches};
 use super::*;
 use crate::backend::widened;
 use crate::plan::ReduceOp;
 use crate::strided::{Assembly, Combine, Element, Sum};
 
 /// A thread adds this many terms, and then their sum to its total. So a hundred million terms
-/// pass through about a hundred roundings each.
+/// pass through at most 150 roundings each.
 const RUN: u32 = 16;
+/// The members of a team that add up the others' totals.
+const FIRST_ROUND: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Stage {
@@ -32,6 +34,8 @@ struct Form {
     is_f32: bool,
     divides: bool,
     onto: bool,
+    /// Whether several threads of a cube add up each element.
+    in_teams: bool,
 }
 
 #[cube]
@@ -78,9 +82,9 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
         let mut origin = word(output, term);
         let mut rest = index;
         for axis in 0..rank {
-            let len = word(output, row + AXES + 3 * axis);
-            origin += rest % len * word(output, term + 3 + axis);
-            rest /= len;
+            let (quotient, at) = divide(output, row + AXES + AXIS_WORDS * axis, rest);
+            origin += at * word(output, term + 3 + axis);
+            rest = quotient;
         }
         // An extreme has one term, and any of its taps can begin it.
         if comptime![matches!(form.op, ReduceOp::Max | ReduceOp::Min)] {
@@ -92,9 +96,14 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
             let mut src = origin;
             let mut left = tap;
             for axis in 0..tap_rank {
-                let len = word(output, tap_axes + 2 * axis);
-                src += left % len * word(output, tap_axes + 2 * axis + 1);
-                left /= len;
+                let fields = tap_axes + (DIVISOR_WORDS + 1) * axis;
+                let mut at = left;
+                if axis + 1 < tap_rank {
+                    let (quotient, remainder) = divide(output, fields, left);
+                    left = quotient;
+                    at = remainder;
+                }
+                src += at * word(output, fields + DIVISOR_WORDS);
             }
             total = combined::<A>(total, A::cast_from(input[src as usize]), form);
             tap += parts;
@@ -108,7 +117,7 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
             }
         }
         tap -= taps;
-        term = tap_axes + 2 * tap_rank;
+        term = tap_axes + (DIVISOR_WORDS + 1) * tap_rank;
         taps = word(output, term + 1);
     }
     if comptime![matches!(form.op, ReduceOp::Sum | ReduceOp::Mean)] {
@@ -123,6 +132,7 @@ fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
     output: &mut Tensor<O>,
     rows: &Rows,
     parts: u32,
+    team_bits: u32,
     elements: u32,
     divisor: u32,
     #[comptime] form: Form,
@@ -130,18 +140,49 @@ fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
 ) {
     let (row, cube) = find_row(&*output, rows);
     let (thread, count) = (cube * CUBE_DIM + UNIT_POS, word(&*output, row + COUNT));
-    let (part, index) = (thread / count, thread % count);
+    let (team, slot) = (1u32 << team_bits, thread >> team_bits);
+    let (member, part, index) = (thread & (team - 1), slot / count, slot % count);
+    let number = word(&*output, row + LANE_STRIDE) + index;
+    let mut total = A::from_int(0);
     if part < parts {
-        let number = word(&*output, row + LANE_STRIDE) + index;
-        let mut total = if comptime![form.stage == Stage::Totals] {
+        total = if comptime![form.stage == Stage::Totals] {
             A::cast_from(input[number as usize])
         } else {
-            collect::<I, A, O>(input, &*output, row, index, part, parts, form)
+            collect::<I, A, O>(
+                input,
+                &*output,
+                row,
+                index,
+                part * team + member,
+                parts * team,
+                form,
+            )
         };
+    }
+    if comptime![form.in_teams] {
+        let mut totals = Shared::<[A]>::new_slice(CUBE);
+        totals[UNIT_POS as usize] = total;
+        sync_cube();
+        // In two rounds, so that no term passes through many roundings.
+        if member < FIRST_ROUND {
+            for turn in 1..team / FIRST_ROUND {
+                total =
+                    combined::<A>(total, totals[(UNIT_POS + turn * FIRST_ROUND) as usize], form);
+            }
+            totals[UNIT_POS as usize] = total;
+        }
+        sync_cube();
+        if member == 0 {
+            for other in 1..min(team, FIRST_ROUND) {
+                total = combined::<A>(total, totals[(UNIT_POS + other) as usize], form);
+            }
+        }
+    }
+    if part < parts && member == 0 {
         if comptime![form.stage == Stage::Parts] {
             output[(part * elements + number) as usize] = O::cast_from(total);
         } else {
-            let (_src, dst) = locate(&*output, row, 0u32, index);
+            let (_src, dst, _fastest) = locate(&*output, row, index);
             if comptime![form.divides] {
                 total /= A::cast_from(divisor);
             }
@@ -153,15 +194,33 @@ fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
     }
 }
 
+/// How many neighbouring threads share each element, as a power of two up to `most`. Where the taps
+/// are neighbours, a thread for each element would read a cache line of its own.
+pub(in super::super) fn team(sums: &[Sum<Binding>], most: usize) -> usize {
+    const LEAST_TAPS_EACH: usize = 4;
+    let neighbours = |sum: &Sum<Binding>| match sum.terms() {
+        [term] => term.taps.last().filter(|&&(_, apart)| apart == 1).map_or(1, |&(len, _)| len),
+        _ => 1,
+    };
+    let wanted = sums.iter().map(neighbours).min().unwrap_or(1) / LEAST_TAPS_EACH;
+    1 << wanted.min(most).clamp(1, CUBE).ilog2()
+}
+
 /// Writes the assembly's sums of `input`. With more than one part, `output` is a matrix with
 /// a row for each part and a column for each summed element.
 pub(in super::super) fn sum(
     assembly: &Assembly<Binding>,
     input: &CubeTensor,
     output: &CubeTensor,
-    parts: usize,
+    [parts, team]: [usize; 2],
 ) {
-    run(assembly, input, output, if parts == 1 { Stage::Whole } else { Stage::Parts }, parts);
+    run(
+        assembly,
+        input,
+        output,
+        if parts == 1 { Stage::Whole } else { Stage::Parts },
+        [parts, team],
+    );
 }
 
 /// Writes the assembly's sums from their totals, in the order of the columns above.
@@ -170,7 +229,7 @@ pub(in super::super) fn place(
     totals: &CubeTensor,
     output: &CubeTensor,
 ) {
-    run(assembly, totals, output, Stage::Totals, 1);
+    run(assembly, totals, output, Stage::Totals, [1, 1]);
 }
 
 fn run(
@@ -178,7 +237,7 @@ fn run(
     input: &CubeTensor,
     output: &CubeTensor,
     stage: Stage,
-    parts: usize,
+    [parts, team]: [usize; 2],
 ) {
     let (client, sums, Combine { op, divisor, onto }) =
         (&output.client, assembly.sums(), assembly.combine());
@@ -192,26 +251,37 @@ fn run(
     } else {
         assembly.bytes()
     };
-    assert!(sums.iter().all(reads) && holds(output, written));
+    assert!(
+        sums.iter().all(reads) && holds(output, written) && team.is_power_of_two() && team <= CUBE
+    );
 
     let carried = if input.dtype.is_float() { widened(input.dtype) } else { output.dtype };
     let types = [input.dtype, carried, output.dtype].map(element_type);
     let is_f32 = Element::of(carried) == Element::F32;
-    let form = Form { stage, op, is_f32, divides: divisor != 1, onto };
+    let form = Form { stage, op, is_f32, divides: divisor != 1, onto, in_teams: team > 1 };
     let mut before = 0;
     for batch in batches(sums) {
         let mut table = Table::of_sums(batch, &mut before);
-        let cube = CubeDim::new(client, table.steps() * parts);
-        let (grid, rows) = share_out(client, &mut table, |count| {
-            (count * parts).div_ceil(cube.num_elems() as usize)
-        });
+        let (grid, rows) =
+            share_out(client, &mut table, |count| (count * parts * team).div_ceil(CUBE));
         let (input, output) = (buffer(input, input.dtype), carrying(output, &table));
         let [parts, elements, divisor] = [parts, elements, divisor].map(|number| number as u32);
         // SAFETY: the table describes checked sums, the buffers were checked against them above,
         // and the kernel skips the threads past a row's.
         unsafe {
             sum_elements::launch_unchecked(
-                client, grid, cube, input, output, rows, parts, elements, divisor, form, types,
+                client,
+                grid,
+                cube_dim(),
+                input,
+                output,
+                rows,
+                parts,
+                team.ilog2(),
+                elements,
+                divisor,
+                form,
+                types,
             );
         }
     }

@@ -1,13 +1,13 @@
 //! The numbers in which sums, maxima and minima are carried, in forms that vectorise.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, cast};
 use half::{bf16, f16};
 use num_traits::{AsPrimitive, Bounded, WrappingAdd};
 
 use super::convert::ConvertTo;
 
 /// A number in which a reduction is carried.
-pub(super) trait Wide: Pod + PartialOrd + AsPrimitive<f64> {
+pub(super) trait Wide: Summand<Wide = Self> + PartialOrd + AsPrimitive<f64> {
     /// Whether a long running total loses too much, which only an f32 does.
     const DRIFTS: bool;
 
@@ -15,6 +15,8 @@ pub(super) trait Wide: Pod + PartialOrd + AsPrimitive<f64> {
     fn plus(self, other: Self) -> Self;
     /// Only floats are divided.
     fn over(self, divisor: usize) -> Self;
+    /// Only for a float can the condition hold.
+    fn all_set_if(self, condition: bool) -> Self;
     /// The least and the greatest.
     fn ends() -> [Self; 2];
 }
@@ -89,6 +91,15 @@ macro_rules! own_width {
             fn over(self, #[allow(unused_variables)] $b: usize) -> Self {
                 let $a = self;
                 $over
+            }
+
+            #[inline(always)]
+            fn all_set_if(self, condition: bool) -> Self {
+                match size_of::<Self>() {
+                    4 => cast(cast::<_, u32>(self) | u32::from(condition).wrapping_neg()),
+                    8 => cast(cast::<_, u64>(self) | u64::from(condition).wrapping_neg()),
+                    _ => self,
+                }
             }
 
             #[inline(always)]
@@ -205,6 +216,7 @@ impl<const MAX: bool> Reduction for Extreme<MAX> {
     #[inline(always)]
     #[allow(clippy::eq_op, reason = "it finds a NaN")]
     fn apply<W: Wide>(a: W, b: W) -> W {
-        if (if MAX { b > a } else { b < a }) | (b != b) { b } else { a }
+        // In this form it is three instructions. A float whose bits are all set is a NaN.
+        (if if MAX { b > a } else { b < a } { b } else { a }).all_set_if(b != b)
     }
 }

@@ -45,7 +45,7 @@ pub(super) fn evaluate<'a>(
         assert_eq!(outputs[at].len(), Sweep::output_bytes(pass, output)?);
         if output.cut.rest > 0 && !outputs[at].is_empty() {
             let copy = COPY.call_once(|| Formula::of(|[x]| [x]));
-            let rest = Sweep::rest(pass, at, copy.program(), |at| input(at))?;
+            let rest = Sweep::rest(pass, at, copy.program(), &input)?;
             // SAFETY: the sweep is of this pass, and its output has the pass's size.
             unsafe { run(&rest, Element::of(pass.precision), outputs, isa, limits) };
         }

@@ -28,11 +28,13 @@ impl<F: Functions> Task for Execute<F> {
         for &Instruction { op, to, of } in work.instructions {
             // SAFETY: the caller's promise. An instruction reads only what has been written, and
             // not what it writes itself.
-            let (to, x, y): (&mut [MaybeUninit<F::Number>], &[F::Number], &[F::Number]) = unsafe {
+            let (to, [x, y]) = unsafe {
+                let read = |register: usize| {
+                    from_raw_parts(work.places[register].cast::<F::Number>(), len)
+                };
                 (
-                    from_raw_parts_mut(work.places[to].cast(), len),
-                    from_raw_parts(work.places[of[0]].cast(), len),
-                    from_raw_parts(work.places[of[1]].cast(), len),
+                    from_raw_parts_mut(work.places[to].cast::<MaybeUninit<F::Number>>(), len),
+                    [read(of[0]), read(of[1])],
                 )
             };
             // Not a closure, which could be left out of line, without the vector instructions.

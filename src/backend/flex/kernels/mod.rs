@@ -19,6 +19,7 @@ mod execute;
 #[cfg(test)]
 mod function_tests;
 mod functions;
+mod groups;
 mod indices;
 mod isa;
 mod pool;

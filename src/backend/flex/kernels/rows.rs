@@ -190,12 +190,46 @@ pub(super) unsafe fn both_ends<const N: usize>(src: *const u8, dst: *mut u8, len
 /// # Safety
 /// At each index of `axes`, `len` bytes can be read from `src` and written from `dst`.
 pub(super) unsafe fn copy_runs(src: *const u8, dst: *mut u8, axes: &[Axis], len: usize) {
-    let (axis, inner) = axes.split_first().unwrap_or((&Axis::UNIT, &[]));
-    for at in 0..axis.len as isize {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let (src, dst) = (src.offset(at * axis.src), dst.offset(at * axis.dst));
-            if inner.is_empty() { copy_run(src, dst, len) } else { copy_runs(src, dst, inner, len) }
+    let (outer, inner) = match *axes {
+        [] => (Axis::UNIT, Axis::UNIT),
+        [only] => (Axis::UNIT, only),
+        [outer, inner] if outer.len > inner.len => (inner, outer),
+        [outer, inner] => (outer, inner),
+        [first, ..] => {
+            for at in 0..first.len as isize {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    copy_runs(
+                        src.offset(at * first.src),
+                        dst.offset(at * first.dst),
+                        &axes[1..],
+                        len,
+                    )
+                }
+            }
+            return;
+        }
+    };
+    macro_rules! each {
+        (|$src:ident, $dst:ident| $copy:expr) => {
+            for line in 0..outer.len as isize {
+                let (mut $src, mut $dst) =
+                    (src.offset(line * outer.src), dst.offset(line * outer.dst));
+                for _ in 0..inner.len {
+                    $copy;
+                    ($src, $dst) =
+                        ($src.wrapping_offset(inner.src), $dst.wrapping_offset(inner.dst));
+                }
+            }
+        };
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            2 => each!(|src, dst| move_bytes::<2>(src, dst)),
+            4 => each!(|src, dst| move_bytes::<4>(src, dst)),
+            16..=32 => each!(|src, dst| both_ends::<16>(src, dst, len)),
+            _ => each!(|src, dst| copy_run(src, dst, len)),
         }
     }
 }

@@ -6,13 +6,16 @@ use core::ops::Range;
 
 use super::arithmetic::{Reduction, Summand, Wide};
 use super::cursor::Cursor;
+use super::groups::{LONG_GROUP, fold_groups, fold_groups_at, fold_rows};
 use super::routines::Task;
-use super::totals::{CHUNK, Scratch, Totals, fold_groups};
+use super::totals::{CHUNK, LONGEST_RUN, Scratch, Totals};
 use crate::plan::{PerAxis, per_axis};
 use crate::strided::{Axis, Combine, Sum, Term};
 
 /// Shorter lines do not fill a vector.
 const SHORTEST_LINE: usize = 8;
+/// Up to here, a step for each row would cost more than the row.
+const LONGEST_ROW: usize = 32;
 
 /// Runs `$body` with the offset of each of the taps.
 macro_rules! each_tap {
@@ -45,6 +48,8 @@ pub(super) struct Steps<'a> {
     per_step: usize,
     /// If it is more than 1, the last taps are this many neighbours, and are read as a line.
     pub group: usize,
+    /// If it is more than 1, the last axis is so short that each of a step's elements is a row of it.
+    row: usize,
     /// The steps along each axis, with their strides in the first term and in the destination.
     grid: PerAxis<Axis>,
 }
@@ -53,10 +58,37 @@ pub(super) struct Steps<'a> {
 unsafe impl Sync for Steps<'_> {}
 
 impl<'a> Steps<'a> {
+    /// Takes a short last axis as a whole, where that is possible.
+    #[inline]
     pub fn new(sum: &'a Sum<&'a [u8]>, combine: Combine, out: *mut u8) -> Self {
-        let (axes, strides) = (sum.axes(), &sum.terms()[0].strides[..]);
-        let mut grid =
-            per_axis(axes.len(), |at| Axis { len: axes[at].0, src: strides[at], dst: axes[at].1 });
+        let ([term], [outer @ .., (row @ 2..=LONGEST_ROW, 1)]) = (sum.terms(), sum.axes()) else {
+            return Self::by_lines(sum, combine, out);
+        };
+        let fits =
+            |&(count, apart): &(usize, isize)| count <= LONGEST_RUN || apart == *row as isize;
+        if term.strides[outer.len()] != 1
+            || !matches!(&term.taps[..], [taps] if fits(taps))
+            || outer.last().is_some_and(|&(_, stride)| stride != *row as isize)
+        {
+            return Self::by_lines(sum, combine, out);
+        }
+        let line = outer.len().checked_sub(1);
+        let per_step = (CHUNK / row).min(16 * CHUNK / (row * term.taps[0].0)).max(1);
+        Self {
+            sum,
+            combine,
+            out,
+            line,
+            per_step,
+            group: 1,
+            row: *row,
+            grid: grid(sum, outer.len(), line, per_step),
+        }
+    }
+
+    #[inline]
+    pub fn by_lines(sum: &'a Sum<&'a [u8]>, combine: Combine, out: *mut u8) -> Self {
+        let axes = sum.axes();
         let line = (0..axes.len()).max_by_key(|&axis| axes[axis].0.min(SHORTEST_LINE));
         let stride = line.map_or(0, |line| sum.terms()[0].strides[line]);
         let neighbours = match sum.terms() {
@@ -66,15 +98,20 @@ impl<'a> Steps<'a> {
         let (group, per_step) = match stride {
             _ if stride == neighbours as isize => (neighbours, (CHUNK / neighbours).max(1)),
             1 => (1, CHUNK),
-            _ if neighbours >= SHORTEST_LINE => (neighbours, 1),
+            _ if neighbours >= LONG_GROUP => (neighbours, 1),
             // Each element may have a cache line to itself.
             _ => (1, CHUNK / 8),
         };
-        if let Some(Axis { len, src, dst }) = line.map(|line| &mut grid[line]) {
-            let step = per_step.min(*len);
-            (*len, *src, *dst) = (len.div_ceil(step), *src * step as isize, *dst * step as isize);
+        Self {
+            sum,
+            combine,
+            out,
+            line,
+            per_step,
+            group,
+            row: 1,
+            grid: grid(sum, axes.len(), line, per_step),
         }
-        Self { sum, combine, out, line, per_step, group, grid }
     }
 
     pub fn count(&self) -> usize {
@@ -101,6 +138,49 @@ impl<'a> Steps<'a> {
         (stride, &term.taps[..term.taps.len() - usize::from(self.group > 1)])
     }
 
+    /// [`Self::totals`] for steps of rows. Many rows that follow each other are read as long lines.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    unsafe fn row_totals<'t, T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
+        &self,
+        cursor: &Cursor<'_>,
+        carried: &mut Totals<W>,
+        folded: &'t mut Scratch<W>,
+    ) -> &'t mut [W] {
+        const ROWS_IN_LINE: usize = CHUNK / LONGEST_ROW;
+        let (term, row) = (&self.sum.terms()[0], self.row);
+        let ((count, apart), stride) =
+            (term.taps[0], self.line.map_or(0, |line| term.strides[line]));
+        let mut first =
+            self.sum.source().as_ptr().cast::<T>().wrapping_offset(term.src + cursor.src);
+        let folded = folded.first(self.extent(cursor).0 * row);
+        for results in folded.chunks_exact_mut(row) {
+            // SAFETY: these are the taps of this step of a checked sum, and the totals of a line.
+            unsafe {
+                if count <= LONGEST_RUN {
+                    fold_rows::<T, W, R>(first, (count, apart), results);
+                } else {
+                    let (width, whole) = (ROWS_IN_LINE * row, count / ROWS_IN_LINE);
+                    carried.begin(width);
+                    for (len, numbers) in
+                        [(width, 0..whole), (count % ROWS_IN_LINE * row, whole..whole + 1)]
+                    {
+                        let mut lines = carried.lines(len, 1);
+                        for number in numbers {
+                            lines.push::<R>(first.add(number * width));
+                        }
+                        lines.flush::<R>();
+                    }
+                    fold_rows::<W, W, R>(carried.finish().as_ptr(), (ROWS_IN_LINE, apart), results);
+                }
+            }
+            first = first.wrapping_offset(stride);
+        }
+        folded
+    }
+
     /// The totals of the step at the cursor, which lie in `carried` or in `folded`.
     ///
     /// # Safety
@@ -113,6 +193,18 @@ impl<'a> Steps<'a> {
         folded: &'t mut Scratch<W>,
     ) -> &'t mut [W] {
         let (len, group) = (self.extent(cursor).0, self.group);
+        if let ([term], 2..) = (self.sum.terms(), group)
+            && term.taps.len() == 1
+            // Short groups of f16 are better converted together.
+            && (group >= LONG_GROUP || size_of::<T>() != 2)
+        {
+            let (first, folded) = (self.sum.source().as_ptr().cast::<T>(), folded.first(len));
+            // SAFETY: these are the groups of this step of a checked sum, which follow each other.
+            unsafe {
+                fold_groups_at::<T, W, R>(first.offset(term.src + cursor.src), group, folded)
+            };
+            return folded;
+        }
         let width = CHUNK.min(len * group);
         carried.begin(width);
         for (number, term) in self.sum.terms().iter().enumerate() {
@@ -145,6 +237,23 @@ impl<'a> Steps<'a> {
     }
 }
 
+/// The steps along the first `rank` axes.
+#[inline(always)]
+fn grid(sum: &Sum<&[u8]>, rank: usize, line: Option<usize>, per_step: usize) -> PerAxis<Axis> {
+    per_axis(rank, |at| {
+        let ((len, dst), src) = (sum.axes()[at], sum.terms()[0].strides[at]);
+        match Some(at) == line {
+            true if len <= per_step => Axis::UNIT,
+            true => Axis {
+                len: len.div_ceil(per_step),
+                src: src * per_step as isize,
+                dst: dst * per_step as isize,
+            },
+            false => Axis { len, src, dst },
+        }
+    })
+}
+
 /// Reduces elements of type `T` by `R`, into elements of type `O`.
 pub(super) struct Reduce<T, O, R>(PhantomData<(T, O, R)>);
 
@@ -158,9 +267,15 @@ impl<T: Summand, O: Summand<Wide: From<T::Wide>>, R: Reduction> Task for Reduce<
         for _ in numbers {
             // SAFETY: these elements are this step's of a checked sum, and only `onto` reads them.
             unsafe {
-                let totals = steps.totals::<T, O::Wide, R>(&cursor, &mut carried, &mut folded);
+                let (totals, stride) = match steps.row {
+                    1 => (
+                        steps.totals::<T, O::Wide, R>(&cursor, &mut carried, &mut folded),
+                        steps.extent(&cursor).1,
+                    ),
+                    _ => (steps.row_totals::<T, O::Wide, R>(&cursor, &mut carried, &mut folded), 1),
+                };
                 let dst = steps.out.cast::<O>().add(steps.sum.dst()).offset(cursor.dst);
-                match steps.extent(&cursor).1 {
+                match stride {
                     1 => store(totals, dst, 1, steps.combine),
                     stride => store(totals, dst, stride, steps.combine),
                 }

@@ -9,11 +9,12 @@ use half::{bf16, f16};
 use num_traits::{Float, One, Zero};
 
 use super::arithmetic::{Add, Extreme, Reduction, Summand};
+use super::groups::fold_groups;
 use super::isa::Isa;
 use super::routines::Task;
 use super::schedule::share;
 use super::sums::{Steps, each_tap, store};
-use super::totals::{CHUNK, Scratch, Totals, fold_groups};
+use super::totals::{CHUNK, Scratch, Totals};
 use crate::backend::flex::tiles::Thresholds;
 use crate::plan::ReduceOp;
 use crate::strided::{Assembly, Combine, Element};
@@ -70,10 +71,7 @@ impl<T: Summand<Wide: Float>, R: Reduction> Task for Ties<T, R> {
                     }
                 });
                 let ties = folded.first(len);
-                match group {
-                    1 => ties.copy_from_slice(shares),
-                    _ => fold_groups::<_, Add>(shares, group.min(CHUNK), ties),
-                }
+                fold_groups::<_, Add>(shares, group.min(CHUNK), ties);
                 T::widen_line(
                     grad.cast::<T>().add(steps.sum.dst()).offset(cursor.dst),
                     apart,
@@ -143,7 +141,8 @@ pub(super) fn share_among_ties(
         };
     }
     let entry = if extreme.combine().op == ReduceOp::Max { entry!(true) } else { entry!(false) };
-    let work = &Shares(Steps::new(sum, extreme.combine(), out.as_mut_ptr().cast()), grad.as_ptr());
+    let work =
+        &Shares(Steps::by_lines(sum, extreme.combine(), out.as_mut_ptr().cast()), grad.as_ptr());
     // SAFETY: the sizes are checked, the buffers borrowed, and each step is run once. The CPU has
     // the instruction set.
     share(work.0.count(), 2 * bytes, limits, &|numbers| unsafe { entry(work, numbers) });

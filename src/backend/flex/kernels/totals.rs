@@ -1,7 +1,7 @@
 //! Combines lines of memory into totals, written so that the compiler vectorises it.
 //!
 //! An f32 addition is off by at most 2^-24 of its result. No term passes through more than
-//! [`LONGEST_RUN`] of them here and 50 in [`fold_groups`], so a sum is within 1e-5 of the sum of
+//! [`LONGEST_RUN`] of them here and 50 in [`groups`](super::groups), or 140 there alone, so a sum is within 1e-5 of the sum of
 //! its terms' magnitudes, however many there are.
 
 use alloc::vec::Vec;
@@ -14,7 +14,7 @@ pub(super) const CHUNK: usize = 1024;
 /// The lines that are read together, so that a total is stored once for them all.
 const TOGETHER: usize = 12;
 /// The most lines that are added in f32, before their total moves on to an f64.
-const LONGEST_RUN: usize = 8 * TOGETHER;
+pub(super) const LONGEST_RUN: usize = 8 * TOGETHER;
 
 /// Room for [`CHUNK`] numbers. Only those that are used are cleared, which small calls would feel.
 pub(super) struct Scratch<W> {
@@ -207,54 +207,4 @@ unsafe fn block<T: Summand, W: Wide + From<T::Wide>, R: Reduction, const N: usiz
         }
     }
     block
-}
-
-/// Combines each `group` neighbours, at most [`CHUNK`], into one of `results`.
-#[inline(always)]
-pub(super) fn fold_groups<W: Wide, R: Reduction>(values: &[W], group: usize, results: &mut [W]) {
-    #[inline(always)]
-    fn small<W: Wide, R: Reduction, const G: usize>(values: &[W], results: &mut [W]) {
-        for (result, group) in results.iter_mut().zip(values.as_chunks::<G>().0) {
-            *result = group[1..].iter().fold(group[0], |total, &value| R::apply(total, value));
-        }
-    }
-    match group {
-        2 => small::<W, R, 2>(values, results),
-        3 => small::<W, R, 3>(values, results),
-        4 => small::<W, R, 4>(values, results),
-        _ => {
-            for (result, group) in results.iter_mut().zip(values.chunks(group)) {
-                let (mut lanes, mut rest) = ([R::identity::<W>(); 8], group);
-                if group.len() >= CHUNK / 4 {
-                    let mut wide = [R::identity::<W>(); 32];
-                    rest = fold_lanes::<W, R, 32>(group, &mut wide);
-                    fold_lanes::<W, R, 8>(&wide, &mut lanes);
-                }
-                let rest = fold_lanes::<W, R, 8>(rest, &mut lanes);
-                let [a, b, c, d, e, f, g, h] = lanes;
-                let halves = [
-                    R::apply(R::apply(a, e), R::apply(c, g)),
-                    R::apply(R::apply(b, f), R::apply(d, h)),
-                ];
-                *result = rest
-                    .iter()
-                    .fold(R::apply(halves[0], halves[1]), |total, &value| R::apply(total, value));
-            }
-        }
-    }
-}
-
-/// Combines whole blocks of the values into `lanes`, and returns the rest.
-#[inline(always)]
-fn fold_lanes<'a, W: Wide, R: Reduction, const N: usize>(
-    values: &'a [W],
-    lanes: &mut [W; N],
-) -> &'a [W] {
-    let (blocks, rest) = values.as_chunks::<N>();
-    for block in blocks {
-        for lane in 0..N {
-            lanes[lane] = R::apply(lanes[lane], block[lane]);
-        }
-    }
-    rest
 }

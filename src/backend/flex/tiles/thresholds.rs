@@ -36,7 +36,7 @@ impl Thresholds {
         task: 128 << 10,
         per_thread: 192 << 10,
         bypass_cache: 16 << 20,
-        direct: 16,
+        direct: 64,
         table: 16 << 10,
         block: 512,
     };

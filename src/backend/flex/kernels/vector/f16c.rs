@@ -25,6 +25,9 @@ pub(in super::super) unsafe fn widen(from: *const u16, to: *mut f32, len: usize)
             }
             return;
         }
+        if len == 4 {
+            return _mm_storeu_ps(to, _mm_cvtph_ps(_mm_loadu_si64(from.cast())));
+        }
         for at in 0..len {
             let bits = _mm_cvtsi32_si128(from.add(at).read_unaligned().into());
             to.add(at).write_unaligned(_mm_cvtss_f32(_mm_cvtph_ps(bits)));

@@ -1,5 +1,8 @@
 //! A window: for each element of a piece, the element of a whole that it stands for.
 
+#[cfg(any(feature = "flex", feature = "cube"))]
+mod kinds;
+
 use core::ops::Range;
 
 use super::{Dims, Padding, PerAxis, per_axis};
@@ -71,8 +74,8 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    /// # Panics
-    /// If the window leaves the whole without a border, or does not fill the piece.
+    /// The window fills the piece, and leaves the whole only if it has a border. The kernels do not
+    /// count on that, so only tests check it.
     #[inline(always)]
     pub fn new(
         whole: &[usize],
@@ -81,31 +84,29 @@ impl Window {
         walks: impl IntoIterator<Item = Walk>,
         border: Option<Border>,
     ) -> Self {
-        let (all, grouped) = (Dims::from_slice(whole), [false; 2]);
-        let mut window = Self { whole: all, piece, starts, walks: PerAxis::new(), border, grouped };
-        // How far the walks on each axis reach down and up.
-        let (mut reaches, mut steps) = (per_axis(whole.len(), |_| (0isize, 0isize)), 1usize);
-        let reaches = &mut reaches[..];
-        walks.into_iter().filter(|walk| walk.len != 1).for_each(|walk| {
-            let (down, up) = &mut reaches[walk.axis];
-            let end = if walk.step < 0 { down } else { up };
-            (*end, steps) = (end.saturating_add(walk.reach()), steps.saturating_mul(walk.len));
-            window.walks.push(walk);
-        });
-        assert!(steps == super::product(&window.piece) && window.starts.len() == whole.len());
-        let is_inside = |((&(down, up), start), &len): ((&(isize, isize), &isize), &usize)| {
-            start.saturating_add(down) >= 0 && (start.saturating_add(up) as usize) < len
-        };
-        if steps == 0 || reaches.iter().zip(&window.starts).zip(whole).all(is_inside) {
+        let (whole, grouped) = (per_axis(whole.len(), |axis| whole[axis]), [false; 2]);
+        let mut window = Self { whole, piece, starts, walks: PerAxis::new(), border, grouped };
+        walks.into_iter().filter(|walk| walk.len != 1).for_each(|walk| window.walks.push(walk));
+        if border.is_some() && window.stays_inside() {
             window.border = None;
-        } else {
-            assert!(border.is_some(), "a window leaves its tensor");
         }
+        debug_assert!(
+            window.border.is_some() || window.stays_inside(),
+            "a window leaves its tensor"
+        );
+        debug_assert_eq!(
+            super::product(window.walks.iter().map(|walk| &walk.len)),
+            super::product(&window.piece)
+        );
         window
     }
 
+    fn stays_inside(&self) -> bool {
+        self.piece.contains(&0) || (0..self.whole.len()).rev().all(|axis| self.is_inside(axis))
+    }
+
     /// One span on each axis. `piece` has the spans' lengths, give or take axes of length 1.
-    #[inline]
+    #[inline(always)]
     pub fn of_spans(whole: &[usize], piece: Dims, spans: &[Span]) -> Self {
         let starts = per_axis(spans.len(), |axis| spans[axis].first as isize);
         let walk = |(axis, span): (usize, &Span)| Walk { len: span.len, axis, step: span.step };
@@ -113,9 +114,10 @@ impl Window {
     }
 
     /// A box of the shape `piece` that begins at `starts`, and may pass the whole's ends.
+    #[inline]
     pub fn shifted(whole: &[usize], piece: Dims, starts: PerAxis<isize>, border: Border) -> Self {
         let walks = piece.iter().enumerate().map(|(axis, &len)| Walk { len, axis, step: 1 });
-        Self::new(whole, piece.clone(), starts, walks, Some(border))
+        Self::new(whole, per_axis(piece.len(), |axis| piece[axis]), starts, walks, Some(border))
     }
 
     /// A range of one axis.
@@ -125,40 +127,11 @@ impl Window {
         Self::of_spans(whole, per_axis(spans.len(), |axis| spans[axis].len), &spans)
     }
 
-    /// The least box that holds these windows of one whole. They are inside it, and not empty.
-    #[cfg(any(feature = "flex", feature = "cube"))]
-    pub fn around<'a>(windows: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let whole = windows.clone().next().expect("there is a window").whole();
-        let span = |axis: usize| {
-            let hulls = windows.clone().map(|window| window.hull(axis));
-            let both = |one: Range<isize>, other: Range<isize>| {
-                one.start.min(other.start)..one.end.max(other.end)
-            };
-            let hull = hulls.reduce(both).unwrap_or_default();
-            Span::new(hull.start as usize, hull.len(), 1)
-        };
-        let spans: PerAxis<Span> = (0..whole.len()).map(span).collect();
-        Self::of_spans(whole, per_axis(spans.len(), |axis| spans[axis].len), &spans)
-    }
-
-    /// The same elements, as a window of a box that holds them.
-    #[cfg(any(feature = "flex", feature = "cube"))]
-    pub fn within(self, around: &Self) -> Self {
-        let starts = self.starts.iter().zip(&around.starts).map(|(own, first)| own - first);
-        Self::new(&around.piece, self.piece, starts.collect(), self.walks, None)
-    }
-
     /// Notes on which sides a pattern has groups. The walks hide one whose other axes have length 1.
     #[inline(always)]
     pub fn with_groups(mut self, grouped: [bool; 2]) -> Self {
         self.grouped = grouped;
         self
-    }
-
-    /// Whether an axis of the piece is made of several.
-    #[cfg(any(feature = "flex", feature = "cube"))]
-    pub fn merges(&self) -> bool {
-        self.grouped[1] || self.walks.len() > self.piece.iter().filter(|&&len| len != 1).count()
     }
 
     pub fn whole(&self) -> &[usize] {
@@ -241,14 +214,8 @@ impl Window {
         self.nested_range(axis) == Some(0..self.whole[axis])
     }
 
-    #[cfg(any(feature = "flex", feature = "cube"))]
-    fn walks_in_order(&self) -> bool {
-        let place = |walk: &Walk| (walk.axis, -walk.step);
-        self.walks.iter().all(|walk| walk.step > 0) && self.walks.is_sorted_by_key(place)
-    }
-
     /// Whether the piece is only a reshape of the whole.
-    #[inline]
+    #[inline(always)]
     pub(super) fn keeps_order(&self) -> bool {
         let (mut axes, mut walks) = (self.whole.iter().enumerate().rev(), self.walks.iter().rev());
         let is_walked = |(axis, &len): (usize, &usize)| {
@@ -281,28 +248,6 @@ impl Window {
             && self.repeats() == 1
             && (0..self.whole.len()).all(|axis| self.walks_on(axis).count() <= 1)
             && self.piece.iter().product::<usize>() < self.whole.iter().product()
-    }
-
-    /// The piece's length on each axis of the whole, if it is a box that finds a constant outside.
-    #[cfg(any(feature = "flex", feature = "cube"))]
-    #[inline]
-    pub fn as_box(&self) -> Option<Dims> {
-        let (mut extents, mut next) = (per_axis(self.whole.len(), |_| 1), 0);
-        for walk in &self.walks {
-            if walk.step != 1 || core::mem::replace(&mut next, walk.axis + 1) > walk.axis {
-                return None;
-            }
-            extents[walk.axis] = walk.len;
-        }
-        matches!(self.border, None | Some(Border::Pad(Padding::Constant(_)))).then_some(extents)
-    }
-
-    /// The axis and the range, if the piece is in order and differs from the whole only there.
-    #[cfg(any(feature = "flex", feature = "cube"))]
-    pub(super) fn as_slab(&self) -> Option<(usize, Range<usize>)> {
-        let mut cut = (0..self.whole.len()).filter(|&axis| !self.covers(axis));
-        let axis = cut.next().filter(|_| cut.next().is_none() && self.walks_in_order())?;
-        Some((axis, self.nested_range(axis)?))
     }
 
     /// The window of the piece that shows the whole, if each has every element of the other once.

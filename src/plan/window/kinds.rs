@@ -1,0 +1,91 @@
+//! What the backends ask of a window, to choose their way for it.
+
+use core::ops::Range;
+
+use super::{Border, Span, Walk, Window};
+use crate::plan::{Dims, Padding, PerAxis, per_axis};
+
+impl Window {
+    /// The least box that holds these windows of one whole. They are inside it, and not empty.
+    pub fn around<'a>(windows: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let whole = windows.clone().next().expect("there is a window").whole();
+        let span = |axis: usize| {
+            let hulls = windows.clone().map(|window| window.hull(axis));
+            let both = |one: Range<isize>, other: Range<isize>| {
+                one.start.min(other.start)..one.end.max(other.end)
+            };
+            let hull = hulls.reduce(both).unwrap_or_default();
+            Span::new(hull.start as usize, hull.len(), 1)
+        };
+        let spans: PerAxis<Span> = (0..whole.len()).map(span).collect();
+        Self::of_spans(whole, per_axis(spans.len(), |axis| spans[axis].len), &spans)
+    }
+
+    /// The same elements, as a window of a box that holds them.
+    pub fn within(self, around: &Self) -> Self {
+        let starts = self.starts.iter().zip(&around.starts).map(|(own, first)| own - first);
+        Self::new(&around.piece, self.piece, starts.collect(), self.walks, None)
+    }
+
+    /// Whether an axis of the piece is made of several.
+    pub fn merges(&self) -> bool {
+        self.grouped[1] || self.walks.len() > self.piece.iter().filter(|&&len| len != 1).count()
+    }
+
+    fn walks_in_order(&self) -> bool {
+        let place = |walk: &Walk| (walk.axis, -walk.step);
+        self.walks.iter().all(|walk| walk.step > 0) && self.walks.is_sorted_by_key(place)
+    }
+
+    /// The piece's length on each axis of the whole, if it is a box that finds a constant outside.
+    #[inline]
+    pub fn as_box(&self) -> Option<Dims> {
+        let (mut extents, mut next) = (per_axis(self.whole.len(), |_| 1), 0);
+        for walk in &self.walks {
+            if walk.step != 1 || core::mem::replace(&mut next, walk.axis + 1) > walk.axis {
+                return None;
+            }
+            extents[walk.axis] = walk.len;
+        }
+        matches!(self.border, None | Some(Border::Pad(Padding::Constant(_)))).then_some(extents)
+    }
+
+    /// The axis and the range, if the piece is in order and differs from the whole only there.
+    pub fn as_slab(&self) -> Option<(usize, Range<usize>)> {
+        let mut cut = (0..self.whole.len()).filter(|&axis| !self.covers(axis));
+        let axis = cut.next().filter(|_| cut.next().is_none() && self.walks_in_order())?;
+        Some((axis, self.nested_range(axis)?))
+    }
+}
+
+#[cfg(feature = "cube")]
+impl Window {
+    /// The same elements with an axis for each walk, if that is the whole with its axes split,
+    /// reordered or repeated.
+    pub fn unmerged(&self) -> Option<Self> {
+        let is_all = self.walks.iter().all(|walk| walk.step >= 0)
+            && (0..self.whole.len()).all(|axis| self.covers(axis));
+        let piece: Dims = self.walks.iter().map(|walk| walk.len).collect();
+        (is_all && !piece.is_empty()).then(|| Self { piece, grouped: [false; 2], ..self.clone() })
+    }
+
+    /// Whether it is a range of each axis, with any step.
+    pub fn is_slice(&self) -> bool {
+        self.border.is_none()
+            && self.walks.iter().all(|walk| walk.step != 0)
+            && self.walks.is_sorted_by(|one, next| one.axis < next.axis)
+    }
+
+    /// The axis of the piece that repeats, if the rest of the piece is the whole in its order.
+    pub fn repeated_axis(&self) -> Option<usize> {
+        let at = self.walks.iter().position(|walk| walk.step == 0)?;
+        let mut rest = self.clone();
+        let (len, before) =
+            (rest.walks.remove(at).len, self.walks[..at].iter().map(|walk| walk.len));
+        let before: usize = before.product();
+        let is_it = |&axis: &usize| {
+            self.piece[axis] == len && self.piece[..axis].iter().product::<usize>() == before
+        };
+        (0..self.piece.len()).find(is_it).filter(|_| rest.keeps_order())
+    }
+}
