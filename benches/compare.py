@@ -131,8 +131,15 @@ def report_arithmetic(rows: Rows) -> str:
         )
 
     header = ["µs", *(f"{who}, {dtype}" for dtype in dtypes for who in contenders)]
-    others = summary(only(rows, "^other_"))
-    return table(header, lines, f"In the geometric mean, {summary(listed)}.\nOn odd shapes, {others}.")
+    slow = [only(listed, f"{dtype}_grad") for dtype in dtypes]
+    stock, torch = ([gain(part, rival, "burns_sum") for part in slow] for rival in RIVALS[:2])
+    means = (
+        f"In the geometric mean, {summary(listed)}.\n"
+        f"On odd shapes, {summary(only(rows, '^other_'))}.\n"
+        f"With Burn's own `sum` on our side too, the `_grad` rows are {stock[0]:.1f}× stock and "
+        f"{torch[0]:.2f}× PyTorch in f32, and {stock[1]:.1f}× and {torch[1]:.2f}× in f16."
+    )
+    return table(header, lines, means)
 
 
 def by_block(rows: Rows) -> dict[str, list[Times]]:

@@ -125,20 +125,23 @@ impl Bench {
         let mut contenders = LazyCell::new(prepare);
         let mut samples = [(); N].map(|()| Vec::new());
         let mut group = self.criterion.benchmark_group(name);
-        group.sampling_mode(SamplingMode::Flat).bench_function(labels[0], |bencher| {
-            let contenders = &mut *contenders;
-            bencher.iter_custom(|iterations| {
-                let mut first = Duration::ZERO;
-                for _ in 0..iterations {
-                    // Each leaves the caches and the allocator to another one every time.
-                    let mut order: [usize; N] = std::array::from_fn(|at| at);
-                    fastrand::shuffle(&mut order);
-                    order.into_iter().for_each(|at| samples[at].push(contenders[at](1)));
-                    first += samples[0][samples[0].len() - 1];
-                }
-                first
-            });
-        });
+        group.sampling_mode(SamplingMode::Flat).sample_size(SAMPLES / 2).bench_function(
+            labels[0],
+            |bencher| {
+                let contenders = &mut *contenders;
+                bencher.iter_custom(|iterations| {
+                    let mut first = Duration::ZERO;
+                    for _ in 0..iterations {
+                        // Each leaves the caches and the allocator to another one every time.
+                        let mut order: [usize; N] = std::array::from_fn(|at| at);
+                        fastrand::shuffle(&mut order);
+                        order.into_iter().for_each(|at| samples[at].push(contenders[at](1)));
+                        first += samples[0][samples[0].len() - 1];
+                    }
+                    first
+                });
+            },
+        );
         if !samples[0].is_empty() {
             self.medians.push((name.into(), labels.into_iter().zip(samples.map(median)).collect()));
         }

@@ -75,6 +75,11 @@ impl Op {
         Self::Constant(Constant(if value.is_nan() { f32::NAN } else { value }.to_bits()))
     }
 
+    /// Whether it needs more than the four operations, a root and comparisons.
+    pub fn is_transcendental(self) -> bool {
+        self.arity() == 1 && !matches!(self, Self::Neg | Self::Sqrt | Self::Relu)
+    }
+
     /// The values that it reads.
     pub fn arity(self) -> usize {
         match self {

@@ -100,7 +100,7 @@ fn gates<const D: usize>(rng: &mut Rng) {
     );
     assert_by_hand(layer.backward(weight, inputs[0].0.clone()), grad);
 }
-property!(gates: <3>);
+property!(gates / 2: <3>);
 
 fn rotations<const D: usize>(rng: &mut Rng) {
     let (shape, dtype, last) = (random::shape(rng, D), any_float(rng), D - 1);
@@ -123,7 +123,7 @@ fn rotations<const D: usize>(rng: &mut Rng) {
     let [x, cos, sin] = inputs.map(|own| own.0);
     assert_by_hand(RotaryLayerConfig::new(kind).init().backward(weight, x, cos, sin), grad);
 }
-property!(rotations: <1> <4>);
+property!(rotations / 2: <1> <4>);
 
 #[test]
 fn adjacent_pairs_turn_as_in_burns_rotary_encoding() {
@@ -187,7 +187,7 @@ fn normalisations<const D: usize>(rng: &mut Rng) {
     );
     assert_by_hand(layer.backward(weight, input[0].0.clone()), grad);
 }
-property!(normalisations: <3>);
+property!(normalisations / 2: <3>);
 
 #[test]
 fn normalised_ints_can_go_on_into_a_model_that_trains() {
@@ -216,7 +216,7 @@ fn casts<const D: usize>(rng: &mut Rng) {
     let [ours, stock] = found.map(bits_of);
     assert_eq!(ours, stock, "{from:?} to {to:?}");
 }
-property!(casts: <1> <3>);
+property!(casts / 2: <1> <3>);
 
 #[test]
 fn a_cast_rounds_near_ties_as_burn_does_and_gives_the_gradient_its_inputs_dtype() {

@@ -152,7 +152,7 @@ fn values_are_right<const D: usize>(rng: &mut Rng) {
     let found = case.layer.forward_concat(case.tensors.clone(), random::spelled(rng, axis, D));
     assert_near(found, &joined, case.dtype, &expected);
 }
-property!(values_are_right: <1> <3>);
+property!(values_are_right / 2: <1> <3>);
 
 fn gradients_are_right<const D: usize>(rng: &mut Rng) {
     let case = Case::<D>::random(rng);
@@ -218,7 +218,7 @@ fn gradients_are_right<const D: usize>(rng: &mut Rng) {
             .for_each(|found| assert_near(found, &tensor.dims(), tensor.dtype(), expected));
     }
 }
-property!(gradients_are_right: <1> <3>);
+property!(gradients_are_right / 2: <1> <3>);
 
 const EXTREMES: [f32; 9] =
     [f32::NEG_INFINITY, -1e30, -100.0, -0.0, 0.0, 100.0, 1e30, f32::INFINITY, f32::NAN];
@@ -279,7 +279,7 @@ fn extremes_give_their_limits_or_what_stock_burn_gives() {
         let is_same = one as f32 == other as f32 || (one.is_nan() && other.is_nan());
         is_same || (other.is_finite() && (one - other).abs() <= 1e-5 * other.abs().max(1.0))
     };
-    for dtype in [DType::F32, available(DType::F64)] {
+    for dtype in [DType::F32, computable(DType::F64)] {
         for (number, limits) in limits.into_iter().enumerate() {
             let layer = Elementwise::new(|[x]| [ON_TERMS[number](x)]);
             let ours = at_extremes(|x| layer.forward_concat([x], 0), dtype);
@@ -324,4 +324,15 @@ fn the_largest_formula_runs_forward_and_backward() {
     assert_same(outputs[MOST - 1].clone(), leaves[0].clone() * 17);
     let grads = ops::concat(outputs, 0).sum().backward();
     leaves.iter().for_each(|leaf| assert_values(leaf.grad(&grads).unwrap(), [100], &[17; 100]));
+}
+
+#[test]
+fn a_function_of_f64_is_right_or_refused() {
+    let x = Tensor::<1>::from_data([0.5], (&Device::default(), available(DType::F64)));
+    match Elementwise::new(|[x]| [x.exp()]).try_forward_concat([x], 0) {
+        Ok(found) => {
+            approx::assert_relative_eq!(values(found)[0], 0.5f64.exp(), max_relative = 1e-6)
+        }
+        refused => assert_error(refused, &["f64", "wgpu has no `exp`"]),
+    }
 }

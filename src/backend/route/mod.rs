@@ -127,6 +127,16 @@ impl Mover for Dispatch {
         inputs: &mut [Option<DispatchTensor>],
         emit: Emit<'_, DispatchTensor>,
     ) -> Routed {
+        // Shaders have no such functions in f64, and Burn's operations then give garbage.
+        if pass.precision == DType::F64
+            && pass.formula.steps().list.iter().any(|step| step.op.is_transcendental())
+            && runs(first_present(inputs), &["wgpu"])
+        {
+            return Err(Cause::unsupported(
+                DType::F64,
+                "wgpu has no `exp`, `log` or `tanh` for it",
+            ));
+        }
         try_native!(pass, inputs, emit);
         let taped = inputs.iter().flatten().any(on_tape);
         check_room(first_present(inputs), stock::pass_bytes(pass, taped))?;

@@ -178,7 +178,10 @@ fn replay<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
             (Op::Mul, Some(Tensor(x)), Some(Number(n)))
             | (Op::Mul, Some(Number(n)), Some(Tensor(x))) => B::float_mul_scalar(x, n.into()),
             (Op::Sub, Some(Tensor(x)), Some(Number(n))) => B::float_sub_scalar(x, n.into()),
-            (Op::Div, Some(Tensor(x)), Some(Number(n))) => B::float_div_scalar(x, n.into()),
+            // Burn's gradient of that has only an f32's digits.
+            (Op::Div, Some(Tensor(x)), Some(Number(n))) if pass.precision == DType::F32 => {
+                B::float_div_scalar(x, n.into())
+            }
             (op, Some(x), Some(y)) => {
                 let shape = if let Tensor(y) = &y { &y.shape()[..] } else { &pass.shape[..] };
                 operator::<B, T>(op, tensor(x, shape), tensor(y, &pass.shape))

@@ -29,8 +29,15 @@ pub fn relu(x: f64) -> f64 {
     x.max(0.0)
 }
 
+/// The dtype, or f32 if the default device lacks it or its functions.
+pub fn computable(dtype: DType) -> DType {
+    let is_gpu =
+        burn_shape_layers::backend_path(&Device::default()) == burn_shape_layers::BackendPath::Gpu;
+    if is_gpu && dtype == DType::F64 { DType::F32 } else { available(dtype) }
+}
+
 pub fn any_float(rng: &mut Rng) -> DType {
-    available(rng.choice([DType::F32, DType::F32, DType::F16, DType::BF16, DType::F64]).unwrap())
+    computable(rng.choice([DType::F32, DType::F32, DType::F16, DType::BF16, DType::F64]).unwrap())
 }
 
 /// The relative error of one rounding, and of the arithmetic before it.

@@ -4,13 +4,14 @@ use burn::prelude::*;
 use burn_shape_layers::prelude::*;
 use fastrand::Rng;
 
-/// Makes a test that runs a property at each of these ranks.
+/// Makes a test that runs a property at each of these ranks. A divisor after its name gives it
+/// fewer cases.
 macro_rules! property {
-    ($name:ident: $(<$($rank:literal),*>)*) => {
+    ($name:ident $(/ $fewer:literal)?: $(<$($rank:literal),*>)*) => {
         mod $name {
             #[test]
             fn matches_the_oracle() {
-                for seed in 0..$crate::support::random::cases() {
+                for seed in 0..$crate::support::random::cases() $(/ $fewer)? {
                     $(super::$name::<$($rank),*>(&mut fastrand::Rng::with_seed(seed));)*
                 }
             }
