@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 
 use super::execute::Registers;
 use super::isa::Isa;
-use super::routines::TaskEntry;
+use super::port::Port;
 use super::schedule::share;
-use super::transfer::{Tile, Transfer};
+use super::transfer::Tile;
 use crate::backend::flex::tiles::{Grid, Thresholds};
 use crate::error::Cause;
 use crate::formula::Formula;
@@ -61,18 +61,6 @@ pub(super) fn evaluate<'a>(
     Ok(())
 }
 
-/// An input or an output of the formula.
-struct Port {
-    register: usize,
-    origin: *mut u8,
-    /// Across a tile's rows, and along them.
-    strides: [isize; 2],
-    width: usize,
-    carry: TaskEntry<Transfer>,
-    /// `None` if its elements are the formula's numbers.
-    cast: Option<TaskEntry<Transfer>>,
-}
-
 struct Evaluation<'a, 'pass> {
     sweep: &'a Sweep<'pass>,
     grid: Grid<'a>,
@@ -99,11 +87,20 @@ unsafe fn run(
     let block = (fitting / LEAST_BLOCK * LEAST_BLOCK).max(LEAST_BLOCK).min(limits.block);
     let grid = Grid::new(sweep, block);
     let mut work = Evaluation { sweep, grid, ports: SmallVec::new(), precision, isa };
+    let mut last = None;
     let mut add = |register: usize, origin: *mut u8, element: Element, is_read: bool| {
-        let carry = if is_read { isa.carry::<true>(element) } else { isa.carry::<false>(element) };
-        let cast = (element != precision).then(|| isa.cast(element, precision, is_read));
-        let strides = work.grid.strides(work.ports.len());
-        work.ports.push(Port { register, origin, strides, width: element.width(), carry, cast });
+        let port = Port::new(
+            register,
+            origin,
+            work.grid.strides(work.ports.len()),
+            [element, precision],
+            is_read,
+            isa,
+        );
+        let previous = work.ports.last_mut().filter(|_| last == Some((element, is_read)));
+        previous.into_iter().for_each(|previous| previous.pair_with(&port, is_read, isa));
+        work.ports.push(port);
+        last = Some((element, is_read));
     };
     for read in sweep.reads() {
         add(
@@ -169,21 +166,32 @@ impl Evaluation<'_, '_> {
                     (port.origin.wrapping_offset(place.offset(operand)), port.strides);
                 Tile { start, rows, row_stride, len, stride }
             };
-            for (operand, port) in reads.iter().enumerate() {
+            let mut operands = reads.iter().enumerate();
+            while let Some((operand, port)) = operands.next() {
                 let tile = tile(operand, port);
+                let twin = if port.moves_pairs(&tile) { operands.next() } else { None };
                 let previous = core::mem::replace(&mut held[operand], tile);
-                if previous != tile {
-                    tile.prefetch_next(&previous);
-                    // SAFETY: the tile is part of a checked read, and no larger than a register.
-                    places[port.register] =
-                        unsafe { port.load(tile, home(port.register), staging) };
+                if previous == tile {
+                    continue;
+                }
+                tile.prefetch_next(&previous);
+                // SAFETY: each tile is part of a checked read, and no larger than a register.
+                unsafe {
+                    if let Some((other, twin)) = twin {
+                        let registers = [home(port.register), home(twin.register)];
+                        port.move_pairs(tile, registers, staging, true);
+                        ([places[port.register], places[twin.register]], held[other]) =
+                            (registers, Tile::NONE);
+                    } else {
+                        places[port.register] = port.load(tile, home(port.register), staging);
+                    }
                 }
             }
             for (operand, port) in (reads.len()..).zip(writes) {
                 let previous = core::mem::replace(&mut held[operand], tile(operand, port));
                 held[operand].prefetch_next(&previous);
                 if program.is_result(port.register) {
-                    let is_direct = port.cast.is_none() && held[operand].is_slice(port.width);
+                    let is_direct = port.is_direct(&held[operand]);
                     places[port.register] =
                         if is_direct { held[operand].start } else { home(port.register) };
                 }
@@ -196,10 +204,21 @@ impl Evaluation<'_, '_> {
                     0..rows * len,
                 )
             };
-            for (port, &tile) in writes.iter().zip(&held[reads.len()..]) {
-                if places[port.register] != tile.start {
-                    // SAFETY: the tile is part of a checked write, and its register has been written.
-                    unsafe { port.store(tile, places[port.register], staging) };
+            let mut operands = writes.iter().zip(&held[reads.len()..]);
+            while let Some((port, &tile)) = operands.next() {
+                let twin = if port.moves_pairs(&tile) { operands.next() } else { None };
+                // SAFETY: each tile is part of a checked write, and its register has been written.
+                unsafe {
+                    if let Some((twin, _)) = twin {
+                        port.move_pairs(
+                            tile,
+                            [places[port.register], places[twin.register]],
+                            staging,
+                            false,
+                        );
+                    } else if places[port.register] != tile.start {
+                        port.store(tile, places[port.register], staging);
+                    }
                 }
             }
         });
@@ -211,48 +230,4 @@ impl Evaluation<'_, '_> {
 unsafe fn fill<T: Copy>(place: *mut u8, len: usize, value: T) {
     // SAFETY: the caller's promise.
     unsafe { from_raw_parts_mut(place.cast(), len) }.fill(MaybeUninit::new(value));
-}
-
-impl Port {
-    /// Where the tile's numbers lie in a row: in the input itself, or else in `register`.
-    ///
-    /// # Safety
-    /// The tile can be read. The other two are aligned, and have room for it.
-    #[inline(always)]
-    unsafe fn load(&self, tile: Tile, register: *mut u8, staging: *mut u8) -> *mut u8 {
-        // SAFETY: the caller's promise. The entries suit the port's elements and the CPU.
-        unsafe {
-            match self.cast {
-                None if tile.is_slice(self.width) => return tile.start,
-                None => (self.carry)(&Transfer(tile, register), 0..1),
-                Some(cast) if tile.has_long_rows(self.width) => {
-                    cast(&Transfer(tile, register), 0..1)
-                }
-                Some(cast) => {
-                    (self.carry)(&Transfer(tile, staging), 0..1);
-                    cast(&Transfer(tile.packed_at(staging), register), 0..1);
-                }
-            }
-        }
-        register
-    }
-
-    /// # Safety
-    /// The tile can be written, and `numbers` has as many. `staging` is as for [`Self::load`].
-    #[inline(always)]
-    unsafe fn store(&self, tile: Tile, numbers: *mut u8, staging: *mut u8) {
-        // SAFETY: as above.
-        unsafe {
-            match self.cast {
-                None => (self.carry)(&Transfer(tile, numbers), 0..1),
-                Some(cast) if tile.has_long_rows(self.width) => {
-                    cast(&Transfer(tile, numbers), 0..1)
-                }
-                Some(cast) => {
-                    cast(&Transfer(tile.packed_at(staging), numbers), 0..1);
-                    (self.carry)(&Transfer(tile, staging), 0..1);
-                }
-            }
-        }
-    }
 }

@@ -47,6 +47,16 @@ impl<F: Functions> Task for Execute<F> {
                     }
                 };
             }
+            macro_rules! in_two_loops {
+                ($first:ident, |$x:ident, $half:ident| $result:expr) => {{
+                    each!(x => F::$first(x));
+                    for at in 0..len {
+                        // SAFETY: the first loop has written it.
+                        let ($x, $half) = (x[at], unsafe { to[at].assume_init() });
+                        to[at].write($result);
+                    }
+                }};
+            }
             match op {
                 Op::Add => each!(x y => x + y),
                 Op::Sub => each!(x y => x - y),
@@ -58,10 +68,10 @@ impl<F: Functions> Task for Execute<F> {
                 Op::Exp => each!(x => F::exp(x)),
                 Op::Log => each!(x => F::log(x)),
                 Op::Tanh => each!(x => F::tanh(x)),
-                Op::Sigmoid => each!(x => F::sigmoid(x)),
-                Op::Silu => each!(x => F::silu(x)),
-                Op::Gelu => each!(x => F::gelu(x)[0]),
-                Op::GeluSlope => each!(x => F::gelu(x)[1]),
+                Op::Sigmoid => in_two_loops!(decay, |x, decay| F::sigmoid(x, decay)),
+                Op::Silu => in_two_loops!(decay, |x, decay| F::silu(x, decay)),
+                Op::Gelu => in_two_loops!(bell, |x, bell| F::gelu(x, bell)[0]),
+                Op::GeluSlope => in_two_loops!(bell, |x, bell| F::gelu(x, bell)[1]),
                 Op::GeluTanh => each!(x => F::gelu_tanh(x)[0]),
                 Op::GeluTanhSlope => each!(x => F::gelu_tanh(x)[1]),
                 Op::Constant(_) => unreachable!("a constant is no instruction"),

@@ -17,10 +17,15 @@ pub(super) trait Functions {
     fn exp(x: Self::Number) -> Self::Number;
     fn log(x: Self::Number) -> Self::Number;
     fn tanh(x: Self::Number) -> Self::Number;
-    fn sigmoid(x: Self::Number) -> Self::Number;
-    fn silu(x: Self::Number) -> Self::Number;
+    /// `e^-|x|`, in a scale that only the next two know. A loop over half of a long function keeps
+    /// more elements in flight, so two such are faster than one.
+    fn decay(x: Self::Number) -> Self::Number;
+    fn sigmoid(x: Self::Number, decay: Self::Number) -> Self::Number;
+    fn silu(x: Self::Number, decay: Self::Number) -> Self::Number;
+    /// `e^(-x²/2)`, likewise.
+    fn bell(x: Self::Number) -> Self::Number;
     /// The value and the slope.
-    fn gelu(x: Self::Number) -> [Self::Number; 2];
+    fn gelu(x: Self::Number, bell: Self::Number) -> [Self::Number; 2];
     /// The value and the slope.
     fn gelu_tanh(x: Self::Number) -> [Self::Number; 2];
 }
@@ -119,24 +124,24 @@ impl<const FUSED: bool> Functions for Single<FUSED> {
     }
 
     #[inline(always)]
-    fn sigmoid(x: f32) -> f32 {
-        let small = Self::lifted_exp(at_least(-x.abs(), -120.0), None) * DROP;
+    fn decay(x: f32) -> f32 {
+        Self::lifted_exp(at_least(-x.abs(), -120.0), None)
+    }
+
+    #[inline(always)]
+    fn sigmoid(x: f32, lifted: f32) -> f32 {
+        let small = lifted * DROP;
         (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
     }
 
     #[inline(always)]
-    fn silu(x: f32) -> f32 {
-        let below = at_least(-x.abs(), -120.0);
-        let lifted = Self::lifted_exp(below, None);
-        (if x < 0.0 { below * lifted * DROP } else { x }) / Self::mul_add(lifted, DROP, 1.0)
+    fn silu(x: f32, lifted: f32) -> f32 {
+        (if x < 0.0 { at_least(x, -120.0) * lifted * DROP } else { x })
+            / Self::mul_add(lifted, DROP, 1.0)
     }
 
     #[inline(always)]
-    fn gelu(x: f32) -> [f32; 2] {
-        // Minimax for Φ(-t) e^(t²/2) where t < 15, off by 1.3e-8 of itself.
-        const ABOVE: [f32; 5] = [0.004_121_992_3, 0.040_687_2, 0.183_418_2, 0.438_577_9, 0.5];
-        const BELOW: [f32; 6] =
-            [0.010_332_189, 0.101_993_92, 0.469_946_92, 1.203_321_3, 1.675_040_6, 1.0];
+    fn bell(x: f32) -> f32 {
         let t = at_most(x.abs(), 15.0);
         // The exponential magnifies the rounding of its argument, so that is carried too.
         let (half, exponent) = (-0.5 * t, -0.5 * t * t);
@@ -144,7 +149,16 @@ impl<const FUSED: bool> Functions for Single<FUSED> {
             true => Self::mul_add(half, t, -exponent),
             false => (f64::from(half) * f64::from(t) - f64::from(exponent)) as f32,
         };
-        let lifted = Self::lifted_exp(exponent, Some(low));
+        Self::lifted_exp(exponent, Some(low))
+    }
+
+    #[inline(always)]
+    fn gelu(x: f32, lifted: f32) -> [f32; 2] {
+        // Minimax for Φ(-t) e^(t²/2) where t < 15, off by 1.3e-8 of itself.
+        const ABOVE: [f32; 5] = [0.004_121_992_3, 0.040_687_2, 0.183_418_2, 0.438_577_9, 0.5];
+        const BELOW: [f32; 6] =
+            [0.010_332_189, 0.101_993_92, 0.469_946_92, 1.203_321_3, 1.675_040_6, 1.0];
+        let t = at_most(x.abs(), 15.0);
         let ratio = Self::polynomial(t, ABOVE) / Self::polynomial(t, BELOW);
         let slope = lifted * Self::mul_add(t, -Op::NORMAL_PEAK as f32, ratio) * DROP;
         mirrored(x, t, lifted * ratio, slope)
@@ -189,27 +203,34 @@ impl Functions for Double {
         Float::tanh(x)
     }
 
-    fn sigmoid(x: f64) -> f64 {
-        let small = Self::exp(-x.abs());
-        (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+    fn decay(x: f64) -> f64 {
+        Self::exp(-x.abs())
     }
 
-    fn silu(x: f64) -> f64 {
-        at_least(x, f64::MIN) * Self::sigmoid(x)
+    fn sigmoid(x: f64, decay: f64) -> f64 {
+        (if x < 0.0 { decay } else { 1.0 }) / (1.0 + decay)
+    }
+
+    fn silu(x: f64, decay: f64) -> f64 {
+        at_least(x, f64::MIN) * Self::sigmoid(x, decay)
+    }
+
+    fn bell(x: f64) -> f64 {
+        Self::exp(-0.5 * x * x)
     }
 
     #[inline]
-    fn gelu(x: f64) -> [f64; 2] {
+    fn gelu(x: f64, bell: f64) -> [f64; 2] {
         let tame = at_most(at_least(x, -40.0), 40.0);
         let weight = 0.5 * libm::erfc(-tame * core::f64::consts::FRAC_1_SQRT_2);
-        let density = Op::NORMAL_PEAK * Self::exp(-0.5 * tame * tame);
-        [at_least(x, tame) * weight, weight + tame * density]
+        [at_least(x, tame) * weight, weight + tame * Op::NORMAL_PEAK * bell]
     }
 
     #[inline]
     fn gelu_tanh(x: f64) -> [f64; 2] {
         let ([a, b], tame) = (Op::GELU_CUBIC, at_most(at_least(x, -40.0), 40.0));
-        let weight = Self::sigmoid(tame * (a + b * tame * tame));
+        let cubic = tame * (a + b * tame * tame);
+        let weight = Self::sigmoid(cubic, Self::decay(cubic));
         let growth = tame * (a + 3.0 * b * tame * tame);
         [at_least(x, tame) * weight, weight + growth * weight * (1.0 - weight)]
     }

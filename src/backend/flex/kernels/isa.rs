@@ -10,7 +10,7 @@ use super::portable::General;
 use super::routines::{Entry, Portable, Routines, Task, TaskEntry};
 use super::rows::Rows;
 use super::sums::{Reduce, Steps};
-use super::transfer::{Carry, Cast, Transfer};
+use super::transfer::{Carry, CarryPairs, Cast, PairTransfer, Transfer};
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use super::vector;
 use crate::backend::flex::tiles::{Kernel, MAX_STREAMS, Tiling};
@@ -84,6 +84,19 @@ impl Isa {
             2 => self.task::<Carry<u16, TO_PLACE>>(),
             4 => self.task::<Carry<u32, TO_PLACE>>(),
             _ => self.task::<Carry<u64, TO_PLACE>>(),
+        }
+    }
+
+    /// `None` for elements that are seldom in pairs.
+    #[inline]
+    pub fn carry_pairs<const TO_PLACES: bool>(
+        self,
+        width: usize,
+    ) -> Option<TaskEntry<PairTransfer>> {
+        match width {
+            2 => Some(self.task::<CarryPairs<u16, TO_PLACES>>()),
+            4 => Some(self.task::<CarryPairs<u32, TO_PLACES>>()),
+            _ => None,
         }
     }
 

@@ -23,6 +23,7 @@ mod groups;
 mod indices;
 mod isa;
 mod pool;
+mod port;
 mod portable;
 mod put;
 mod routines;

@@ -148,3 +148,51 @@ impl<From: ConvertTo<To>, To: Pod, const TO_PLACE: bool> Task for Cast<From, To,
         }
     }
 }
+
+/// A tile of pairs whose rows are dense and have at least [`LEAST_PAIRS`], and a place for the first
+/// elements of the pairs and one for the second.
+pub(super) struct PairTransfer(pub Tile, pub [*mut u8; 2]);
+
+pub(super) const LEAST_PAIRS: usize = 8;
+
+/// Copies the pairs' elements, which are as wide as `T`, to the places or else from them.
+pub(super) struct CarryPairs<T, const TO_PLACES: bool>(PhantomData<T>);
+
+impl<T: Pod, const TO_PLACES: bool> Task for CarryPairs<T, TO_PLACES> {
+    type Work<'a> = PairTransfer;
+
+    #[inline(always)]
+    unsafe fn run(&PairTransfer(tile, places): &PairTransfer, _: Range<usize>) {
+        for row in 0..tile.rows {
+            let line = tile.start.wrapping_offset(row as isize * tile.row_stride).cast::<[T; 2]>();
+            for at in (0..tile.len).step_by(LEAST_PAIRS) {
+                // The last ones overlap those before them.
+                let at = at.min(tile.len - LEAST_PAIRS);
+                let woven = line.wrapping_add(at).cast::<[[T; 2]; LEAST_PAIRS]>();
+                let apart = |side: usize| {
+                    places[side]
+                        .cast::<T>()
+                        .wrapping_add(row * tile.len + at)
+                        .cast::<[T; LEAST_PAIRS]>()
+                };
+                // SAFETY: the caller's promise: the tile and the places are alive.
+                unsafe {
+                    let (mut pairs, mut sides) =
+                        ([[T::zeroed(); 2]; LEAST_PAIRS], [[T::zeroed(); LEAST_PAIRS]; 2]);
+                    if TO_PLACES {
+                        pairs = woven.read_unaligned();
+                        (0..LEAST_PAIRS)
+                            .for_each(|lane| [sides[0][lane], sides[1][lane]] = pairs[lane]);
+                        apart(0).write_unaligned(sides[0]);
+                        apart(1).write_unaligned(sides[1]);
+                    } else {
+                        sides = [apart(0).read_unaligned(), apart(1).read_unaligned()];
+                        (0..LEAST_PAIRS)
+                            .for_each(|lane| pairs[lane] = [sides[0][lane], sides[1][lane]]);
+                        woven.write_unaligned(pairs);
+                    }
+                }
+            }
+        }
+    }
+}

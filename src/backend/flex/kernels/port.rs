@@ -1,0 +1,134 @@
+//! The way between a tensor and a register of a formula.
+
+use super::isa::Isa;
+use super::routines::TaskEntry;
+use super::transfer::{LEAST_PAIRS, PairTransfer, Tile, Transfer};
+use crate::strided::Element;
+
+/// An input or an output of the formula.
+pub(super) struct Port {
+    pub register: usize,
+    pub origin: *mut u8,
+    /// Across a tile's rows, and along them.
+    pub strides: [isize; 2],
+    pub width: usize,
+    carry: TaskEntry<Transfer>,
+    /// `None` if its elements are the formula's numbers.
+    cast: Option<TaskEntry<Transfer>>,
+    pair: Option<TaskEntry<PairTransfer>>,
+}
+
+impl Port {
+    /// `strides` are across a tile's rows, and along them.
+    #[inline(always)]
+    pub fn new(
+        register: usize,
+        origin: *mut u8,
+        strides: [isize; 2],
+        [element, precision]: [Element; 2],
+        is_read: bool,
+        isa: Isa,
+    ) -> Self {
+        let carry = if is_read { isa.carry::<true>(element) } else { isa.carry::<false>(element) };
+        let cast = (element != precision).then(|| isa.cast(element, precision, is_read));
+        Self { register, origin, strides, width: element.width(), carry, cast, pair: None }
+    }
+
+    /// Lets it move its elements together with those of the next port, if those take
+    /// turns with its own.
+    #[inline(always)]
+    pub fn pair_with(&mut self, next: &Self, is_read: bool, isa: Isa) {
+        if (self.origin.wrapping_add(self.width), self.strides) == (next.origin, next.strides)
+            && self.strides[1] == 2 * self.width as isize
+        {
+            self.pair = if is_read {
+                isa.carry_pairs::<true>(self.width)
+            } else {
+                isa.carry_pairs::<false>(self.width)
+            };
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_direct(&self, tile: &Tile) -> bool {
+        self.cast.is_none() && tile.is_slice(self.width)
+    }
+
+    /// Whether it moves this tile and the next port's.
+    #[inline(always)]
+    pub fn moves_pairs(&self, tile: &Tile) -> bool {
+        self.pair.is_some() && tile.len >= LEAST_PAIRS
+    }
+
+    /// [`Self::load`] or else [`Self::store`], for a tile of which it moves pairs.
+    ///
+    /// # Safety
+    /// As for those, for both ports. `staging` has room for both tiles.
+    #[inline(always)]
+    pub unsafe fn move_pairs(
+        &self,
+        tile: Tile,
+        registers: [*mut u8; 2],
+        staging: *mut u8,
+        is_read: bool,
+    ) {
+        let (pair, second) = (
+            self.pair.expect("it moves pairs"),
+            staging.wrapping_add(tile.rows * tile.len * self.width),
+        );
+        // SAFETY: the caller's promise. The entries suit the port's elements and the CPU.
+        unsafe {
+            let Some(cast) = self.cast else { return pair(&PairTransfer(tile, registers), 0..1) };
+            if is_read {
+                pair(&PairTransfer(tile, [staging, second]), 0..1);
+            }
+            cast(&Transfer(tile.packed_at(staging), registers[0]), 0..1);
+            cast(&Transfer(tile.packed_at(second), registers[1]), 0..1);
+            if !is_read {
+                pair(&PairTransfer(tile, [staging, second]), 0..1);
+            }
+        }
+    }
+
+    /// Where the tile's numbers lie in a row: in the input itself, or else in `register`.
+    ///
+    /// # Safety
+    /// The tile can be read. The other two are aligned, and have room for it.
+    #[inline(always)]
+    pub unsafe fn load(&self, tile: Tile, register: *mut u8, staging: *mut u8) -> *mut u8 {
+        // SAFETY: the caller's promise. The entries suit the port's elements and the CPU.
+        unsafe {
+            match self.cast {
+                None if tile.is_slice(self.width) => return tile.start,
+                None => (self.carry)(&Transfer(tile, register), 0..1),
+                Some(cast) if tile.has_long_rows(self.width) => {
+                    cast(&Transfer(tile, register), 0..1)
+                }
+                Some(cast) => {
+                    (self.carry)(&Transfer(tile, staging), 0..1);
+                    cast(&Transfer(tile.packed_at(staging), register), 0..1);
+                }
+            }
+        }
+        register
+    }
+
+    /// # Safety
+    /// The tile can be written, and `numbers` has as many. `staging` is as for [`Self::load`].
+    #[inline(always)]
+    pub unsafe fn store(&self, tile: Tile, numbers: *mut u8, staging: *mut u8) {
+        // SAFETY: as above.
+        unsafe {
+            match self.cast {
+                None => (self.carry)(&Transfer(tile, numbers), 0..1),
+                Some(cast) if tile.has_long_rows(self.width) => {
+                    cast(&Transfer(tile, numbers), 0..1)
+                }
+                Some(cast) => {
+                    cast(&Transfer(tile.packed_at(staging), numbers), 0..1);
+                    (self.carry)(&Transfer(tile, staging), 0..1);
+                }
+            }
+        }
+    }
+}
