@@ -17,6 +17,7 @@ pub enum By {
     /// Our moves and our element-wise arithmetic.
     Ours,
     /// Our moves, and Burn's arithmetic.
+    #[allow(dead_code, reason = "the example that shares this file has no use for it")]
     Moves,
     Stock,
 }
