@@ -70,6 +70,15 @@ def measure_arithmetic(folder: Path) -> Rows:
     return rows
 
 
+def measure_gathers(folder: Path) -> Rows:
+    rows = bench("^gather/", folder)
+    for name, times in rows.items():
+        file = folder / f"{name.replace('/', '-')}.json"
+        expected = file.with_suffix(".bin").read_bytes()
+        times["PyTorch"] = peers.measure_gather(json.loads(file.read_text()), expected)
+    return rows
+
+
 def gain(rows: Rows, slower: str, faster: str = "ours") -> float:
     return geometric_mean(t[slower] / t[faster] for t in rows.values() if slower in t)
 
@@ -107,6 +116,18 @@ def report_copies(rows: Rows) -> str:
 def report_family(rows: Rows) -> str:
     means = " and ".join(f"{gain(rows, rival):.1f}× {rival}" for rival in RIVALS[:2])
     return microseconds(rows, ["floor", "ours", *RIVALS[:2]], f"In the geometric mean, {means}.")
+
+
+def report_gathers(rows: Rows) -> str:
+    lines = [
+        [f"`{name.split('/')[1]}`"]
+        + [f"{times[who]:,.0f}" for who in ["ours", *RIVALS[:2]]]
+        + [f"{times[rival] / times['ours']:.2f}" for rival in RIVALS[:2]]
+        for name, times in rows.items()
+    ]
+    means = " and ".join(f"{gain(rows, rival):.1f}× {rival}" for rival in RIVALS[:2])
+    header = ["µs", "ours", *RIVALS[:2], "stock / ours", "PyTorch / ours"]
+    return table(header, lines, f"In the geometric mean, {means}.")
 
 
 def only(rows: Rows, part: str) -> Rows:
@@ -221,6 +242,7 @@ PARTS = {
     "arithmetic": (measure_arithmetic, report_arithmetic, None),
     "copies": (measure_copies, report_copies, chart_copies),
     "family": (measure_family, report_family, None),
+    "gathers": (measure_gathers, report_gathers, None),
 }
 
 

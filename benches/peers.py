@@ -218,7 +218,7 @@ def picks(count: int, rows: int) -> torch.Tensor:
     return (at * at * 31 + at * 7 + 1) % rows
 
 
-ROWS, BEAMS = picks(4096, 32000), picks(4, 4)
+ROWS, BEAMS, ELEMENTS = picks(4096, 32000), picks(4, 4), picks(1 << 21, 1 << 21)
 
 # The rows of layers/family.rs: the input's shape, and the spellings.
 FAMILY: dict[str, tuple[list[int], list[Callable]]] = {
@@ -236,6 +236,10 @@ FAMILY: dict[str, tuple[list[int], list[Callable]]] = {
     "col2im": ([8, 576, 784], [lambda x: F.fold(x, 28, 3, padding=1)]),
     "take_rows": ([32000, 512], [lambda x: x.index_select(0, ROWS), lambda x: F.embedding(ROWS, x)]),
     "take_beams": ([4, 8, 1024, 128], [lambda x: x.index_select(0, BEAMS)]),
+    "take_elements": (
+        [1 << 21],
+        [lambda x: x.index_select(0, ELEMENTS), lambda x: x.take(ELEMENTS), lambda x: x.gather(0, ELEMENTS)],
+    ),
     "upsample": (
         [8, 128, 40, 40],
         [
@@ -250,6 +254,7 @@ FAMILY: dict[str, tuple[list[int], list[Callable]]] = {
             lambda x: (x[:, :, ::2] + x[:, :, 1::2]).view(-1, 2) @ torch.full([2], 0.25),
         ],
     ),
+    "pool_max": ([8, 64, 112, 112], [lambda x: F.max_pool2d(x, 2)]),
     "slice_loop": ([32, 256, 256], [lambda x: torch.cat([x[:, t : t + 1] for t in range(256)], 1)]),
 }
 
@@ -332,3 +337,33 @@ def measure_arithmetic(name: str, shapes: list[list[int]], expected: bytes) -> f
         leaves = [x.requires_grad_() for x in xs[:trained]]
         return min(microseconds(lambda: torch.autograd.grad(f(*xs).sum(), leaves)) for f in spellings)
     return min(microseconds(lambda: f(*xs)) for f in spellings)
+
+
+def measure_gather(workload: dict, expected: bytes) -> float:
+    """PyTorch's time for a row of layers/gathers.rs, in its fastest spelling."""
+    torch.set_num_threads(os.cpu_count())
+    work, shape, dtype = workload["work"], workload["shape"], DTYPES[workload["dtype"]]
+    axis = work["axis"]
+
+    def with_values(count: int) -> list[torch.Tensor]:
+        rows = [count if at == axis else size for at, size in enumerate(shape)]
+        return [torch.from_numpy(x) for x in make_inputs({"shapes": [shape, rows]}, dtype)]
+
+    if work["op"] == "assign":
+        x, values = with_values(len(range(work["start"], shape[axis], work["step"])))
+        calls = [lambda: x.slice_scatter(values, axis, work["start"], None, work["step"])]
+    else:
+        x, values = with_values(work["indices"][axis])
+        at = torch.arange(math.prod(work["indices"])).view(work["indices"])
+        indices = ((at * 2654435761 >> 9) % shape[axis]).expand(values.shape)
+        values = values.clamp(max=9)
+        scatter = x.scatter_add if work.get("update") == "add" else x.scatter
+        calls = [lambda: scatter(axis, indices, values)]
+        if work["op"] == "gather":
+            calls = [lambda: x.gather(axis, indices)]
+            if axis == 1 and work["indices"][2] == 1:
+                batch = torch.arange(shape[0])[:, None]
+                calls.append(lambda: x[batch, indices[..., 0]])
+    if any(call().numpy().tobytes() != expected for call in calls):
+        raise SystemExit(f"PyTorch has another result for {work}")
+    return min(map(microseconds, calls))

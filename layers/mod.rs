@@ -1,5 +1,6 @@
 //! The catalogue: one file a layer, with its settings, its meaning and its functions.
 
+mod assign;
 mod cast;
 mod concat;
 mod contiguous;
@@ -15,6 +16,7 @@ mod normalize;
 mod pack;
 mod pad;
 mod permute;
+mod put_along;
 mod rearrange;
 mod reduce;
 mod repeat;
@@ -26,6 +28,7 @@ mod split;
 mod squeeze;
 mod stack;
 mod take;
+mod take_along;
 #[cfg(test)]
 mod tests;
 mod unfold;
@@ -63,6 +66,9 @@ macro_rules! each_layer {
             unfold4d: Unfold4d(Unfold4dLayerConfig, Unfold4dLayer), unfold4d try_unfold4d;
             fold4d: Fold4d(Fold4dLayerConfig, Fold4dLayer), fold4d try_fold4d;
             take: Take(TakeLayerConfig, TakeLayer), take try_take;
+            take_along: TakeAlong(TakeAlongLayerConfig, TakeAlongLayer), take_along try_take_along;
+            put_along: PutAlong(PutAlongLayerConfig, PutAlongLayer), put_along try_put_along;
+            assign: Assign(AssignLayerConfig, AssignLayer), assign try_assign;
             pack: Pack(PackLayerConfig, PackLayer), pack try_pack;
             unpack: Unpack(UnpackLayerConfig, UnpackLayer), unpack try_unpack;
             gate: Gate(GateLayerConfig, GateLayer), gate try_gate;

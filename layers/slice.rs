@@ -65,6 +65,14 @@ impl SliceLayerConfig {
         Self { form: Form::Onnx(OnnxBounds { starts, ends, axes, steps }) }
     }
 
+    /// `output` is the slice's shape.
+    #[inline(always)]
+    pub(super) fn window(&self, input: &[usize], output: Dims) -> Result<Window, Cause> {
+        let mut spans = Span::wholes(input);
+        self.each_axis(input.len(), |axis, bounds| spans[axis] = bounds.span(input[axis]))?;
+        Ok(Window::of_spans(input, output, &spans))
+    }
+
     #[inline]
     fn each_axis(&self, rank: usize, mut visit: impl FnMut(usize, &Bounds)) -> Result<(), Cause> {
         match &self.form {
@@ -178,9 +186,7 @@ impl OneToOne for SliceLayerConfig {
 
     #[inline]
     fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
-        let mut spans = Span::wholes(input);
-        self.each_axis(input.len(), |axis, bounds| spans[axis] = bounds.span(input[axis]))?;
-        Ok(Move::Read(Window::of_spans(input, output, &spans)))
+        Ok(Move::Read(self.window(input, output)?))
     }
 }
 

@@ -38,11 +38,7 @@ impl TakeLayerConfig {
 
     fn shape<L: Len>(&self, table: &[L], indices: &[L]) -> Result<(PerAxis<L>, usize), Cause> {
         let axis = resolve_axis(self.axis, table.len())?;
-        if table[axis].known() == Some(0) && product(indices).known().is_some_and(|count| count > 0)
-        {
-            let problem = "so every index is out of range".into();
-            return Err(Cause::AxisLength { axis, len: 0, problem });
-        }
+        Lookup::check_axis(table, axis, indices)?;
         let mut rows = L::list(&table[..axis]);
         indices.iter().chain(&table[axis + 1..]).for_each(|len| rows.push(len.clone()));
         Ok((rows, axis))
@@ -97,7 +93,7 @@ impl Plan for TakeLayerConfig {
     fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let (rows, axis) = self.shape(&inputs[0], &inputs[1])?;
         checked_size(&rows)?;
-        Ok(Move::Take(Lookup { table: inputs[0][..].into(), axis, rows }))
+        Ok(Move::Take(Lookup { table: inputs[0][..].into(), axis, rows, along: None }))
     }
 }
 

@@ -126,6 +126,12 @@ pub enum Cause {
     )]
     #[non_exhaustive]
     Broadcast { input: usize, shapes: Vec<Vec<usize>> },
+    /// Values do not fit the elements that they are written to.
+    #[error(
+        "the values have shape {shape:?}, but must have the rank of {places:?} and broadcast to it"
+    )]
+    #[non_exhaustive]
+    ValuesShape { shape: Vec<usize>, places: Vec<usize> },
     /// A formula's closure used a [`Term`](crate::Term) that it was not given.
     #[error(
         "output {output} is made with a term from another formula; pass that value as an input"

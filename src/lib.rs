@@ -54,7 +54,7 @@ pub use formula::Term;
 pub use graph::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
 pub use layers::types::*;
 pub use ops::chain::{FloatOps, ShapeOps};
-pub use plan::{Padding, ReduceOp};
+pub use plan::{Padding, ReduceOp, Update};
 
 /// What the macros expand to.
 #[doc(hidden)]
@@ -72,7 +72,7 @@ pub mod __private {
 /// ```
 pub mod prelude {
     pub use crate::layers::types::*;
-    pub use crate::{AppendBuffer, BackendPath, LayerError, Padding, ReduceOp, Term};
+    pub use crate::{AppendBuffer, BackendPath, LayerError, Padding, ReduceOp, Term, Update};
     pub use crate::{FloatOps, ShapeOps};
     #[cfg(feature = "std")]
     pub use crate::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
@@ -82,6 +82,7 @@ pub mod prelude {
 /// Runs the manual's code as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/layers.md")]
 #[doc = include_str!("../docs/arithmetic.md")]
 #[doc = include_str!("../docs/graph.md")]

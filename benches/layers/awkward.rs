@@ -86,7 +86,7 @@ impl Copy {
                 }
             };
         }
-        ranks!(2 3 4 5 6 12 20)
+        ranks!(2 3 4 5 6 12 13 20)
     }
 
     /// It changes the layout, and writes 64 KB to 64 MB, evenly spread over the powers of two.
@@ -160,9 +160,16 @@ fn sweep() {
 }
 
 pub fn run(bench: &mut Bench) {
+    const SHUFFLED: [usize; 13] = [7, 2, 12, 0, 9, 4, 10, 1, 6, 3, 11, 8, 5];
     let mut rows = vec![
         ("qubits_20".to_owned(), Copy::of(F32, &[2; 20]).permuted((0..20).rev())),
         ("qutrits_12".to_owned(), Copy::of(F32, &[3; 12]).permuted((0..12).rev())),
+        ("short_axes_13".to_owned(), Copy::of(F32, &[3; 13]).permuted(SHUFFLED)),
+        (
+            "mixed_axes_13".to_owned(),
+            Copy::of(F32, &[2, 3, 4, 2, 5, 3, 2, 4, 3, 2, 3, 4, 2])
+                .permuted(SHUFFLED.into_iter().rev()),
+        ),
         ("square_1024".to_owned(), Copy::of(F32, &[1024, 1024]).permuted([1, 0])),
         ("narrow_u8".to_owned(), Copy::of(U8, &[5000, 12, 200]).permuted([0, 2, 1])),
     ];

@@ -1,6 +1,6 @@
 //! Pad, roll, windows, take and reduce, alone and with their gradients.
 
-use burn::nn::pool::AvgPool2dConfig;
+use burn::nn::pool::{AvgPool2dConfig, MaxPool2dConfig};
 use burn::prelude::*;
 use burn::tensor::DType;
 use burn::tensor::DType::{F16, F32};
@@ -119,6 +119,10 @@ pub fn run(bench: &mut Bench) {
         let same = picks.clone();
         row!("take_beams", [4, 8, 1024, 128], [5, 12, 333, 80], F16)
             .forward::<4>(move |x| ops::take(x, 0, picks()), move |x| x.select(0, same()));
+        let picks = indices(either(1 << 21, 1_500_001), either(1 << 21, 300_007));
+        let same = picks.clone();
+        row!("take_elements", [1 << 21], [300_007])
+            .forward::<1>(move |x| ops::take(x, 0, picks()), move |x| x.select(0, same()));
         let times = either(2, 3);
         row!("upsample", [8, 128, 40, 40], [3, 70, 37, 45]).both(
             move |x| repeat!(x, "b c h w -> b c (h i) (w j)", i = times, j = times),
@@ -134,6 +138,10 @@ pub fn run(bench: &mut Bench) {
         row!("pool_mean", [8, 64, 112, 112], [5, 50, 100, 92]).both(
             move |x| reduce!(x, "b c (h i) (w j) -> b c h w", ReduceOp::Mean, i = side, j = side),
             move |x| AvgPool2dConfig::new([side; 2]).init().forward(x),
+        );
+        row!("pool_max", [8, 64, 112, 112], [5, 50, 100, 92]).both(
+            move |x| reduce!(x, "b c (h i) (w j) -> b c h w", ReduceOp::Max, i = side, j = side),
+            move |x| MaxPool2dConfig::new([side; 2]).init().forward(x),
         );
         row!("slice_loop", [32, 256, 256], [20, 150, 333]).both(
             |x| ops::concat((0..x.dims()[1]).map(|at| ops::slice(x.clone(), s![.., at])), 1),

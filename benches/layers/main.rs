@@ -8,6 +8,7 @@ mod caches;
 mod calls;
 mod copies;
 mod family;
+mod gathers;
 mod gradients;
 mod models;
 mod pipelines;
@@ -32,6 +33,7 @@ fn main() {
     pipelines::run(&mut bench);
     models::run(&mut bench);
     family::run(&mut bench);
+    gathers::run(&mut bench);
     arithmetic::run(&mut bench);
     sums::run(&mut bench);
     awkward::run(&mut bench);

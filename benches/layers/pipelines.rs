@@ -47,6 +47,13 @@ pub fn run(bench: &mut Bench) {
             on(&x, move |x| ops::contiguous(ops::slice(x, middle())).sum()),
         ]
     });
+    bench.case("pipeline/row_times_transposed", LABELS, || {
+        let (row, weight) =
+            (input::<2, Float>(&[1, 576], 0, F32), input::<2, Float>(&[1536, 576], 1, F32));
+        let turned = weight.clone().permuted(&[1, 0]);
+        [turned.clone(), weight.transpose(), turned.dense()]
+            .map(|weight| on(&row, move |row| row.matmul(weight.clone())))
+    });
     bench.case("pipeline/concat_conv", ["ours", "stock"], || {
         let pair = [0, 1].map(|seed| input::<4, Float>(&[8, 32, 64, 64], seed, F32));
         let conv =

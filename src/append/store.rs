@@ -62,7 +62,7 @@ pub(super) fn reordered(
     checked_size(&rows)?;
     let inputs = &mut [tensor.clone(), upload::<Dispatch>(sources, &tensor.device())?].map(Some);
     run_one::<Dispatch>(
-        &Move::Take(Lookup { table, axis, rows }),
+        &Move::Take(Lookup { table, axis, rows, along: None }),
         inputs,
         Target::New(tensor.dtype()),
     )

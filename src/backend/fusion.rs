@@ -119,7 +119,8 @@ where
             )?;
         }
         if let Target::New(_) = target
-            && let Some(made) = by_stock::arithmetic::<Self, _>(&plan, &mut inputs[0], dtype)
+            && let Some(made) = stock::along::<Self, _>(&plan, inputs, dtype)?
+                .or_else(|| by_stock::arithmetic::<Self, _>(&plan, &mut inputs[0], dtype))
         {
             emit(made);
             return Ok(());

@@ -3,19 +3,27 @@
 use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
 use burn::tensor::DType;
 
-use super::{Mover, Outputs, Primitive, Target, apply, converted, run_one, widened};
+use super::updates::{at_places, without_replaced};
+use super::{Mover, Outputs, Plain, Primitive, Target, apply, converted, run_one, widened};
 use crate::error::Cause;
 use crate::plan::{Asked, Move, Pass, PerTensor, ReduceOp, Window, broadcast_window};
 
 /// The gradient of one input of a move that has one output, in that input's `dtype`.
 /// `kept` is the input that [`Move::kept_input`] names.
-pub(crate) fn gradient<B: Mover>(
+pub(crate) fn gradient<B: Plain>(
     plan: &Move,
     input: usize,
     dtype: DType,
     mut grad: Primitive<B>,
     kept: Option<Primitive<B>>,
 ) -> Result<Primitive<B>, Cause> {
+    if let Move::Assign(_, values) | Move::Scatter(_, values, _) = plan {
+        let part = match input {
+            0 => without_replaced::<B>(plan, grad, kept)?,
+            _ => summed_to::<B>(values, at_places::<B>(plan, grad, kept)?)?,
+        };
+        return converted::<B>(part, dtype);
+    }
     match (plan.reduction(), kept) {
         (Some(_), Some(input)) => B::share_among_ties(plan, input, converted::<B>(grad, dtype)?),
         (mean, kept) => {
@@ -27,6 +35,14 @@ pub(crate) fn gradient<B: Mover>(
             converted::<B>(run_one::<B>(&plan.adjoint_for(input), inputs, target)?, dtype)
         }
     }
+}
+
+/// The gradient of a tensor of this shape, from that of its broadcast.
+fn summed_to<B: Mover>(shape: &[usize], grad: Primitive<B>) -> Result<Primitive<B>, Cause> {
+    if *grad.shape() == *shape {
+        return Ok(grad);
+    }
+    apply::<B>(&Move::write(broadcast_window(shape, &grad.shape()), ReduceOp::Sum), grad)
 }
 
 /// [`Mover::share_among_ties`] by Burn's comparisons, in several passes that a GPU fuses.
@@ -55,18 +71,13 @@ pub(crate) fn pass_gradients<B: Mover>(
     B::compute(&adjoint, tensors, &mut |terms| made.push(terms))?;
     let finish = |(place, asked): (Option<usize>, &Asked)| {
         let (Some(place), Some((shape, dtype))) = (place, asked) else { return Ok(None) };
-        let mut grad = made[place].clone();
-        if *grad.shape() != **shape {
-            let window = broadcast_window(shape, &grad.shape());
-            grad = apply::<B>(&Move::write(window, ReduceOp::Sum), grad)?;
-        }
-        converted::<B>(grad, *dtype).map(Some)
+        converted::<B>(summed_to::<B>(shape, made[place].clone())?, *dtype).map(Some)
     };
     places.into_iter().zip(asked).map(finish).collect()
 }
 
 /// Burn's element-wise operations are slow on views.
-fn dense<B: Mover>(tensor: Primitive<B>) -> Result<Primitive<B>, Cause> {
+pub(super) fn dense<B: Mover>(tensor: Primitive<B>) -> Result<Primitive<B>, Cause> {
     apply::<B>(&Move::Dense(tensor.shape()[..].into()), tensor)
 }
 

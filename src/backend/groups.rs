@@ -38,7 +38,8 @@ impl Groups {
         let each = shape[self.axis] / self.count;
         let mut positions = reserved(self.picked.len() * each)?;
         positions.extend(self.picked.iter().flat_map(|group| group * each..(group + 1) * each));
-        let mut lookup = Lookup { table: shape.into(), axis: self.axis, rows: shape.into() };
+        let mut lookup =
+            Lookup { table: shape.into(), axis: self.axis, rows: shape.into(), along: None };
         lookup.rows[self.axis] = positions.len();
         Ok((lookup, positions))
     }

@@ -11,12 +11,13 @@ use crate::error::Cause;
 use crate::plan::Lookup;
 
 /// Each of the lookup's indices as a position on its axis.
-pub(super) fn resolve(
+fn resolve(
     lookup: &Lookup,
+    count: usize,
     indices: impl Iterator<Item = i128>,
 ) -> Result<Vec<usize>, Cause> {
     let (axis, len) = (lookup.axis, lookup.table[lookup.axis]);
-    let mut positions = reserved(lookup.sizes().1)?;
+    let mut positions = reserved(count)?;
     for index in indices {
         let position = if index < 0 { index + len as i128 } else { index };
         if !(0..len as i128).contains(&position) {
@@ -42,8 +43,8 @@ pub(crate) fn read_positions<B: Backend>(
         .ok_or_else(|| failed("it cannot be read without waiting".into()))?
         .map_err(|error| failed(format!("{error}")))?;
     match data.dtype().is_uint() {
-        true => resolve(lookup, data.iter::<u64>().map(i128::from)),
-        false => resolve(lookup, data.iter::<i64>().map(i128::from)),
+        true => resolve(lookup, count, data.iter::<u64>().map(i128::from)),
+        false => resolve(lookup, count, data.iter::<i64>().map(i128::from)),
     }
 }
 

@@ -15,6 +15,7 @@ mod mover;
 mod quantized;
 mod route;
 mod stock;
+mod updates;
 
 #[cfg(feature = "flex")]
 pub(crate) use flex::{DEFAULT_CAP, POOL};

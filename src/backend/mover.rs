@@ -1,6 +1,8 @@
 //! What a backend provides, and the ways to call it.
 
-use burn::backend::{Backend, TensorMetadata, get_device_settings, tensor::FloatTensor};
+use burn::backend::{
+    Backend, BackendTypes, TensorMetadata, get_device_settings, tensor::FloatTensor,
+};
 use burn::tensor::{DType, Shape};
 use smallvec::SmallVec;
 
@@ -103,6 +105,17 @@ pub(crate) trait Mover: Backend {
     ) -> Result<(), Cause>;
 }
 
+/// A backend that keeps no tape of its own, so its floats, ints and bools are of one type.
+pub(crate) trait Plain:
+    Mover + BackendTypes<IntTensorPrimitive = Primitive<Self>, BoolTensorPrimitive = Primitive<Self>>
+{
+}
+
+impl<B> Plain for B where
+    B: Mover + BackendTypes<IntTensorPrimitive = Primitive<B>, BoolTensorPrimitive = Primitive<B>>
+{
+}
+
 /// A backend that shows where its tensors lie, so that a graph can tell a clone from a copy.
 #[cfg(all(feature = "std", any(feature = "flex", feature = "cube")))]
 pub(super) trait Storage: Backend {
@@ -145,6 +158,33 @@ pub(crate) fn apply<B: Mover>(plan: &Move, input: Primitive<B>) -> Result<Primit
     run_one::<B>(plan, &mut [Some(input)], target)
 }
 
+/// [`Move::Assign`] as a write over its first input, on a backend whose broadcasts are views.
+#[cfg(any(feature = "flex", feature = "cube"))]
+pub(super) fn assign<B: Mover>(
+    window: &crate::plan::Window,
+    inputs: &mut [Option<Primitive<B>>],
+) -> Result<Primitive<B>, Cause> {
+    let [whole, values] = all_inputs(inputs);
+    if window.piece().contains(&0) {
+        return Ok(whole);
+    }
+    let write = Move::Write(window.clone(), crate::plan::ReduceOp::Sum);
+    let piece = B::float_expand(values, to_shape(window.piece()));
+    run_one::<B>(&write, &mut [Some(piece)], Target::Over(whole))
+}
+
+/// A scatter that adds bools, as one that counts them.
+pub(crate) fn scatter_or<B: Plain>(
+    plan: &Move,
+    inputs: &mut [Option<Primitive<B>>],
+) -> Result<Primitive<B>, Cause> {
+    let [table, indices, values] = all_inputs(inputs);
+    let (bools, ints) = (table.dtype(), wide_int::<B>(&table.device()));
+    let [table, values] = [table, values].map(|own| Some(B::bool_into_int(own, ints.into())));
+    let counts = run_one::<B>(plan, &mut [table, Some(indices), values], Target::New(ints))?;
+    Ok(B::int_not_equal_elem(counts, 0.into(), bools.into()))
+}
+
 /// The tensor itself, if it has this dtype.
 pub(super) fn converted<B: Mover>(
     tensor: Primitive<B>,
@@ -180,4 +220,10 @@ pub(super) fn to_shape(lens: &[usize]) -> Shape {
 #[inline]
 pub(crate) fn first_present<T>(inputs: &[Option<T>]) -> &T {
     inputs.iter().flatten().next().expect("a move has at least one input")
+}
+
+/// Takes the first inputs, of a move that has them all.
+#[inline]
+pub(super) fn all_inputs<T, const N: usize>(inputs: &mut [Option<T>]) -> [T; N] {
+    core::array::from_fn(|at| inputs[at].take().expect("the input is present"))
 }

@@ -161,6 +161,10 @@ macro_rules! layer {
         layer!(@shape $rule, (input_shape: impl AsRef<[usize]>, other_shape: impl AsRef<[usize]>)
             => [input_shape.as_ref(), other_shape.as_ref()]);
     };
+    (@shapes ThreeToOne, $rule:ident) => {
+        layer!(@shape $rule, (input_shape: impl AsRef<[usize]>, indices_shape: impl AsRef<[usize]>, values_shape: impl AsRef<[usize]>)
+            => [input_shape.as_ref(), indices_shape.as_ref(), values_shape.as_ref()]);
+    };
     (@shapes OneToMany, $rule:ident) => {
         twins!(
             /// The pieces' shapes, without any data.

@@ -7,7 +7,7 @@ use num_traits::PrimInt;
 
 use crate::layers::functions;
 use crate::layers::types::{Gate, Pairs};
-use crate::plan::{Padding, ReduceOp, SliceRanges};
+use crate::plan::{Padding, ReduceOp, SliceRanges, Update};
 
 macro_rules! methods {
     (
@@ -92,6 +92,10 @@ methods! {
     folded = fold [const D2: usize] (axis: isize, step: usize) -> Tensor<D2, K>;
     taken = take [const DI: usize, const D2: usize]
         (axis: isize, indices: Tensor<DI, Int>) -> Tensor<D2, K>;
+    taken_along = take_along [] (axis: isize, indices: Tensor<D, Int>) -> Tensor<D, K>;
+    put_along = put_along []
+        (axis: isize, indices: Tensor<D, Int>, values: Tensor<D, K>, update: Update) -> Tensor<D, K>;
+    assigned = assign [] (ranges: impl SliceRanges, values: Tensor<D, K>) -> Tensor<D, K>;
     chunked = chunk_array [const N: usize] (axis: isize) -> [Tensor<D, K>; N];
     split_into = split_array [const N: usize]
         (axis: isize, sizes: [usize; N]) -> [Tensor<D, K>; N];

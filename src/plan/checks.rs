@@ -3,7 +3,7 @@
 use burn::tensor::DType;
 use num_traits::{AsPrimitive, PrimInt};
 
-use super::len::{Dims, per_axis};
+use super::len::{Dims, Len, per_axis};
 use crate::error::Cause;
 use crate::limits::{MAX_ELEMENTS, MAX_RANK};
 
@@ -108,6 +108,18 @@ pub(crate) fn check_inferred<'a>(
         return Ok(());
     };
     Err(Cause::InvalidTarget { reason })
+}
+
+/// Values must have the rank of their places, and broadcast to them.
+pub(crate) fn check_values<L: Len>(values: &[L], places: &[L]) -> Result<(), Cause> {
+    let fits =
+        |(own, len): (&L, &L)| own.broadcast(len).and_then(|both| both.agreed(len)).is_some();
+    match values.len() == places.len() && values.iter().zip(places).all(fits) {
+        true => Ok(()),
+        false => {
+            Err(Cause::ValuesShape { shape: L::examples(values), places: L::examples(places) })
+        }
+    }
 }
 
 pub(crate) fn check_addable(dtype: DType) -> Result<(), Cause> {

@@ -1,10 +1,10 @@
 //! A move: all that a layer does to its data, as one value that is closed under its gradient.
 
-use core::ops::Range;
+use alloc::boxed::Box;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dims, Len, Partition, Window};
+use super::{Dims, Len, Lookup, Partition, Window};
 
 /// How a reduction combines its elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,42 +21,15 @@ pub enum ReduceOp {
     Min,
 }
 
-/// Rows of a table, named by a tensor of indices whose axes replace `axis`.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Lookup {
-    pub table: Dims,
-    pub axis: usize,
-    pub rows: Dims,
-}
-
-impl Lookup {
-    /// For each axis of `rows`, its stride in a table with these strides, and in dense indices.
-    #[cfg(any(feature = "flex", feature = "cube"))]
-    #[inline]
-    pub fn strides(&self, table: &[isize]) -> super::PerAxis<[isize; 2]> {
-        let (picked, mut step) = (self.index_axes(), 1);
-        let mut strides = super::per_axis(self.rows.len(), |_| [0; 2]);
-        for (at, [in_table, in_indices]) in strides.iter_mut().enumerate().rev() {
-            if picked.contains(&at) {
-                (*in_indices, step) = (step, step * self.rows[at] as isize);
-            } else {
-                *in_table = table[if at < self.axis { at } else { at + 1 - picked.len() }];
-            }
-        }
-        strides
-    }
-
-    /// The axes of `rows` that are the indices'.
-    pub fn index_axes(&self) -> Range<usize> {
-        self.axis..self.axis + self.rows.len() + 1 - self.table.len()
-    }
-
-    /// The table as `[outer, len, inner]`, and the number of indices.
-    pub fn sizes(&self) -> ([usize; 3], usize) {
-        let (outer, inner) = (&self.table[..self.axis], &self.table[self.axis + 1..]);
-        let table = [outer.iter().product(), self.table[self.axis], inner.iter().product()];
-        (table, self.rows[self.index_axes()].iter().product())
-    }
+/// What a value does to the element that it is put at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    /// It takes its place. Of those that are put at one element, the last in row-major order wins,
+    /// and alone gets the gradient.
+    Replace,
+    /// It is added, in f32 or wider. Ints wrap around, and for bools it is `or`.
+    Add,
 }
 
 /// [`Move::adjoint`] gives each variant's backward pass.
@@ -82,6 +55,11 @@ pub(crate) enum Move {
     Take(Lookup),
     /// Adds rows into a table of zeros. The inputs are the rows and the indices.
     Put(Lookup),
+    /// Replaces a window of ranges. The inputs are the whole, and values that broadcast to the piece
+    /// from this shape.
+    Assign(Box<Window>, Dims),
+    /// The inputs are the table, the indices, and values that broadcast to the rows from this shape.
+    Scatter(Lookup, Dims, Update),
 }
 
 impl Move {
@@ -106,7 +84,8 @@ impl Move {
     }
 
     /// The move from the outputs' gradients to the inputs'. For every reduction it is that of
-    /// the sum, and the gradient is weighed as [`Self::reduction`] says.
+    /// the sum, and the gradient is weighed as [`Self::reduction`] says. Where values are written
+    /// into a tensor, it is the move that reads their places.
     pub fn adjoint(&self) -> Self {
         match self.clone() {
             Self::Reshape { from, to } => Self::Reshape { from: to, to: from },
@@ -117,7 +96,8 @@ impl Move {
             Self::Split(partition) => Self::Join(partition),
             Self::Join(partition) => Self::Split(partition),
             Self::Take(lookup) => Self::Put(lookup),
-            Self::Put(lookup) => Self::Take(lookup),
+            Self::Put(lookup) | Self::Scatter(lookup, ..) => Self::Take(lookup),
+            Self::Assign(window, _) => Self::Read(*window),
         }
     }
 
@@ -129,12 +109,30 @@ impl Move {
         }
     }
 
+    /// The inputs that have a gradient.
+    pub fn differentiable(&self) -> impl ExactSizeIterator<Item = usize> {
+        match self {
+            Self::Join(partition) => (0..partition.count()).step_by(1),
+            Self::Assign(..) => (0..2).step_by(1),
+            Self::Scatter(..) => (0..3).step_by(2),
+            _ => (0..1).step_by(1),
+        }
+    }
+
+    /// The lookup of a move whose input 1 is indices.
+    #[inline]
+    pub fn lookup(&self) -> Option<&Lookup> {
+        match self {
+            Self::Take(lookup) | Self::Put(lookup) | Self::Scatter(lookup, ..) => Some(lookup),
+            _ => None,
+        }
+    }
+
     /// The input whose values the gradient needs.
     pub fn kept_input(&self) -> Option<usize> {
         match self {
-            Self::Take(_) | Self::Put(_) => Some(1),
             Self::Write(_, ReduceOp::Max | ReduceOp::Min) => Some(0),
-            _ => None,
+            _ => self.lookup().map(|_| 1),
         }
     }
 
@@ -198,7 +196,8 @@ impl Move {
             Self::Split(_) => return None,
             Self::Join(partition) => partition.shape(),
             Self::Take(lookup) => &lookup.rows,
-            Self::Put(lookup) => &lookup.table,
+            Self::Put(lookup) | Self::Scatter(lookup, ..) => &lookup.table,
+            Self::Assign(window, _) => window.whole(),
         })
     }
 

@@ -8,14 +8,14 @@ use burn::tensor::{DType, Device};
 
 use crate::allocation::check_pieces;
 use crate::backend::{
-    Emit, Mover, Outputs, Target, check_together, run_all, trusts_indices, wide_int,
+    Emit, Mover, Outputs, Target, check_together, run_all, scatter_or, trusts_indices, wide_int,
 };
 use crate::backend::{
     dequantized, dims_of, gradient, is_quantized, read_positions, take_quantized,
 };
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PIECES;
-use crate::plan::{Dims, Lookup, Move, Plan, Rule, check_count};
+use crate::plan::{Dims, Lookup, Move, Plan, Rule, Update, check_count};
 
 /// What the caller asks of the outputs, beyond the rule.
 #[derive(Clone, Copy, Default)]
@@ -84,21 +84,27 @@ fn execute(
     if inputs.len() > 1 {
         check_together(present(inputs))?;
     }
-    let mut values = inputs.len();
-    if let (Move::Take(lookup), [Some(table), Some(indices)]) = (plan, &*inputs) {
+    // Indices share no dtype with the other inputs, so they stand aside until that is found.
+    let indices = plan.lookup().and_then(|lookup| Some((lookup, inputs[1].take()?)));
+    if let (Some((lookup, indices)), Some(table)) = (&indices, &inputs[0]) {
         check_index_dtype(indices)?;
-        if is_quantized(table) {
+        if is_quantized(table) && lookup.along.is_none() {
             return take_quantized(lookup, table.clone(), indices.clone()).map(emit);
         }
         if wanted.bad_index == BadIndex::Error || !table.dtype().is_float() {
             check_index_range(lookup, indices)?;
         }
-        values = 1;
     }
-    let dtype = match (rule.output_dtype(), &inputs[..values]) {
-        (None, [Some(only)]) if !is_quantized(only) => only.dtype(),
-        (to, _) => dequantized_dtype(&mut inputs[..values], to)?,
+    let dtype = match (rule.output_dtype(), &*inputs) {
+        (None, [Some(only)] | [Some(only), None]) if !is_quantized(only) => only.dtype(),
+        (to, _) => dequantized_dtype(inputs, to)?,
     };
+    if let Some((_, indices)) = indices {
+        inputs[1] = Some(indices);
+        if dtype.is_bool() && matches!(plan, Move::Scatter(.., Update::Add)) {
+            return scatter_or::<Dispatch>(plan, inputs).map(emit);
+        }
+    }
     rule.check_dtype(dtype)?;
     let dtype = match &inputs[0] {
         Some(input) if rule.widens(dtype) => wide_int::<Dispatch>(&input.device()),
@@ -163,7 +169,7 @@ fn differentiate(
     Known { kept, dtypes, bad_index, .. }: Known<'_>,
 ) -> Result<Outputs<DispatchTensor>, Cause> {
     check_count("gradients", grads.len(), plan.output_count())?;
-    check_pieces(plan.adjoint().output_count())?;
+    check_pieces(plan.differentiable().len())?;
     dequantize(&mut grads)?;
     present(&grads).try_for_each(|(at, grad)| check_gradient(at, grad, &plan.output_shape(at)))?;
     let dtype = common_dtype(present(&grads))?;
@@ -175,7 +181,9 @@ fn differentiate(
     let kept =
         plan.kept_input().map(|_| dequantized(kept.ok_or(Cause::InputNeeded)?)).transpose()?;
     match (plan, &kept) {
-        (Move::Take(lookup), Some(indices)) if bad_index == BadIndex::Error => {
+        (Move::Take(lookup) | Move::Scatter(lookup, ..), Some(indices))
+            if bad_index == BadIndex::Error =>
+        {
             check_index_range(lookup, indices)?
         }
         (Move::Write(..), Some(input)) => {
@@ -187,7 +195,7 @@ fn differentiate(
         let dtype = dtypes.map_or(Ok(dtype), |dtypes| convertible(&grad, dtypes[input]))?;
         gradient::<Dispatch>(plan, input, dtype, grad.clone(), kept.clone())
     };
-    (0..plan.adjoint().output_count()).map(one).collect()
+    plan.differentiable().map(one).collect()
 }
 
 #[inline]

@@ -72,6 +72,42 @@ pub(crate) fn take_gradient<const D: usize, const DI: usize, const D2: usize>(
     erased::backward(rule, vec![Some(grad.into_dispatch())], &shapes, known).map(only)
 }
 
+/// For a rule that writes values into a tensor.
+pub(crate) fn update<const D: usize, K: Basic>(
+    rule: &impl Plan,
+    input: Tensor<D, K>,
+    indices: Option<Tensor<D, Int>>,
+    values: Tensor<D, K>,
+    bad_index: BadIndex,
+) -> Made<Tensor<D, K>> {
+    let [input, values] = [input, values].map(|own| Some(own.into_dispatch()));
+    match indices {
+        Some(indices) => {
+            to_one(rule, &mut [input, Some(indices.into_dispatch()), values], bad_index)
+        }
+        None => to_one(rule, &mut [input, values], bad_index),
+    }
+}
+
+/// The gradients of the input and the values of an [`update`].
+pub(crate) fn update_gradients<const D: usize>(
+    rule: &impl Plan,
+    grad: Tensor<D>,
+    indices: Option<Tensor<D, Int>>,
+    values: &[usize],
+    bad_index: BadIndex,
+) -> Made<(Tensor<D>, Tensor<D>)> {
+    let (input, picked) = (grad.dims(), indices.as_ref().map(Tensor::dims));
+    let shapes: Vec<&[usize]> =
+        [Some(&input[..]), picked.as_ref().map(|own| &own[..]), Some(values)]
+            .into_iter()
+            .flatten()
+            .collect();
+    let known = Known { kept: indices.map(Tensor::into_dispatch), bad_index, ..Known::default() };
+    let mut grads = erased::backward(rule, vec![Some(grad.into_dispatch())], &shapes, known)?;
+    Ok((Tensor::from_dispatch(grads.remove(0)), only(grads)))
+}
+
 pub(crate) fn split<const D: usize, const D2: usize, K: Basic>(
     rule: &impl Plan,
     input: Tensor<D, K>,

@@ -57,7 +57,7 @@ pub(crate) struct Assembly<M> {
 }
 
 impl<M: Memory> Assembly<M> {
-    /// One output of any move but a take or a put. `source` gives each input that is present.
+    /// One output of a move that has no indices or values. `source` gives each input that is present.
     #[inline]
     pub fn new<'a>(
         plan: &Move,
@@ -91,7 +91,9 @@ impl<M: Memory> Assembly<M> {
                 assembly.write(window, &only()?, strides)?;
             }
             Move::Join(partition) => assembly.join(partition, source, strides)?,
-            Move::Take(_) | Move::Put(_) => return Err(Unsound),
+            Move::Take(_) | Move::Put(_) | Move::Assign(..) | Move::Scatter(..) => {
+                return Err(Unsound);
+            }
         }
         let copied: usize = assembly.regions.iter().map(Region::bytes).sum();
         let summed: usize = assembly.sums.iter().map(Sum::len).sum();

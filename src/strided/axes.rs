@@ -10,7 +10,7 @@ use crate::plan::PerAxis;
 pub(crate) type Stretch = (usize, isize);
 
 /// A length with a stride in each of several layouts. One of them leads.
-pub(super) trait Shared {
+pub(crate) trait Shared {
     fn len(&mut self) -> &mut usize;
 
     /// The leading layout's stride.
@@ -56,7 +56,7 @@ pub(super) fn order(axes: &mut [impl Shared], starts: &mut [isize]) {
 
 /// Joins neighbours that act as one axis in every layout.
 #[inline]
-pub(super) fn merge<A: Array<Item: Shared>>(axes: &mut SmallVec<A>) {
+pub(crate) fn merge<A: Array<Item: Shared>>(axes: &mut SmallVec<A>) {
     axes.dedup_by(|inner, outer| {
         let len = *inner.len();
         let spans = |(inner, outer): (&mut isize, &mut isize)| {

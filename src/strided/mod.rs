@@ -26,4 +26,4 @@ pub(crate) use region::{Axis, Region};
 pub(crate) use sum::{Combine, Sum};
 pub(crate) use view::{View, dense_strides, reshaped_strides};
 #[cfg(feature = "flex")]
-pub(crate) use {axes::Line, cells::Term, sweep::Input, sweep::Sweep};
+pub(crate) use {axes::Line, axes::merge, cells::Term, sweep::Input, sweep::Sweep};

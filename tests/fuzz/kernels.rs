@@ -88,7 +88,7 @@ fn run_window(
         let picks: Vec<i64> = (0..count).map(|at| ((at * before + after) % len) as i64).collect();
         Tensor::<1, Int>::from_data(TensorData::new(picks, [count as usize]), &Device::flex())
     };
-    match input.choose_index(6)? {
+    match input.choose_index(7)? {
         0 => {
             let padding = *input.choose(&[Padding::Edge, Padding::Circular, Padding::Symmetric])?;
             let mut widths = [(0, 0); 3];
@@ -119,6 +119,20 @@ fn run_window(
             x.taken(axis as isize, indices(after)),
             along(&|at| (at * before + after) % len, after),
         ),
+        5 => {
+            let position = |index: &[usize]| (index.iter().sum::<usize>() as isize * before + after) % len;
+            let picks = Array::from_fn(&shape, |index| position(&index) as u64).items;
+            let picks = Tensor::from_data(TensorData::new(picks, shape), &Device::flex());
+            let target = |index: &[usize]| {
+                let mut own = index.to_vec();
+                own[axis] = position(index) as usize;
+                (own[0] * shape[1] + own[1]) * shape[2] + own[2]
+            };
+            let taken = Array::from_fn(&shape, |index| array.items[target(&index)]);
+            check(x.clone().taken_along(axis as isize, Tensor::clone(&picks)), taken);
+            let added = x.zeros_like().put_along(axis as isize, picks, x, Update::Add);
+            check(added, sums(array, &shape, bits, target));
+        }
         _ => {
             let rows = array.map(|item| item % 256);
             let values: Vec<f32> = rows.items.iter().map(|&item| item as f32).collect();

@@ -89,7 +89,7 @@ fn every_saved_layer_of_the_second_family_gives_its_result_alone_and_as_a_node()
     where
         C: Config + PartialEq + std::fmt::Display + Into<Operator>,
     {
-        let builder = ["a", "b"][..inputs.len()]
+        let builder = ["a", "b", "c"][..inputs.len()]
             .iter()
             .fold(Graph::builder(), |builder, name| builder.input(name, InputSpec::any()));
         let flat = ReshapeLayerConfig::new(vec![-1]);
@@ -130,6 +130,12 @@ fn every_saved_layer_of_the_second_family_gives_its_result_alone_and_as_a_node()
         vec![r([2, 2]).into(), (r([1]).int() - 1).into()],
         &[1, 3],
     );
+    let picks = || Value::from(r([2, 1]).int() - 1);
+    check("take_along", TakeAlongLayerConfig::new(1), vec![r([2, 2]).into(), picks()], &[1, 2]);
+    let inputs = vec![r([2, 2]).into(), picks(), (r([1, 1]) + 5).into()];
+    check("put_along", PutAlongLayerConfig::new(1, Update::Add), inputs, &[0, 6, 7, 3]);
+    let inputs = vec![r([2, 2]).into(), (r([1, 1]) + 5).into()];
+    check("assign", AssignLayerConfig::new(s![.., 1..]), inputs, &[0, 5, 2, 5]);
     check(
         "reduce",
         ReduceLayerConfig::new("a b -> b", ReduceOp::Max).with_size("a", 2),

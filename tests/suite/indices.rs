@@ -72,3 +72,36 @@ fn a_plain_take_of_floats_panics_or_on_a_gpu_gives_nans() {
         assert_eq!(nans(grad), [true, true, false, false, false, false]);
     }
 }
+
+#[test]
+fn lookups_along_an_axis_follow_the_same_rule() {
+    let is_gpu = backend_path(&Device::default()) == BackendPath::Gpu;
+    for (bad, update) in BAD.into_iter().zip([Update::Replace, Update::Add, Update::Replace]) {
+        let words = &[&format!("index {bad} is out of range")[..], "length 3"];
+        // The good index comes last, and must not hide the bad one.
+        let (picks, layer) = (|| picks(bad).flip([0]), PutAlongLayerConfig::new(0, update).init());
+        let held = r([3]);
+        assert_error(ops::try_take_along(held.clone(), 0, picks()), words);
+        assert_error(ops::try_take_along(r([3, 0]), 0, picks().unsqueeze_dim(1)), words);
+        assert_error(
+            ops::try_put_along(r([3, 20]), 0, picks().unsqueeze_dim(1), r([2, 20]), update),
+            words,
+        );
+        assert_error(layer.try_forward(held.clone(), picks(), r([2])), words);
+        assert_error(layer.try_backward(held.clone(), picks(), [2]), words);
+        assert_error(panic_of(|| layer.forward(held.clone().int(), picks(), r([2]).int())), words);
+        assert_error(panic_of(|| held.clone().bool().taken_along(0, picks())), words);
+        let take = TakeAlongLayerConfig::new(0).init();
+        for plain in [
+            panic_of(|| take.forward(held.clone(), picks())),
+            panic_of(|| take.backward(r([2]), [3], picks())),
+            panic_of(|| layer.forward(held.clone(), picks(), r([2]))),
+        ] {
+            match plain {
+                Ok(made) if is_gpu => assert!(values(made)[0].is_nan()),
+                other => assert_error(other, words),
+            }
+        }
+        assert_values(held, [3], &[0, 1, 2]);
+    }
+}

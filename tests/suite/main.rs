@@ -13,6 +13,7 @@ mod family_cases;
 mod field_cases;
 mod formula_errors;
 mod formulas;
+mod gathers;
 mod gradients;
 mod graph;
 mod graph_files;

@@ -83,6 +83,22 @@ fn gradients_of_repeats_pads_and_takes() {
 }
 
 #[test]
+fn scatters_and_the_gradients_of_gathers() {
+    const COUNT: usize = 70_003;
+    // Dense and sparse totals, an index for each element and for each row.
+    for (len, width, picked) in [(1, 2, 2), (2, 17, 1), (2_000_000, 1, 1)] {
+        let picks = || Tensor::<2, Int>::zeros([COUNT, picked], &Device::default());
+        let added = terms([len, width]).put_along(0, picks(), terms([1, 1]), Update::Add);
+        assert_sums(added.narrowed(0, 0, 1), COUNT + 1);
+        assert_sums(gradient([len, width], |x| x.taken_along(0, picks())).narrowed(0, 0, 1), COUNT);
+    }
+    let ones = Tensor::<1>::ones([1], &Device::default()).cast(available(DType::F16));
+    let picks = Tensor::zeros([4095], &Device::default());
+    assert_eq!(values(ones.clone().put_along(0, picks, ones, Update::Add)), [4096.0]);
+    assert_sums(gradient([1], |value| tracked([COUNT]).assigned(s![..], value)), COUNT);
+}
+
+#[test]
 fn infinities_stay_infinite_in_a_long_sum() {
     let x = terms([300]).slice_fill(s![7], f32::INFINITY);
     let picks = Tensor::<1, Int>::zeros([300], &Device::default());

@@ -22,7 +22,7 @@ use spin::mutex::SpinMutex;
 
 use super::pieces::write_out;
 use super::{Taped, in_backward, replayable};
-use crate::backend::{Mover, Outputs, Primitive};
+use crate::backend::{Outputs, Plain, Primitive};
 use crate::plan::{Move, Window};
 
 /// Gradients of windows of one tensor.
@@ -36,13 +36,13 @@ static QUEUES: SpinMutex<BTreeMap<Key, Weak<dyn Any + Send + Sync>>> =
     SpinMutex::new(BTreeMap::new());
 
 #[derive(Clone, Debug)]
-struct Writer<B: Mover> {
+struct Writer<B: Plain> {
     queue: Arc<Queue<B>>,
     /// `None` for a distributed parameter, which must get one gradient from each of its writers.
     shared_by: Option<NodeId>,
 }
 
-impl<B: Mover> Writer<B> {
+impl<B: Plain> Writer<B> {
     fn key(&self, grads: &Gradients) -> Option<Key> {
         Some((core::ptr::from_ref(grads).addr(), self.shared_by?))
     }
@@ -59,7 +59,7 @@ impl<B: Mover> Writer<B> {
     }
 }
 
-impl<B: Mover> Backward<B, 1> for Writer<B> {
+impl<B: Plain> Backward<B, 1> for Writer<B> {
     type State = ();
 
     fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
@@ -72,9 +72,9 @@ impl<B: Mover> Backward<B, 1> for Writer<B> {
 }
 
 #[derive(Debug)]
-struct Piece<B: Mover>(Writer<B>, Arc<Move>, usize);
+struct Piece<B: Plain>(Writer<B>, Arc<Move>, usize);
 
-impl<B: Mover> Backward<B, 1> for Piece<B> {
+impl<B: Plain> Backward<B, 1> for Piece<B> {
     type State = ();
 
     fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
@@ -86,7 +86,7 @@ impl<B: Mover> Backward<B, 1> for Piece<B> {
 }
 
 /// Puts the pieces of a tracked input on the tape.
-pub(super) fn record<B: Mover, C: CheckpointStrategy>(
+pub(super) fn record<B: Plain, C: CheckpointStrategy>(
     plan: Arc<Move>,
     input: &Taped<B, C>,
     pieces: Outputs<Primitive<B>>,

@@ -12,8 +12,9 @@ use burn::backend::{Autodiff, AutodiffBackend, TensorMetadata};
 use burn::tensor::DType;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Taped, in_backward, replayable};
-use crate::backend::{Mover, Primitive, gradient};
+use super::{Taped, in_backward, replayable, taken};
+use crate::backend::{Plain, Primitive, Target, gradient, run_one};
+use crate::error::Cause;
 use crate::plan::Move;
 
 const NARROW: usize = 4;
@@ -28,13 +29,13 @@ enum Share {
 }
 
 #[derive(Clone, Debug)]
-struct Link<B: Mover> {
+struct Link<B: Plain> {
     plan: Arc<Move>,
     kept: Option<Primitive<B>>,
     shares: SmallVec<[Share; 1]>,
 }
 
-impl<B: Mover, const N: usize> Backward<B, N> for Link<B> {
+impl<B: Plain, const N: usize> Backward<B, N> for Link<B> {
     type State = ();
 
     fn backward(self, ops: Ops<(), N>, grads: &mut Gradients, _: &mut Checkpointer) {
@@ -53,7 +54,7 @@ impl<B: Mover, const N: usize> Backward<B, N> for Link<B> {
     }
 }
 
-impl<B: Mover> Link<B> {
+impl<B: Plain> Link<B> {
     /// A link over the next `N` parents. Missing ones are padded with the untracked `output`,
     /// which Burn ignores; a repeated parent would be miscounted by distributed training.
     fn over<C: CheckpointStrategy, const N: usize>(
@@ -73,31 +74,33 @@ impl<B: Mover> Link<B> {
     }
 }
 
-/// Puts the output of a move with a tracked input on the tape.
-pub(super) fn record<B: Mover, C: CheckpointStrategy>(
+/// Runs a move with a tracked input, and puts its output on the tape.
+pub(super) fn record<B: Plain, C: CheckpointStrategy>(
     plan: Arc<Move>,
-    inputs: &[Option<Taped<B, C>>],
-    output: Primitive<B>,
-) -> Taped<B, C> {
+    inputs: &mut [Option<Taped<B, C>>],
+    target: Target<Primitive<B>>,
+) -> Result<Taped<B, C>, Cause> {
     let kept = plan.kept_input().and_then(|at| Some(inputs[at].as_ref()?.primitive().clone()));
     let link = Link::<B> { plan: plan.clone(), kept, shares: SmallVec::new() };
     if let (true, Some(input)) = (plan.is_replayable(), &inputs[0]) {
         let link = Link { shares: smallvec![Share::Input(0, input.dtype())], ..link };
-        return replayable::<B, C>(link, Some((plan, 0)), input, output);
+        let output = run_one::<B>(&plan, &mut [Some(input.primitive().clone())], target)?;
+        return Ok(replayable::<B, C>(link, Some((plan, 0)), input, output));
     }
     let parent = |(at, input): (usize, &Option<Taped<B, C>>)| {
         let input = input.as_ref().filter(|input| input.is_tracked())?;
         Some((input.node(), Share::Input(at, input.dtype())))
     };
     let mut parents: Vec<_> = inputs.iter().enumerate().filter_map(parent).collect();
-    let output = Autodiff::<B, C>::from_inner(output);
+    let output =
+        Autodiff::<B, C>::from_inner(run_one::<B>(&plan, &mut taken::<B, C>(inputs), target)?);
     while parents.len() > WIDE {
         let (links, mut level) = (parents.len().div_ceil(WIDE), parents.into_iter());
         let next = |_| (link.clone().over::<C, WIDE>(&mut level, &output).node(), Share::Whole);
         parents = (0..links).map(next).collect();
     }
-    match parents.len() {
+    Ok(match parents.len() {
         ..=NARROW => link.over::<C, NARROW>(&mut parents.into_iter(), &output),
         _ => link.over::<C, WIDE>(&mut parents.into_iter(), &output),
-    }
+    })
 }

@@ -15,33 +15,31 @@ use burn::backend::autodiff::checkpoint::{
 use burn::backend::autodiff::ops::Backward;
 use burn::backend::{Autodiff, AutodiffBackend};
 
-use super::{Emit, Mover, Outputs, Primitive, Target, apply, run_all, run_one};
+use super::{Emit, Mover, Outputs, Plain, Primitive, Target, apply, run_all};
 use crate::error::Cause;
 use crate::plan::{Move, Pass};
 
 type Taped<B, C> = Primitive<Autodiff<B, C>>;
 
-impl<B: Mover, C: CheckpointStrategy> Mover for Autodiff<B, C> {
+impl<B: Plain, C: CheckpointStrategy> Mover for Autodiff<B, C> {
     fn run(
         plan: &Move,
         inputs: &mut [Option<Taped<B, C>>],
         target: Target<Taped<B, C>>,
         emit: Emit<'_, Taped<B, C>>,
     ) -> Result<(), Cause> {
-        let mut inner = values::<B, C>(inputs);
         let target = target.map(Self::inner);
         // Even a move that changes nothing gives a new node, or two leaves would share one.
         if !inputs.iter().flatten().any(|input| input.is_tracked()) {
-            return B::run(plan, &mut inner, target, &mut |made| emit(Self::from_inner(made)));
+            let emit = &mut |made| emit(Self::from_inner(made));
+            return B::run(plan, &mut taken::<B, C>(inputs), target, emit);
         }
         let plan = Arc::new(plan.clone());
-        if plan.cuts() {
-            let pieces = run_all::<B>(&plan, &mut inner, target)?;
-            cut::record::<B, C>(plan, super::first_present(inputs), pieces).for_each(emit);
-        } else {
-            let output = run_one::<B>(&plan, &mut inner, target)?;
-            emit(link::record::<B, C>(plan, inputs, output));
+        if !plan.cuts() {
+            return link::record::<B, C>(plan, inputs, target).map(emit);
         }
+        let pieces = run_all::<B>(&plan, &mut values::<B, C>(inputs), target)?;
+        cut::record::<B, C>(plan, super::first_present(inputs), pieces).for_each(emit);
         Ok(())
     }
 
@@ -61,10 +59,17 @@ impl<B: Mover, C: CheckpointStrategy> Mover for Autodiff<B, C> {
     }
 }
 
-fn values<B: Mover, C: CheckpointStrategy>(
+fn values<B: Plain, C: CheckpointStrategy>(
     inputs: &[Option<Taped<B, C>>],
 ) -> Vec<Option<Primitive<B>>> {
     inputs.iter().map(|input| Some(input.as_ref()?.primitive().clone())).collect()
+}
+
+/// [`values`] that a move may change in place.
+fn taken<B: Plain, C: CheckpointStrategy>(
+    inputs: &mut [Option<Taped<B, C>>],
+) -> Vec<Option<Primitive<B>>> {
+    inputs.iter_mut().map(|input| input.take().map(Autodiff::<B, C>::inner)).collect()
 }
 
 /// Burn's backward pass has no way to return an error.
@@ -81,7 +86,7 @@ struct Replay<B> {
     backend: PhantomData<B>,
 }
 
-impl<B: Mover> RetroForward for Replay<B> {
+impl<B: Plain> RetroForward for Replay<B> {
     fn forward(&self, states: &mut BackwardStates, output: NodeId) {
         let mut value = states.get_state::<Primitive<B>>(&self.input);
         if let Some((plan, number)) = &self.made_by {
@@ -93,7 +98,7 @@ impl<B: Mover> RetroForward for Replay<B> {
 }
 
 /// Puts `output`, which a move made from `input`, on the tape with the rule `backward`.
-fn replayable<B: Mover, C: CheckpointStrategy>(
+fn replayable<B: Plain, C: CheckpointStrategy>(
     backward: impl Backward<B, 1, State = ()>,
     made_by: Option<(Arc<Move>, usize)>,
     input: &Taped<B, C>,

@@ -16,9 +16,12 @@ use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
 
 use super::{Emit, Mover, Outputs, Target, apply, converted, fill, first_present, stock};
-use super::{to_shape, widened};
+use super::{assign, to_shape, widened};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, Output, Pass, PerAxis, ReduceOp, Walk, Window};
+use crate::plan::check_limit;
+use crate::plan::{
+    Dims, Lookup, Move, Output, Pass, PerAxis, ReduceOp, Walk, Window, broadcast_window,
+};
 use crate::strided::{Assembly, Destination, Element, Pick, Source, Sum, View, dense_strides};
 use launch::Binding;
 
@@ -48,7 +51,7 @@ pub(super) fn check_pass(pass: &Pass, device: &CubeDevice) -> Result<(), Cause> 
 fn terms(plan: &Move) -> Option<&[usize]> {
     match plan {
         Move::Write(window, _) => Some(window.piece()),
-        Move::Put(lookup) => Some(&lookup.rows),
+        Move::Put(lookup) | Move::Scatter(lookup, ..) => Some(&lookup.rows),
         _ => None,
     }
 }
@@ -60,7 +63,7 @@ pub(super) fn check_buffers(
     dtype: DType,
     device: &CubeDevice,
 ) -> Result<(), Cause> {
-    let is_put = matches!(plan, Move::Put(_));
+    let is_put = matches!(plan, Move::Put(_) | Move::Scatter(..));
     check_buffer(&plan.output_shape(output), if is_put { widened(dtype) } else { dtype }, device)?;
     // A put and the stock operations both make a broadcast dense.
     let dense =
@@ -148,6 +151,16 @@ impl Mover for CubeBackend {
         target: Target<CubeTensor>,
         emit: Emit<'_, CubeTensor>,
     ) -> Result<(), Cause> {
+        if let Move::Assign(window, _) = plan {
+            return assign::<Self>(window, inputs).map(emit);
+        }
+        if plan.lookup().is_some() {
+            check_buffers(plan, 0, target.dtype(), &first_present(inputs).device)?;
+            if let Some(made) = stock::along::<Self, _>(plan, inputs, target.dtype())? {
+                emit(made);
+                return Ok(());
+            }
+        }
         run_within(MOST_ELEMENTS, plan, inputs, target)
             .map(|outputs| outputs.into_iter().for_each(emit))
     }
@@ -324,15 +337,29 @@ fn take(lookup: &Lookup, table: &Input, indices: &Input) -> Result<CubeTensor, C
 
 fn put(lookup: &Lookup, rows: &Input, indices: &Input) -> Result<CubeTensor, Cause> {
     let CubeTensor { device, dtype, .. } = &rows.tensor;
-    let (elements, wide) = ([lookup.table.iter().product()], widened(*dtype));
     if lookup.rows.contains(&0) {
         return Ok(CubeBackend::float_zeros(to_shape(&lookup.table), device, (*dtype).into()));
     }
-    let table = rows.allocate(&lookup.table, &dense_strides(&lookup.table), wide)?;
-    let errors = rows.allocate(&elements, &[1], wide)?;
-    let links = rows.allocate(&[kernels::link_words(lookup)], &[1], DType::U32)?;
-    kernels::put(lookup, &dense(rows)?, &dense(indices)?, [&table, &errors, &links]);
-    converted::<CubeBackend>(table, *dtype)
+    let (shape, wide) = (&lookup.table, widened(*dtype));
+    if lookup.along.is_none() {
+        let table = rows.allocate(shape, &dense_strides(shape), wide)?;
+        let errors = rows.allocate(&[shape.iter().product()], &[1], wide)?;
+        let links = rows.allocate(&[kernels::link_words(lookup)], &[1], DType::U32)?;
+        kernels::put(lookup, &dense(rows)?, &dense(indices)?, [&table, &errors, &links]);
+        return converted::<CubeBackend>(table, *dtype);
+    }
+    // Each line of the rows gets a line of totals, and those of a broadcast table are added.
+    let lines = lookup.spread_table();
+    check_limit("the number of totals", lines.iter().product(), MOST_ELEMENTS)?;
+    check_buffer(&lookup.rows, indices.tensor.dtype, device)?;
+    let errors = rows.allocate(&lines, &dense_strides(&lines), wide)?;
+    let totals =
+        dense(&Input::new(CubeBackend::float_zeros(to_shape(&lines), device, wide.into())))?;
+    let indices =
+        Input::new(CubeBackend::float_expand(indices.tensor.clone(), to_shape(&lookup.rows)));
+    kernels::put_along(lookup, &dense(rows)?, &dense(&indices)?, [&totals, &errors]);
+    let sum = Move::write(broadcast_window(shape, &lines), ReduceOp::Sum);
+    converted::<CubeBackend>(apply::<CubeBackend>(&sum, totals)?, *dtype)
 }
 
 impl super::Storage for CubeBackend {

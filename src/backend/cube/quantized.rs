@@ -31,7 +31,12 @@ impl GroupPicker for CubeBackend {
         let picked = empty_qtensor(shape, scheme, &table.device, MemoryLayoutStrategy::Contiguous);
         let [(values, scales), (new_values, new_scales)] =
             [&table, &picked].map(|tensor| tensor.quantized_handles().expect("it is quantized"));
-        let only = || (Lookup { table: [1][..].into(), axis: 0, rows: [1][..].into() }, [0].into());
+        let only = || {
+            (
+                Lookup { table: [1][..].into(), axis: 0, rows: [1][..].into(), along: None },
+                [0].into(),
+            )
+        };
         fill(&new_values, groups.lookup(values.meta.shape())?, values)?;
         match scheme.block_size() {
             Some(_) => fill(&new_scales, groups.lookup(scales.meta.shape())?, scales)?,

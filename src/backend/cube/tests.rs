@@ -250,7 +250,7 @@ fn stock_burn_takes_over_past_the_kernels_reach() {
         run(0, &Move::Join(halves), &[None, x()], new()),
         [[0., 1., 2., 0., 3., 4., 0., 5., 6.]]
     );
-    let lookup = Lookup { table: [3, 2][..].into(), axis: 0, rows: [3, 2][..].into() };
+    let lookup = Lookup { table: [3, 2][..].into(), axis: 0, rows: [3, 2][..].into(), along: None };
     let inputs =
         [x(), Some(CubeBackend::float_into_int(floats(vec![-1.0, 0.0, 2.0], &[3]), IntDType::I32))];
     assert_eq!(run(0, &Move::Take(lookup.clone()), &inputs, new()), [[5., 6., 1., 2., 5., 6.]]);

@@ -1,11 +1,10 @@
 //! The moves on Burn's CPU backend: views where possible, and otherwise one tuned pass.
 
 mod kernels;
+mod lookup;
 mod quantized;
 mod tiles;
 mod views;
-
-use alloc::vec::Vec;
 
 use burn::backend::Flex;
 use burn::backend::flex::{FlexTensor, Layout};
@@ -14,11 +13,11 @@ use burn_std::Bytes;
 
 pub(crate) use kernels::{DEFAULT_CAP, POOL};
 
-use super::{Emit, Mover, Target, apply, fill, indices, to_shape};
+use super::{Emit, Mover, Target, apply, assign, fill, to_shape};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, Pass};
-use crate::strided::{Assembly, Destination, Element, Mode, Pick, Source, dense_strides};
-use kernels::Indices;
+use crate::plan::{Dims, Move, Pass};
+use crate::strided::{Assembly, Destination, Element, Mode, Source, dense_strides};
+use lookup::look_up;
 use views::view;
 
 impl Mover for Flex {
@@ -41,9 +40,10 @@ impl Mover for Flex {
                     }
                     last => emit(last.take().expect("a view has an input").with_layout(layout)),
                 },
-                (None, Move::Take(lookup) | Move::Put(lookup)) => {
+                (None, _) if let Some(lookup) = plan.lookup() => {
                     emit(look_up(plan, lookup, inputs)?)
                 }
+                (None, Move::Assign(window, _)) => emit(assign::<Self>(window, inputs)?),
                 (None, _) => emit(copy(plan, output, inputs, Target::New(dtype))?),
             }
         }
@@ -129,75 +129,39 @@ fn copy(
     let (Target::Over(tensor) | Target::Onto(tensor)) = target else {
         return Ok(written(kernels::assemble(&assembly)?, &shape, &strides, dtype));
     };
-    let bytes = shape.iter().product::<usize>() * element.width();
-    let tensor = match tensor.is_unique() {
-        true if tensor.is_contiguous() && tensor.bytes().len() == bytes => tensor,
-        _ => copy(&Move::Dense(shape.clone()), 0, &[Some(tensor)], Target::New(dtype))?,
+    let tensor = match is_writable(&tensor) {
+        true => tensor,
+        false => copy(&Move::Dense(shape.clone()), 0, &[Some(tensor)], Target::New(dtype))?,
     };
+    Ok(change_in_place(tensor, |bytes| kernels::update(&assembly, bytes)).0)
+}
+
+/// Whether a tensor is dense, and nothing else holds its buffer.
+fn is_writable(tensor: &FlexTensor) -> bool {
+    tensor.is_unique() && is_dense(tensor)
+}
+
+/// Changes the bytes of a tensor that [`is_writable`].
+fn change_in_place<T>(tensor: FlexTensor, change: impl FnOnce(&mut [u8]) -> T) -> (FlexTensor, T) {
+    let (layout, dtype) = (tensor.layout().clone(), tensor.dtype());
     let mut data = { tensor }.data_arc();
-    let bytes = burn_std::sync::Arc::make_mut(&mut data);
-    kernels::update(&assembly, bytes);
-    Ok(FlexTensor::from_arc(data, Layout::new(to_shape(&shape), strides.to_vec(), 0), dtype))
+    let result = change(&mut burn_std::sync::Arc::make_mut(&mut data)[..]);
+    (FlexTensor::from_arc(data, layout, dtype), result)
 }
 
-#[inline(never)]
-fn look_up(
-    plan: &Move,
-    lookup: &Lookup,
-    inputs: &mut [Option<FlexTensor>],
-) -> Result<FlexTensor, Cause> {
-    let [Some(values), Some(indices)] = [0, 1].map(|at| inputs[at].take()) else {
-        unreachable!("a lookup has two inputs")
-    };
-    let (shape, dtype, indices) = (plan.output_shape(0), values.dtype(), dense(indices)?);
-    let is_empty = shape.contains(&0) || lookup.table.contains(&0);
-    if let (Move::Take(_), false) = (plan, is_empty) {
-        let listed = Indices(indices.bytes(), Element::of(indices.dtype()));
-        if let Some(data) = kernels::take(&Pick::new(lookup, &source(&values))?, listed)? {
-            return Ok(written(data, &shape, &dense_strides(&shape), dtype));
-        }
-    }
-    // This also names the index at which a take has failed.
-    let positions = positions(lookup, &indices)?;
-    if is_empty {
-        return Ok(FlexTensor::empty(to_shape(&shape), dtype));
-    }
-    let data =
-        kernels::put(dense(values)?.bytes(), Element::of(dtype), lookup.sizes().0, &positions)?;
-    Ok(written(data, &shape, &dense_strides(&shape), dtype))
+/// Whether a tensor is row-major, in a buffer of its own size.
+#[inline]
+fn is_dense(tensor: &FlexTensor) -> bool {
+    let layout = tensor.layout();
+    layout.is_contiguous() && tensor.bytes().len() == layout.num_elements() * tensor.dtype().size()
 }
 
-/// Row-major, in a buffer of its own size.
 #[inline]
 fn dense(tensor: FlexTensor) -> Result<FlexTensor, Cause> {
-    let layout = tensor.layout();
-    match layout.is_contiguous()
-        && tensor.bytes().len() == layout.num_elements() * tensor.dtype().size()
-    {
+    match is_dense(&tensor) {
         true => Ok(tensor),
-        false => apply::<Flex>(&Move::Dense(Dims::from_slice(layout.shape())), tensor),
+        false => apply::<Flex>(&Move::Dense(Dims::from_slice(tensor.layout().shape())), tensor),
     }
-}
-
-fn positions(lookup: &Lookup, indices: &FlexTensor) -> Result<Vec<usize>, Cause> {
-    fn resolve<T: bytemuck::Pod + Into<i128>>(
-        lookup: &Lookup,
-        bytes: &[u8],
-    ) -> Result<Vec<usize>, Cause> {
-        let indices = bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
-        indices::resolve(lookup, indices.map(T::into))
-    }
-    let resolve = match Element::of(indices.dtype()) {
-        Element::I8 => resolve::<i8>,
-        Element::I16 => resolve::<i16>,
-        Element::I32 => resolve::<i32>,
-        Element::I64 => resolve::<i64>,
-        Element::Bits8 => resolve::<u8>,
-        Element::Bits16 => resolve::<u16>,
-        Element::Bits32 => resolve::<u32>,
-        _ => resolve::<u64>,
-    };
-    resolve(lookup, indices.bytes())
 }
 
 #[cfg(feature = "std")]

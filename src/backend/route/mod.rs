@@ -13,7 +13,7 @@ use burn::backend::{
 use burn::tensor::{DType, Device};
 
 use super::groups::Groups;
-use super::{Emit, Mover, Target, first_present, stock, upload};
+use super::{Emit, Mover, Target, all_inputs, first_present, stock, upload};
 use crate::allocation::{SMALLEST_CHECKED, check_available};
 use crate::error::Cause;
 use crate::plan::{Dims, Move, Pass};
@@ -94,6 +94,11 @@ impl Mover for Dispatch {
     ) -> Routed {
         try_native!((plan, target), inputs, emit);
         check_room(first_present(inputs), stock::peak_bytes(plan, &target))?;
+        // While this is held, Burn writes into a copy.
+        let _held = inputs[0]
+            .as_ref()
+            .filter(|own| matches!(plan, Move::Assign(..)) && hides_readers(own))
+            .cloned();
         let outputs = match inputs.iter().flatten().any(on_tape) {
             true => stock::run_taped::<Self, _>(plan, inputs, target),
             false => stock::run_plain::<Self, _>(plan, inputs, target),
@@ -108,7 +113,7 @@ impl Mover for Dispatch {
     ) -> Result<DispatchTensor, Cause> {
         let route = |inputs: &mut [Option<DispatchTensor>; 2], emit: Emit<'_, DispatchTensor>| {
             try_native!(native::Ties(plan), inputs, emit);
-            let [input, grad] = inputs.each_mut().map(|own| own.take().expect("both are present"));
+            let [input, grad] = all_inputs(inputs);
             // Stock operations find the ties, and hold about so many tensors like the input.
             check_room(
                 &input,

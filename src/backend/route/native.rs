@@ -13,7 +13,7 @@ use burn::backend::{
 };
 
 use crate::backend::groups::{GroupPicker, Groups};
-use crate::backend::{Emit, Mover, Primitive, Target};
+use crate::backend::{Emit, Mover, Plain, Primitive, Target, all_inputs};
 use crate::error::Cause;
 use crate::plan::{Move, Pass};
 
@@ -61,7 +61,7 @@ impl Call for Ties<'_> {
         _: impl Fn(DispatchTensor) -> Primitive<B>,
         emit: Emit<'_, Primitive<B>>,
     ) -> Routed {
-        let [input, grad] = [0, 1].map(|at| inputs[at].take().expect("both are present"));
+        let [input, grad] = all_inputs(inputs);
         B::share_among_ties(self.0, input, grad).map(emit)
     }
 }
@@ -84,7 +84,7 @@ pub(super) fn is_gpu(device: &burn_cubecl::CubeDevice) -> bool {
 }
 
 /// A backend that has a variant of its own in Burn's dynamic tensor.
-pub(super) trait Variant: Mover {
+pub(super) trait Variant: Plain {
     fn unwrap(kind: Kind) -> BackendTensor<Self>;
     fn wrap(tensor: BackendTensor<Self>) -> Kind;
     fn plain(tensor: DispatchTensor) -> Primitive<Self>;

@@ -1,7 +1,10 @@
 //! The moves spelled with Burn's own operations, for backends without kernels of ours.
 //! On a tape, the gradients are those operations' too.
 
+#[cfg(feature = "cube")]
+mod along;
 mod formula;
+mod lookups;
 mod sums;
 mod tensor;
 mod windows;
@@ -9,9 +12,11 @@ mod windows;
 use burn::backend::{TensorMetadata, get_device_settings};
 use burn::tensor::DType;
 
-use super::{Mover, Outputs, Target, apply, fill, gradient, read_positions, widened};
+use super::{Mover, Outputs, Target, all_inputs, apply, fill, gradient, read_positions, widened};
 use crate::error::Cause;
 use crate::plan::{Move, Partition, ReduceOp, Window};
+#[cfg(feature = "cube")]
+pub(super) use along::along;
 pub(super) use formula::{compute, pass_bytes};
 use tensor::Stock;
 pub(super) use tensor::Uniform;
@@ -38,6 +43,9 @@ pub(super) fn peak_bytes(plan: &Move, target: &Target<impl TensorMetadata>) -> u
         (Move::Write(window, _), _) => count(window.piece()).saturating_add(count(window.whole())),
         (Move::Read(window), _) if !window.is_part() => count(window.piece()).saturating_mul(2),
         (Move::Put(lookup), _) => count(&lookup.rows).saturating_add(count(&lookup.table)),
+        (Move::Scatter(lookup, ..), _) => {
+            count(&lookup.rows).saturating_add(count(&lookup.table)).saturating_mul(3)
+        }
         (Move::Split(partition), _) => count(partition.shape()),
         _ => count(&plan.output_shape(0)),
     };
@@ -57,13 +65,17 @@ pub(super) fn run_plain<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     if matches!(plan, Move::Join(_)) {
         inputs.iter_mut().for_each(|input| drop(input.take_if(|input| is_empty(input))));
     }
-    if let (Move::Take(lookup), Some(Some(indices))) = (plan, inputs.get(1))
+    if let (Move::Take(lookup) | Move::Scatter(lookup, ..), Some(Some(indices))) =
+        (plan, inputs.get(1))
         && lookup.rows.contains(&0)
     {
         read_positions::<B>(lookup, indices.clone())?;
     }
     let nothing_in = inputs.iter().flatten().next().is_none_or(is_empty);
     match plan {
+        Move::Assign(..) | Move::Scatter(..) if plan.adjoint().output_shape(0).contains(&0) => {
+            Ok(all_inputs::<T, 1>(inputs).into())
+        }
         _ if nothing_in || (plan.output_count() == 1 && plan.output_shape(0).contains(&0)) => {
             Ok(match target {
                 Target::New(_) => (0..plan.output_count()).map(constant).collect(),
@@ -117,16 +129,14 @@ fn spelled<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
             return (0..partition.count()).map(|at| Ok(piece(at)?.0)).collect();
         }
         (Move::Join(partition), _) => join(inputs, partition, dtype),
-        (Move::Take(lookup), _) => {
-            let positions = read_positions::<B>(lookup, input(1).0)?;
-            sums::select(input(0), lookup.axis, &positions, taped)?.reshape(&lookup.rows)
+        (Move::Take(lookup), _) => lookups::take(lookup, input(0), input(1).0, taped)?,
+        (Move::Put(lookup), _) => lookups::put(lookup, input(0), input(1).0)?,
+        (Move::Assign(window, _), _) => {
+            windows::assign(input(0), windows::broadcast(input(1), window.piece(), taped)?, window)?
         }
-        (Move::Put(lookup), _) => {
-            let (positions, mut shape) =
-                (read_positions::<B>(lookup, input(1).0)?, lookup.table.clone());
-            shape[lookup.axis] = positions.len();
-            let rows = input(0).cast(widened(dtype)).reshape(&shape);
-            sums::add_at(rows, lookup.axis, &positions, lookup.table[lookup.axis])?
+        (Move::Scatter(lookup, _, update), _) => {
+            let values = windows::broadcast(input(2), &lookup.rows, taped)?;
+            lookups::scatter(lookup, input(0), input(1).0, values, *update)?
         }
     };
     Ok([output.cast(dtype).0].into())

@@ -177,3 +177,38 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
         ))
     }
 }
+
+#[cfg(feature = "cube")]
+impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
+    /// An expansion, if one is needed.
+    pub fn spread(self, shape: &[usize]) -> Self {
+        if *self.0.shape() == *shape { self } else { self.expand(shape) }
+    }
+
+    pub fn gather(self, axis: usize, positions: Self) -> Self {
+        by_kind!(
+            self.0.dtype(),
+            float_gather | int_gather | bool_gather,
+            (axis, self.0, positions.0)
+        )
+    }
+
+    pub fn scatter(self, axis: usize, positions: Self, values: Self, op: IndexingUpdateOp) -> Self {
+        let dtype = self.0.dtype();
+        if !dtype.is_bool() {
+            return by_kind!(
+                dtype,
+                float_scatter | int_scatter,
+                (axis, self.0, positions.0, values.0, op)
+            );
+        }
+        // Burn's bools can only be set.
+        let ints = get_device_settings::<B>(&self.0.device()).int_dtype;
+        let [table, values] = [self, values].map(|own| Self::new(B::bool_into_int(own.0, ints)));
+        Self::new(B::int_not_equal_elem(
+            table.scatter(axis, positions, values, op).0,
+            0.into(),
+            dtype.into(),
+        ))
+    }
+}

@@ -12,7 +12,7 @@ use super::tensor::{Stock, Uniform};
 use crate::allocation::check_available;
 use crate::backend::widened;
 use crate::error::Cause;
-use crate::plan::{Border, Dims, Padding, PerAxis, ReduceOp, Window};
+use crate::plan::{Border, Dims, Padding, PerAxis, ReduceOp, Window, broadcast_window};
 
 /// The most axes on the narrowest of Burn's backends, which is ndarray.
 const MAX_RANK: usize = 6;
@@ -153,6 +153,18 @@ pub(super) fn read<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
         true => output.fit(window.piece()),
         false => output.reshape(window.piece()),
     })
+}
+
+/// A tensor in a shape that it broadcasts to.
+pub(super) fn broadcast<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    tensor: Stock<B, T>,
+    to: &[usize],
+    taped: bool,
+) -> Result<Stock<B, T>, Cause> {
+    match tensor.shape() {
+        from if *from == *to => Ok(tensor),
+        from => read(tensor, &broadcast_window(&from, to), 0.0, taped),
+    }
 }
 
 /// The result may be in the dtype of sums.

@@ -21,7 +21,7 @@ use cubecl::prelude::*;
 use super::launch::{AXES, AXIS_WORDS, DIVISOR_WORDS, DST, FIRST_CUBE, RANK, SRC, Table};
 pub(super) use copy::copy;
 pub(super) use lookup::take;
-pub(super) use put::{link_words, put};
+pub(super) use put::{link_words, put, put_along};
 pub(super) use sum::{place, sum, team};
 
 /// The threads in a cube, which every device has. Each other size would be a kernel of its own.

@@ -1,6 +1,9 @@
-//! Adds rows into a table by index, in their order. One cube links the indices that are equal, and
-//! then a thread for each element of a first row follows its links. An index out of range makes the
-//! table's first row NaNs.
+//! Adds rows into a table by index, in their order. Burn's own kernel adds them in any order, into
+//! one total that drifts.
+//!
+//! Where all planes have the same indices, one cube links those that are equal, and then a thread
+//! for each element of a first row follows its links. Otherwise a thread walks each line. An index
+//! out of range makes the table's first row NaNs.
 
 use std::prelude::rust_2024::*;
 
@@ -9,7 +12,7 @@ use cubecl::prelude::*;
 
 use super::lookup::{index_types, position};
 use super::*;
-use crate::plan::Lookup;
+use crate::plan::{Lookup, product};
 
 /// Drivers stop a thread that loops for too long, so the indices go in batches.
 const BATCH: usize = 1 << 14;
@@ -44,6 +47,24 @@ fn add_with_error(total: f32, error: f32, value: f32, zero: u32) -> (f32, f32) {
     let sum = opaque(total + step, zero);
     let is_finite = u32::reinterpret(sum) & EXPONENT != EXPONENT;
     (sum, select(is_finite, opaque(sum - total, zero) - step, 0.0f32))
+}
+
+/// [`add_with_error`] for an f32. An f64 needs none.
+#[cube]
+fn added<A: Numeric>(total: A, error: A, value: A, zero: u32, #[comptime] is_f32: bool) -> (A, A) {
+    let mut sum = total + value;
+    let mut over = error;
+    if comptime![is_f32] {
+        let (narrow, excess) = add_with_error(
+            f32::cast_from(total),
+            f32::cast_from(error),
+            f32::cast_from(value),
+            zero,
+        );
+        sum = A::cast_from(narrow);
+        over = A::cast_from(excess);
+    }
+    (sum, over)
 }
 
 /// The table's row that gets a row of the batch.
@@ -109,18 +130,9 @@ fn add_rows<E: Numeric, A: Numeric, X: Int, W: Int>(
                 rows[((plane * sizes.count + sizes.first + row) * sizes.inner + column) as usize];
             let picked = position::<X, W>(indices[(sizes.first + row) as usize], sizes.len);
             let value = select(picked < sizes.len, A::cast_from(given), missing.get::<A>());
-            if comptime![is_f32] {
-                let (sum, over) = add_with_error(
-                    f32::cast_from(total),
-                    f32::cast_from(error),
-                    f32::cast_from(value),
-                    sizes.zero,
-                );
-                total = A::cast_from(sum);
-                error = A::cast_from(over);
-            } else {
-                total += value;
-            }
+            let (sum, over) = added::<A>(total, error, value, sizes.zero, is_f32);
+            total = sum;
+            error = over;
             row = links[row as usize] % IS_FIRST;
             if row == 0 {
                 break;
@@ -128,6 +140,85 @@ fn add_rows<E: Numeric, A: Numeric, X: Int, W: Int>(
         }
         table[at] = total;
         errors[at] = error;
+    }
+}
+
+/// The indices have the rows' shape.
+#[cube(launch_unchecked)]
+fn add_lines<E: Numeric, A: Numeric, X: Int, W: Int>(
+    rows: &[E],
+    indices: &[X],
+    table: &mut [A],
+    errors: &mut [A],
+    sizes: &Sizes,
+    missing: InputScalar,
+    #[comptime] is_f32: bool,
+    #[define(E, A, X, W)] _types: [ElemType; 4],
+) {
+    let (plane, column) = (ABSOLUTE_POS as u32 / sizes.inner, ABSOLUTE_POS as u32 % sizes.inner);
+    if plane < sizes.outer {
+        for row in 0..sizes.rows {
+            let own = ((plane * sizes.count + sizes.first + row) * sizes.inner + column) as usize;
+            let picked = position::<X, W>(indices[own], sizes.len);
+            let value = select(picked < sizes.len, A::cast_from(rows[own]), missing.get::<A>());
+            let row_at = select(picked < sizes.len, picked, 0u32);
+            let at = ((plane * sizes.len + row_at) * sizes.inner + column) as usize;
+            let (sum, over) = added::<A>(table[at], errors[at], value, sizes.zero, is_f32);
+            table[at] = sum;
+            errors[at] = over;
+        }
+    }
+}
+
+/// The sizes of a table `[outer, len, inner]` and its `count` rows, for the batch from `first` on.
+fn batch(table: [usize; 3], count: usize, first: usize) -> SizesLaunch {
+    let ([outer, len, inner], rows) = (table.map(|len| len as u32), BATCH.min(count - first));
+    SizesLaunch::new(outer, len, inner, count as u32, first as u32, rows as u32, 0)
+}
+
+fn has(tensor: &CubeTensor, elements: usize) -> bool {
+    holds(tensor, elements * tensor.elem_size())
+}
+
+fn own(tensor: &CubeTensor) -> BufferArg {
+    buffer(tensor, tensor.dtype)
+}
+
+/// Adds into `table`, which is zeros in the shape of [`Lookup::spread_table`]. `errors` is scratch
+/// like it. The indices have the rows' shape, and all the tensors are dense.
+pub(in super::super) fn put_along(
+    lookup: &Lookup,
+    rows: &CubeTensor,
+    indices: &CubeTensor,
+    [table, errors]: [&CubeTensor; 2],
+) {
+    let (client, len, count) = (&table.client, lookup.table[lookup.axis], lookup.rows[lookup.axis]);
+    let [outer, inner] =
+        [&lookup.rows[..lookup.axis], &lookup.rows[lookup.axis + 1..]].map(product);
+    assert!(
+        [rows, indices].into_iter().all(|given| has(given, outer * count * inner))
+            && [table, errors].into_iter().all(|made| has(made, outer * len * inner))
+            && len > 0
+            && table.dtype == errors.dtype
+    );
+    let ([index, wide], carried) = (index_types(indices), element_type(table.dtype));
+    for first in (0..count).step_by(BATCH) {
+        // SAFETY: the buffers hold these sizes, and a target is on the axis.
+        unsafe {
+            add_lines::launch_unchecked(
+                client,
+                grid(client, (outer * inner).div_ceil(CUBE)),
+                cube_dim(),
+                own(rows),
+                own(indices),
+                own(table),
+                own(errors),
+                batch([outer, len, inner], count, first),
+                InputScalar::new(f64::NAN, carried),
+                table.elem_size() == 4,
+                [element_type(rows.dtype), carried, index, wide],
+            );
+        }
     }
 }
 
@@ -145,7 +236,6 @@ pub(in super::super) fn put(
     [table, errors, links]: [&CubeTensor; 3],
 ) {
     let (client, ([outer, len, inner], count)) = (&table.client, lookup.sizes());
-    let has = |tensor: &CubeTensor, elements: usize| holds(tensor, elements * tensor.elem_size());
     assert!(
         has(rows, outer * count * inner)
             && has(indices, count)
@@ -156,21 +246,9 @@ pub(in super::super) fn put(
             && has(links, link_words(lookup))
     );
     let ([index, wide], carried) = (index_types(indices), element_type(table.dtype));
-    let own = |tensor: &CubeTensor| buffer(tensor, tensor.dtype);
     for first in (0..count).step_by(BATCH) {
-        let (batch, cleared) =
-            (BATCH.min(count - first), if first == 0 { outer * len * inner } else { 0 });
-        let sizes = || {
-            SizesLaunch::new(
-                outer as u32,
-                len as u32,
-                inner as u32,
-                count as u32,
-                first as u32,
-                batch as u32,
-                0,
-            )
-        };
+        let cleared = if first == 0 { outer * len * inner } else { 0 };
+        let sizes = || batch([outer, len, inner], count, first);
         let cubes = |threads: usize| grid(client, threads.div_ceil(CUBE));
         let (missing, types) =
             (InputScalar::new(f64::NAN, carried), [element_type(rows.dtype), carried, index, wide]);
@@ -188,7 +266,7 @@ pub(in super::super) fn put(
             );
             add_rows::launch_unchecked(
                 client,
-                cubes(outer * batch * inner),
+                cubes(outer * BATCH.min(count - first) * inner),
                 cube_dim(),
                 own(rows),
                 own(indices),

@@ -103,10 +103,29 @@ pub(super) unsafe fn fold_rows<T: Summand, W: Wide + From<T::Wide>, R: Reduction
             for at in (0..results.len()).step_by($lanes) {
                 // The last lanes overlap those before them.
                 let at = at.min(results.len() - $lanes);
-                let mut lanes = read::<T, W, $lanes>(first.add(at));
-                for row in 1..count as isize {
-                    lanes =
-                        apply_all::<W, R, $lanes>(lanes, read(first.offset(row * apart).add(at)));
+                macro_rules! row {
+                    ($row:expr) => {
+                        read::<T, W, $lanes>(first.offset($row as isize * apart).add(at))
+                    };
+                }
+                let (mut lanes, mut done) = (row!(0), 1);
+                // With one total, each row would wait for the one before.
+                if count >= 8 {
+                    let mut others = [row!(1), row!(2), row!(3)];
+                    done = 4;
+                    while done + 4 <= count {
+                        lanes = apply_all::<W, R, $lanes>(lanes, row!(done));
+                        for (next, other) in (done + 1..).zip(&mut others) {
+                            *other = apply_all::<W, R, $lanes>(*other, row!(next));
+                        }
+                        done += 4;
+                    }
+                    for other in others {
+                        lanes = apply_all::<W, R, $lanes>(lanes, other);
+                    }
+                }
+                for next in done..count {
+                    lanes = apply_all::<W, R, $lanes>(lanes, row!(next));
                 }
                 results[at..at + $lanes].copy_from_slice(&lanes);
             }

@@ -17,6 +17,10 @@ impl<'a> Indices<'a> {
         )
     }
 
+    pub(super) fn count(self) -> usize {
+        self.0.len() / self.1.width()
+    }
+
     /// Gives the indices from `first` on as positions below `len`, which is at least 1. Returns
     /// `false` if one is out of range; its position is then 0.
     #[inline(always)]

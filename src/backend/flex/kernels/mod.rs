@@ -28,6 +28,7 @@ mod portable;
 mod put;
 mod routines;
 mod rows;
+mod scatter;
 mod schedule;
 mod storage;
 #[cfg(test)]
@@ -46,4 +47,5 @@ mod vector;
 
 pub(super) use indices::Indices;
 pub(crate) use pool::{DEFAULT_CAP, POOL};
-pub(super) use storage::{assemble, compute, put, share_among_ties, take, update};
+pub(super) use put::Put;
+pub(super) use storage::{assemble, compute, put, put_into, share_among_ties, take, update, zeros};

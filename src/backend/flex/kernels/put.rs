@@ -1,161 +1,208 @@
-//! Adds rows into a table by index.
+//! Writes or adds values into a table by index: the checks, and the kernel for long rows.
 
-use alloc::{vec, vec::Vec};
+use alloc::vec::Vec;
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
-use num_traits::AsPrimitive;
-
-use super::arithmetic::{Add, Summand, Wide};
+use super::arithmetic::{Add, Summand};
+use super::indices::Indices;
 use super::isa::Isa;
 use super::routines::Task;
+use super::scatter::scatter;
 use super::schedule::share;
 use super::sums::store;
 use super::totals::{CHUNK, Totals};
 use crate::allocation::reserved;
 use crate::backend::flex::tiles::Thresholds;
 use crate::error::Cause;
-use crate::plan::ReduceOp;
+use crate::plan::{Lookup, ReduceOp, Update, product};
 use crate::strided::{Combine, Element};
 
-/// The dense rows of a put, `[outer, positions, inner]`, and their table, `[outer, len, inner]`.
-struct Table<'a> {
-    rows: &'a [u8],
-    out: *mut u8,
-    len: usize,
-    inner: usize,
-    positions: &'a [usize],
-    /// The numbers of the rows, sorted by position, and where each position's begin.
-    sorted: Vec<usize>,
-    starts: Vec<usize>,
+/// The fewest neighbouring elements that are worth moving together.
+pub(super) const LONG_ROW: usize = 16;
+
+/// Dense indices and values for a lookup whose rows are not empty.
+pub(in crate::backend::flex) struct Put<'a> {
+    pub lookup: &'a Lookup,
+    pub indices: Indices<'a>,
+    pub values: &'a [u8],
+    pub element: Element,
+    pub update: Update,
 }
 
-// SAFETY: the rows are only read, and threads write different parts of the table.
-unsafe impl Sync for Table<'_> {}
-
-impl Table<'_> {
-    /// Whether to add into a whole plane of the table at once, as its rows are so short.
-    fn by_planes(&self) -> bool {
-        self.inner < 16 && self.len * self.inner <= 64 * CHUNK
-    }
-
-    fn sort(&mut self) -> Result<(), Cause> {
-        let zeros = |count: usize| {
-            let mut zeros = reserved(count)?;
-            zeros.resize(count, 0);
-            Ok::<Vec<usize>, Cause>(zeros)
-        };
-        (self.sorted, self.starts) = (zeros(self.positions.len())?, zeros(self.len + 2)?);
-        self.positions.iter().for_each(|position| self.starts[position + 2] += 1);
-        (2..self.len + 2).for_each(|at| self.starts[at] += self.starts[at - 1]);
-        for (row, position) in self.positions.iter().enumerate() {
-            self.sorted[self.starts[position + 1]] = row;
-            self.starts[position + 1] += 1;
-        }
-        Ok(())
-    }
+/// What a table holds before a put.
+#[derive(Clone, Copy)]
+pub(super) enum Before<'a> {
+    Zeros,
+    Bytes(&'a [u8]),
+    /// What its output holds.
+    InPlace,
 }
 
-/// Its numbered parts are the table's planes. Any element may get all the rows, so the totals
-/// are f64.
-struct Planes<T>(PhantomData<T>);
+/// A dense table that is being written.
+#[derive(Clone, Copy)]
+pub(super) struct Table {
+    /// What it held, unless that is zeros. It may be `out`.
+    pub before: Option<*const u8>,
+    pub out: *mut u8,
+}
 
-impl<T: Summand> Task for Planes<T> {
-    type Work<'a> = Table<'a>;
+// SAFETY: threads read and write different parts of the table.
+unsafe impl Sync for Table {}
 
+impl Table {
+    pub fn is_in_place(self) -> bool {
+        self.before == Some(self.out.cast_const())
+    }
+
+    /// Gives these elements of the output their earlier values.
+    ///
+    /// # Safety
+    /// The table has them, and nobody else uses them.
     #[inline(always)]
-    unsafe fn run(table: &Table<'_>, numbers: Range<usize>) {
-        let Table { len, inner, positions, .. } = *table;
-        let (rows, out) = (table.rows.as_ptr().cast::<T>(), table.out.cast::<T>());
-        let mut totals = vec![0f64; len * inner];
-        for number in numbers {
-            // SAFETY: `put` checked the sizes of the rows and the table, which have this plane.
-            unsafe {
-                let mut value = rows.add(number * positions.len() * inner);
-                for position in positions {
-                    for total in &mut totals[position * inner..][..inner] {
-                        *total += value.read_unaligned().widen().as_();
-                        value = value.add(1);
-                    }
-                }
-                for (at, total) in totals.iter_mut().enumerate() {
-                    let total = T::narrow(T::Wide::from_f64(core::mem::take(total)));
-                    out.add(number * len * inner + at).write_unaligned(total);
-                }
+    pub unsafe fn keep<T>(self, first: usize, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let out = self.out.cast::<T>().add(first).cast::<u8>();
+            match self.before {
+                None => out.write_bytes(0, len * size_of::<T>()),
+                Some(_) if self.is_in_place() => {}
+                Some(before) => super::rows::copy_run(
+                    before.add(first * size_of::<T>()),
+                    out,
+                    len * size_of::<T>(),
+                ),
             }
         }
     }
 }
 
-/// Its numbered parts are the table's rows. Each adds up those of its position, in their order.
+/// A task's code for the elements of a put. Ints add alike with a sign and without.
+macro_rules! typed_task {
+    ($task:ident, $put:expr, $isa:expr) => {
+        match ($put.element, $put.update, $put.element.width()) {
+            (Element::F16, Update::Add, _) => $isa.task::<$task<half::f16>>(),
+            (Element::BF16, Update::Add, _) => $isa.task::<$task<half::bf16>>(),
+            (Element::F32, Update::Add, _) => $isa.task::<$task<f32>>(),
+            (Element::F64, Update::Add, _) => $isa.task::<$task<f64>>(),
+            (.., 1) => $isa.task::<$task<u8>>(),
+            (.., 2) => $isa.task::<$task<u16>>(),
+            (.., 4) => $isa.task::<$task<u32>>(),
+            _ => $isa.task::<$task<u64>>(),
+        }
+    };
+}
+pub(super) use typed_task;
+
+/// The values as `[outer, count, inner]`, and their table as `[outer, len, inner]`.
+struct Sorted<'a> {
+    put: &'a Put<'a>,
+    table: Table,
+    len: usize,
+    inner: usize,
+    /// The numbers of the rows, sorted by position, and where each position's begin.
+    rows: Vec<usize>,
+    starts: Vec<usize>,
+}
+
+/// Its numbered parts are the table's rows. Each takes the values of its position, in their order.
 struct Rows<T>(PhantomData<T>);
 
 impl<T: Summand> Task for Rows<T> {
-    type Work<'a> = Table<'a>;
+    type Work<'a> = Sorted<'a>;
 
     #[inline(always)]
-    unsafe fn run(table: &Table<'_>, numbers: Range<usize>) {
-        let Table { len, inner, positions, .. } = *table;
-        let (rows, out) = (table.rows.as_ptr().cast::<T>(), table.out.cast::<T>());
+    unsafe fn run(work: &Sorted<'_>, numbers: Range<usize>) {
+        let Sorted { put, table, len, inner, .. } = *work;
+        let (values, out) = (put.values.as_ptr().cast::<T>(), table.out.cast::<T>());
         let combine = Combine { op: ReduceOp::Sum, divisor: 1, onto: false };
         let mut totals = Totals::<T::Wide>::new();
         for number in numbers {
-            let position = number % len;
-            let sources = &table.sorted[table.starts[position]..table.starts[position + 1]];
-            // SAFETY: `put` checked the sizes of the rows and the table, which has this row.
+            let (position, start) = (number % len, number * inner);
+            let sources = &work.rows[work.starts[position]..work.starts[position + 1]];
+            // SAFETY: `put` checked the sizes of the values and the table, which has this row.
             unsafe {
-                if sources.is_empty() {
-                    out.add(number * inner).cast::<u8>().write_bytes(0, inner * size_of::<T>());
+                let Some(last) = sources.last() else {
+                    table.keep::<T>(start, inner);
+                    continue;
+                };
+                let plane = values.add(number / len * work.rows.len() * inner);
+                if put.update == Update::Replace {
+                    let bytes = inner * size_of::<T>();
+                    super::rows::copy_run(
+                        plane.add(last * inner).cast(),
+                        out.add(start).cast(),
+                        bytes,
+                    );
                     continue;
                 }
-                let plane = rows.add(number / len * positions.len() * inner);
                 for first in (0..inner).step_by(CHUNK) {
                     let width = CHUNK.min(inner - first);
                     totals.begin(width);
                     let mut lines = totals.lines(width, 1);
+                    if let Some(before) = table.before {
+                        lines.push::<Add>(before.cast::<T>().add(start + first));
+                    }
                     for source in sources {
                         lines.push::<Add>(plane.add(source * inner + first));
                     }
                     lines.flush::<Add>();
-                    store(totals.finish(), out.add(number * inner + first), 1, combine);
+                    store(totals.finish(), out.add(start + first), 1, combine);
                 }
             }
         }
     }
 }
 
-/// Initialises every byte of `out`, a table of floats of shape `[outer, len, inner]`, unless it
-/// returns an error.
-pub(super) fn put(
-    (rows, element): (&[u8], Element),
-    [outer, len, inner]: [usize; 3],
-    positions: &[usize],
+fn zeros(count: usize) -> Result<Vec<usize>, Cause> {
+    let mut zeros = reserved(count)?;
+    zeros.resize(count, 0);
+    Ok(zeros)
+}
+
+/// Tells whether all the indices are in range. If so, every byte of `out` is initialised.
+///
+/// # Safety
+/// `out` is initialised, if the put is in place.
+pub(super) unsafe fn put(
+    put: &Put<'_>,
+    before: Before<'_>,
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
     limits: &Thresholds,
-) -> Result<(), Cause> {
-    let bytes =
-        |count| [outer, count, inner].into_iter().try_fold(element.width(), usize::checked_mul);
-    assert!(bytes(len) == Some(out.len()) && bytes(positions.len()) == Some(rows.len()));
-    let (work, out) = (out.len().max(rows.len()), out.as_mut_ptr().cast());
-    let mut table = Table { rows, out, len, inner, positions, sorted: vec![], starts: vec![] };
-    macro_rules! entry {
-        ($task:ident) => {
-            match element {
-                Element::F16 => isa.task::<$task<half::f16>>(),
-                Element::BF16 => isa.task::<$task<half::bf16>>(),
-                Element::F32 => isa.task::<$task<f32>>(),
-                Element::F64 => isa.task::<$task<f64>>(),
-                _ => unreachable!("only gradients are put"),
-            }
-        };
-    }
-    let (entry, count) = match table.by_planes() {
-        true => (entry!(Planes), outer),
-        false => table.sort().map(|()| (entry!(Rows), outer * len))?,
+) -> Result<bool, Cause> {
+    let (lookup, ([outer, len, inner], count)) = (put.lookup, put.lookup.sizes());
+    let bytes = |count: usize| product(&[outer, count, inner, put.element.width()]);
+    assert!(bytes(len) == out.len() && bytes(count) == put.values.len() && bytes(count) > 0);
+    let (size, out) = (out.len(), out.as_mut_ptr().cast::<u8>());
+    let before = match before {
+        Before::Zeros => None,
+        Before::Bytes(bytes) => Some(bytes[..size].as_ptr()),
+        Before::InPlace => Some(out.cast_const()),
     };
+    let table = Table { before, out };
+    if inner < LONG_ROW {
+        // SAFETY: the table has the lookup's size, and is borrowed.
+        return unsafe { scatter(put, table, isa, limits) };
+    }
+    let mut positions = zeros(put.indices.count())?;
+    if !put.indices.resolve(0, lookup.table[lookup.axis], &mut positions) {
+        return Ok(false);
+    }
+    let positions = lookup.flat_positions(positions)?;
+    assert_eq!(positions.len(), count);
+    let (mut rows, mut starts) = (zeros(count)?, zeros(len + 2)?);
+    positions.iter().for_each(|position| starts[position + 2] += 1);
+    (2..len + 2).for_each(|at| starts[at] += starts[at - 1]);
+    for (row, position) in positions.iter().enumerate() {
+        rows[starts[position + 1]] = row;
+        starts[position + 1] += 1;
+    }
+    let (sorted, entry) =
+        (Sorted { put, table, len, inner, rows, starts }, typed_task!(Rows, put, isa));
+    let work = put.values.len().max(if table.is_in_place() { 0 } else { size });
     // SAFETY: each number is run once, the CPU has the instruction set, and `out` is borrowed.
-    share(count, work, limits, &|numbers| unsafe { entry(&table, numbers) });
-    Ok(())
+    share(outer * len, work, limits, &|numbers| unsafe { entry(&sorted, numbers) });
+    Ok(true)
 }

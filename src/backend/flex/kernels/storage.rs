@@ -11,11 +11,12 @@ use super::evaluate::evaluate;
 use super::indices::Indices;
 use super::isa::Isa;
 use super::pool::POOL;
+use super::put::{Before, Put};
 use super::schedule::write;
 use crate::backend::flex::tiles::Thresholds;
 use crate::error::Cause;
-use crate::plan::{Output, Pass};
-use crate::strided::{Assembly, Element, Input, Pick, Sweep};
+use crate::plan::{Output, Pass, product};
+use crate::strided::{Assembly, Input, Pick, Sweep};
 
 /// An output that is not written yet.
 struct Unwritten(Box<dyn AllocationController>, usize);
@@ -134,18 +135,37 @@ pub(in crate::backend::flex) fn share_among_ties(
     }
 }
 
-/// A table with dense rows added at these positions.
+/// A dense table after a put, or `None` if an index is out of range. A missing table is zeros.
 pub(in crate::backend::flex) fn put(
-    rows: &[u8],
-    element: Element,
-    table: [usize; 3],
-    positions: &[usize],
-) -> Result<Bytes, Cause> {
-    let len = table.into_iter().fold(element.width(), usize::saturating_mul);
-    // SAFETY: a put that succeeds writes every byte.
+    put: &Put<'_>,
+    table: Option<&[u8]>,
+) -> Result<Option<Bytes>, Cause> {
+    let mut output =
+        Unwritten::new(product(&put.lookup.table).saturating_mul(put.element.width()))?;
+    let (before, limits) =
+        (table.map_or(Before::Zeros, Before::Bytes), super::caches::thresholds());
+    // SAFETY: it is not in place, and has written every byte if it says so.
     unsafe {
-        fresh(len, |out, isa, limits| {
-            super::put::put((rows, element), table, positions, out, isa, limits)
+        Ok(super::put::put(put, before, output.memory(), Isa::best(), limits)?
+            .then(|| output.into_bytes()))
+    }
+}
+
+/// A put into a table's own bytes. It tells whether all the indices are in range.
+pub(in crate::backend::flex) fn put_into(put: &Put<'_>, bytes: &mut [u8]) -> Result<bool, Cause> {
+    // SAFETY: the bytes are initialised, and a put stores only initialised ones.
+    unsafe {
+        let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
+        super::put::put(put, Before::InPlace, out, Isa::best(), super::caches::thresholds())
+    }
+}
+
+pub(in crate::backend::flex) fn zeros(len: usize) -> Result<Bytes, Cause> {
+    // SAFETY: it writes every byte.
+    unsafe {
+        fresh(len, |out, _, _| {
+            out.fill(MaybeUninit::new(0));
+            Ok(())
         })
     }
 }

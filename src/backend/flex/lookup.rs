@@ -1,0 +1,84 @@
+//! Takes and puts on the CPU: from tensors to what their kernels need.
+
+use alloc::borrow::Cow;
+
+use burn::backend::Flex;
+use burn::backend::flex::{FlexTensor, Layout};
+use burn::backend::ops::FloatTensorOps;
+
+use super::kernels::{self, Indices, Put};
+use super::{change_in_place, dense, is_writable, source, written};
+use crate::backend::{all_inputs, read_positions, to_shape};
+use crate::error::Cause;
+use crate::plan::{Lookup, Move, Update, per_axis, product};
+use crate::strided::{Element, Pick, dense_strides};
+
+/// Runs a take, a put or a scatter.
+#[inline(never)]
+pub(super) fn look_up(
+    plan: &Move,
+    lookup: &Lookup,
+    inputs: &mut [Option<FlexTensor>],
+) -> Result<FlexTensor, Cause> {
+    let [first, indices] = all_inputs(inputs);
+    let (dtype, (lookup, indices)) = (first.dtype(), without_repeats(lookup, indices));
+    let indices = dense(indices)?;
+    let listed = Indices(indices.bytes(), Element::of(indices.dtype()));
+    let shape = plan.only_shape().expect("a lookup has one output");
+    let dense_output = |data| written(data, shape, &dense_strides(shape), dtype);
+    let made = match plan {
+        _ if lookup.rows.contains(&0) => {
+            read_positions::<Flex>(&lookup, indices.clone())?;
+            if let Move::Scatter(..) = plan {
+                return Ok(first);
+            }
+            Some(dense_output(kernels::zeros(product(shape).saturating_mul(dtype.size()))?))
+        }
+        Move::Take(_) => {
+            kernels::take(&Pick::new(&lookup, &source(&first))?, listed)?.map(dense_output)
+        }
+        Move::Scatter(.., update) => {
+            let [values] = all_inputs(&mut inputs[2..]);
+            put(&lookup, Some(first), listed, values, *update)?
+        }
+        _ => put(&lookup, None, listed, first, Update::Add)?,
+    };
+    made.ok_or_else(|| {
+        read_positions::<Flex>(&lookup, indices).expect_err("a kernel met an index out of range")
+    })
+}
+
+/// Indices that were expanded, as PyTorch's `gather` needs them, are read once.
+fn without_repeats(lookup: &Lookup, indices: FlexTensor) -> (Cow<'_, Lookup>, FlexTensor) {
+    let layout = indices.layout();
+    let repeats =
+        |at: usize| at != lookup.axis && layout.strides()[at] == 0 && layout.shape()[at] > 1;
+    let Some(shape) = lookup.along.as_ref().filter(|shape| (0..shape.len()).any(repeats)) else {
+        return (Cow::Borrowed(lookup), indices);
+    };
+    let shape = per_axis(shape.len(), |at| if repeats(at) { 1 } else { shape[at] });
+    let layout = Layout::new(to_shape(&shape), layout.strides().into(), layout.start_offset());
+    (Cow::Owned(Lookup { along: Some(shape), ..lookup.clone() }), indices.with_layout(layout))
+}
+
+/// A missing table is zeros. `None` if an index is out of range.
+fn put(
+    lookup: &Lookup,
+    table: Option<FlexTensor>,
+    indices: Indices<'_>,
+    values: FlexTensor,
+    update: Update,
+) -> Result<Option<FlexTensor>, Cause> {
+    let (dtype, values) =
+        (values.dtype(), dense(Flex::float_expand(values, to_shape(&lookup.rows)))?);
+    let put = Put { lookup, indices, values: values.bytes(), element: Element::of(dtype), update };
+    match table.map(dense).transpose()? {
+        Some(table) if is_writable(&table) => {
+            let (table, are_inside) =
+                change_in_place(table, |bytes| kernels::put_into(&put, bytes));
+            Ok(are_inside?.then_some(table))
+        }
+        table => Ok(kernels::put(&put, table.as_ref().map(FlexTensor::bytes))?
+            .map(|data| written(data, &lookup.table, &dense_strides(&lookup.table), dtype))),
+    }
+}

@@ -1,0 +1,61 @@
+//! Lookups as stock operations on the middle one of three axes. The indices are read back and
+//! checked, so every backend gives the same errors, order and accuracy.
+
+use alloc::{vec, vec::Vec};
+
+use burn::backend::TensorMetadata;
+
+use super::sums;
+use super::tensor::{Stock, Uniform};
+use crate::allocation::reserved;
+use crate::backend::{read_positions, widened};
+use crate::error::Cause;
+use crate::plan::{Lookup, Update};
+
+fn positions<B: Uniform<T>, T>(lookup: &Lookup, indices: T) -> Result<Vec<usize>, Cause> {
+    lookup.flat_positions(read_positions::<B>(lookup, indices)?)
+}
+
+pub(super) fn take<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    lookup: &Lookup,
+    table: Stock<B, T>,
+    indices: T,
+    taped: bool,
+) -> Result<Stock<B, T>, Cause> {
+    let (table, positions) = (table.fit(&lookup.sizes().0), positions::<B, T>(lookup, indices)?);
+    Ok(sums::select(table, 1, &positions, taped)?.reshape(&lookup.rows))
+}
+
+/// The result is in the dtype of sums.
+pub(super) fn put<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    lookup: &Lookup,
+    rows: Stock<B, T>,
+    indices: T,
+) -> Result<Stock<B, T>, Cause> {
+    let (([outer, len, inner], count), wide) = (lookup.sizes(), widened(rows.0.dtype()));
+    let rows = rows.cast(wide).reshape(&[outer, count, inner]);
+    Ok(sums::add_at(rows, 1, &positions::<B, T>(lookup, indices)?, len)?.fit(&lookup.table))
+}
+
+/// The values have the rows' shape. The result may be in the dtype of sums.
+pub(super) fn scatter<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    lookup: &Lookup,
+    table: Stock<B, T>,
+    indices: T,
+    values: Stock<B, T>,
+    update: Update,
+) -> Result<Stock<B, T>, Cause> {
+    if update == Update::Add {
+        let sums = put(lookup, values, indices)?;
+        return Ok(table.cast(sums.0.dtype()).add(sums));
+    }
+    // Each element is selected once, from the table or the last value, so no other gets a gradient.
+    let (sizes @ [outer, len, inner], count) = lookup.sizes();
+    let mut sources = reserved(len)?;
+    sources.extend(0..len);
+    for (row, position) in positions::<B, T>(lookup, indices)?.into_iter().enumerate() {
+        sources[position] = len + row;
+    }
+    let both = Stock::cat(vec![table.fit(&sizes), values.fit(&[outer, count, inner])], 1);
+    Ok(both.select(1, &sources)?.fit(&lookup.table))
+}

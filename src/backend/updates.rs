@@ -1,0 +1,82 @@
+//! The gradients of an assignment or a scatter, as further moves.
+
+use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
+
+use super::gradient::dense;
+use super::{Plain, Primitive, Target, all_inputs, apply, run_one, to_shape, upload};
+use crate::allocation::reserved;
+use crate::error::Cause;
+use crate::plan::{Dims, Lookup, Move, Update, broadcast_window, per_axis};
+
+/// The gradient of a tensor that values were written into.
+pub(super) fn without_replaced<B: Plain>(
+    plan: &Move,
+    grad: Primitive<B>,
+    indices: Option<Primitive<B>>,
+) -> Result<Primitive<B>, Cause> {
+    if let Move::Scatter(.., Update::Add) = plan {
+        return Ok(grad);
+    }
+    let (one, dtype) = (per_axis(grad.rank(), |_| 1), grad.dtype());
+    let zero = Some(B::float_zeros(to_shape(&one), &grad.device(), dtype.into()));
+    match indices {
+        Some(_) => run_one::<B>(plan, &mut [Some(grad), indices, zero], Target::New(dtype)),
+        None => run_one::<B>(plan, &mut [Some(grad), zero], Target::New(dtype)),
+    }
+}
+
+/// The gradient of those values, after their broadcast.
+pub(super) fn at_places<B: Plain>(
+    plan: &Move,
+    grad: Primitive<B>,
+    indices: Option<Primitive<B>>,
+) -> Result<Primitive<B>, Cause> {
+    let (Move::Scatter(lookup, _, update), Some(indices)) = (plan, indices) else {
+        return apply::<B>(&plan.adjoint(), grad);
+    };
+    let target = Target::New(grad.dtype());
+    let taken = run_one::<B>(&plan.adjoint(), &mut [Some(grad), Some(indices.clone())], target)?;
+    if *update == Update::Add || lookup.rows.contains(&0) {
+        return Ok(taken);
+    }
+    Ok(match overwritten::<B>(lookup, indices)? {
+        Some(mask) => B::float_mask_fill(taken, mask, 0.0.into()),
+        None => taken,
+    })
+}
+
+/// Which values of a scatter a later one replaces, if any can be: their numbers are put in their
+/// place, and taken again.
+fn overwritten<B: Plain>(
+    lookup: &Lookup,
+    indices: Primitive<B>,
+) -> Result<Option<BoolTensor<B>>, Cause> {
+    let (shape, device, axis) = (Dims::from_slice(&indices.shape()), indices.device(), lookup.axis);
+    let shares = |at: usize| at == axis || lookup.table[at] == 1;
+    let rivals = per_axis(shape.len(), |at| if shares(at) { shape[at] } else { 1 });
+    let count: usize = rivals.iter().product();
+    if count == 1 {
+        return Ok(None);
+    }
+    let mut numbers = reserved(count)?;
+    numbers.extend(0..count);
+    let numbers = B::int_reshape(upload::<B>(&numbers, &device)?, to_shape(&rivals));
+    let table = per_axis(shape.len(), |at| if shares(at) { lookup.table[at] } else { shape[at] });
+    let own = Lookup { table, axis, rows: shape.clone(), along: Some(shape) };
+    let (dtype, take) = (numbers.dtype(), Move::Take(own.clone()));
+    let run =
+        |plan: &Move, inputs: &mut [_]| run_one::<B>(plan, inputs, Target::New(dtype)).map(Some);
+    let spread = |tensor: Primitive<B>, to: &[usize]| {
+        dense::<B>(apply::<B>(&Move::read(broadcast_window(&tensor.shape(), to)), tensor)?)
+    };
+    let blank = spread(
+        B::int_zeros(to_shape(&per_axis(rivals.len(), |_| 1)), &device, dtype.into()),
+        &own.table,
+    )?;
+    let numbers = spread(numbers, &own.rows)?;
+    let put = Move::Scatter(own.clone(), own.rows, Update::Replace);
+    let latest = run(&put, &mut [Some(blank), Some(indices.clone()), Some(numbers.clone())])?;
+    let [latest] = all_inputs(&mut [run(&take, &mut [latest, Some(indices)])?]);
+    let differs = B::int_not_equal(latest, numbers, get_device_settings::<B>(&device).bool_dtype);
+    spread(differs, &lookup.rows).map(Some)
+}
