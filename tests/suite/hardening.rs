@@ -165,7 +165,7 @@ fn no_try_call_aborts_for_lack_of_memory() {
         assert_error(ops::try_take::<1, 1, 1, _>(table, 0, ids.clone()), words);
         let take = TakeLayerConfig::new(0).init();
         assert_error(take.try_backward::<1, 1, 1>(one().expand([HUGE]), [4], ids), words);
-        assert_error(take.try_backward::<1, 1, 1>(one(), [HUGE], one().int()), words);
+        assert_error(take.try_backward::<1, 1, 1>(one(), [4 * HUGE], one().int()), words);
         assert_error(ops::try_pad(one(), &[(0, 4 * HUGE as isize)], Padding::Edge), words);
         assert_error(
             ops::try_unstack::<2, 1, _>(r_on([1, 1], &device).expand([1 << 20, 1]), 0),
