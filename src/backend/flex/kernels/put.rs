@@ -14,13 +14,10 @@ use super::schedule::share;
 use super::sums::store;
 use super::totals::{CHUNK, Totals};
 use crate::allocation::reserved;
-use crate::backend::flex::tiles::Thresholds;
+use crate::backend::flex::tiles::{LONG_ROW, Thresholds};
 use crate::error::Cause;
 use crate::plan::{Lookup, ReduceOp, Update, product};
 use crate::strided::{Combine, Element};
-
-/// The fewest neighbouring elements that are worth moving together.
-pub(super) const LONG_ROW: usize = 16;
 
 /// Dense indices and values for a lookup whose rows are not empty.
 pub(in crate::backend::flex) struct Put<'a> {

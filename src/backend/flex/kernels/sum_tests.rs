@@ -157,8 +157,8 @@ fn random_puts() {
             element,
             update,
         };
-        // SAFETY: the output is initialised.
         let kernel = |out: &mut [_], isa, limits: &_| {
+            // SAFETY: the output is initialised.
             assert!(unsafe { put(&work, before, out, isa, limits) }.unwrap())
         };
         check(rng, (start == 2).then(|| old.clone()), &encoded(element, table), kernel);

@@ -1,5 +1,6 @@
 //! Plans a copy on the CPU, in safe code: which kernel makes it, and in which tiles.
 
+mod blocks;
 mod choice;
 mod costs;
 mod grid;
@@ -10,6 +11,7 @@ mod tests;
 mod thresholds;
 mod tiling;
 
+pub(super) use blocks::{Blocks, LONG_ROW, TILE};
 pub(super) use choice::{Chooser, Method};
 pub(super) use grid::Grid;
 pub(super) use kernel::{Kernel, MAX_STREAMS};
