@@ -120,7 +120,8 @@ fn run_window(
             along(&|at| (at * before + after) % len, after),
         ),
         5 => {
-            let position = |index: &[usize]| (index.iter().sum::<usize>() as isize * before + after) % len;
+            let position =
+                |index: &[usize]| (index.iter().sum::<usize>() as isize * before + after) % len;
             let picks = Array::from_fn(&shape, |index| position(&index) as u64).items;
             let picks = Tensor::from_data(TensorData::new(picks, shape), &Device::flex());
             let target = |index: &[usize]| {
