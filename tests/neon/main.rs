@@ -105,7 +105,7 @@ mod kernels {
             }
             for (step, inside) in [(3, -1), (-3, 1), (4, 1), (1, 0), (1, 500)] {
                 let line = axis(30 * len.min(40), step * unit, 3 * W);
-                let table = Table::shuffle(line, &[axis(3, inside * unit, W)], W).unwrap();
+                let table = Table::shuffle(line, &[axis(3, inside * unit, W)], W, 8).unwrap();
                 compare(both!(shuffle()), [axis(2, 11, ROOM / 2), line, run], Some(&table));
             }
         }

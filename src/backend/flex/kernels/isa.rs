@@ -6,7 +6,7 @@ use super::arithmetic::{Add, Extreme, Reduction, Summand};
 use super::convert::Convert;
 use super::execute::{Execute, Registers};
 use super::functions::{Double, Single};
-use super::portable::General;
+use super::portable::{Gather, General};
 use super::routines::{Entry, Portable, Routines, Task, TaskEntry};
 use super::rows::Rows;
 use super::sums::{Reduce, Steps};
@@ -216,6 +216,7 @@ fn by_unit<S: Routines, T: Copy, const W: usize, const N: usize, const H: usize>
         Kernel::Interleave => by_streams!(interleave: 2 3 4 5 6 7),
         Kernel::Deinterleave => by_streams!(deinterleave: 2 3 4 5 6 7),
         Kernel::Listed => S::listed::<T, W, N>(),
+        Kernel::Gather => Portable::compile::<Gather<T>>(),
         Kernel::Transpose => S::transpose::<T, W, N, H>(),
         _ => S::compile::<General<T>>(),
     }

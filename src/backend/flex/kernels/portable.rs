@@ -171,16 +171,20 @@ impl<T: Copy> Routine for Transpose<T> {
     }
 }
 
-/// A shuffle, one byte of its cells at a time.
-pub(super) struct ByBytes;
+/// Each cell of a table, one unit at a time.
+pub(super) struct Gather<T>(PhantomData<T>);
 
-impl Routine for ByBytes {
+impl<T: Copy> Routine for Gather<T> {
     #[inline(never)]
     unsafe fn run(block: &Block<'_>) {
+        let sources = block.table().sources();
         each_run!(block, |src, dst| {
-            for (byte, &from) in block.table().sources().iter().enumerate() {
-                // SAFETY: the block is sound, and its table has the source of each byte of a run.
-                unsafe { dst.add(byte).write(src.offset(from).read()) }
+            for (at, &from) in sources.iter().enumerate() {
+                // SAFETY: the block is sound, and its table has the source of each unit of a run.
+                unsafe {
+                    let unit = src.offset(from).cast::<T>().read_unaligned();
+                    dst.cast::<T>().add(at).write_unaligned(unit);
+                }
             }
         });
     }

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::block::{Block, Routine};
-use super::portable::{ByBytes, ByList, Deinterleave, Interleave, Transpose};
+use super::portable::{ByList, Deinterleave, Gather, Interleave, Transpose};
 use super::rows::Rows;
 
 /// A [`Routine`] compiled for one instruction set.
@@ -52,7 +52,7 @@ pub(super) trait Routines {
     }
 
     fn shuffle() -> Entry {
-        Self::compile::<ByBytes>()
+        Self::compile::<Gather<u8>>()
     }
 }
 

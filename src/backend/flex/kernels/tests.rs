@@ -99,6 +99,16 @@ fn short_axes_in_any_layout() {
 }
 
 #[test]
+fn many_short_axes_in_any_order() {
+    let rng = &mut Rng::with_seed(3);
+    for element in BITS.into_iter().cycle().take(24) {
+        let mut order = [0, 1, 2, 3, 4, 5, 6, 7];
+        rng.shuffle(&mut order);
+        check_permuted(rng, element, &[3; 8], &order);
+    }
+}
+
+#[test]
 fn transposes_and_interleaves_with_every_tail() {
     let rng = &mut Rng::with_seed(1);
     for element in BITS {

@@ -1,8 +1,8 @@
 //! Combines lines of memory into totals, written so that the compiler vectorises it.
 //!
 //! An f32 addition is off by at most 2^-24 of its result. No term passes through more than
-//! [`LONGEST_RUN`] of them here and 50 in [`groups`](super::groups), or 140 there alone, so a sum is within 1e-5 of the sum of
-//! its terms' magnitudes, however many there are.
+//! [`LONGEST_RUN`] of them here and 50 in [`groups`](super::groups), or 140 there alone, so a sum is
+//! within 1e-5 of the sum of its terms' magnitudes, however many there are.
 
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;

@@ -63,9 +63,10 @@ impl Chooser<'_> {
             return Tiling::new(axes, run, (Kernel::Convert, None), target, false);
         }
         let (kernel, cross) = by_strides(axes, unit);
+        let smallness = self.limits.table as f32 / region.bytes() as f32;
         if self.has_vectors
-            && region.bytes() >= self.limits.table
-            && let Some(tabled) = cheapest_table(axes, unit, (kernel, cross))
+            && smallness <= 1.0
+            && let Some(tabled) = cheapest_table(axes, unit, (kernel, cross), smallness)
         {
             return by_table(tabled, region.bytes(), target);
         }

@@ -2,6 +2,8 @@
 //!
 //! Costs are rough cycles for 16 bytes of output.
 
+use core::cmp::Reverse;
+
 use super::kernel::Kernel;
 use super::table::Table;
 use crate::plan::PerAxis;
@@ -11,6 +13,10 @@ use crate::strided::Axis;
 const LONG: usize = 128;
 /// The cycles that it takes to start a stretch, times 16 bytes.
 const START: f32 = 128.0;
+/// The cycles of each load of a shuffle.
+const LOAD: f32 = 1.4;
+/// The most units in a gather's cell, whose cache lines must all stay in the first-level cache.
+const MOST_GATHERED: usize = 256;
 
 /// A way to copy whose last axis has the table's cell as its run.
 pub(super) struct Tabled {
@@ -22,34 +28,46 @@ pub(super) struct Tabled {
 }
 
 /// The cheapest table, if it beats this kernel with this cross axis. `axes` and `run`, in bytes,
-/// are a region's.
+/// are a region's. `smallness` weighs the making of a table: it is 1 for the least region that
+/// repays one, and a half for twice that.
 pub(super) fn cheapest_table(
     axes: &[Axis],
     run: usize,
     plain: (Kernel, Option<usize>),
+    smallness: f32,
 ) -> Option<Tabled> {
     let plain = plain_cost(axes, run, plain)?;
-    let (mut best, mut bytes): (Option<Tabled>, _) = (None, run);
-    for line in (0..axes.len()).rev() {
-        if axes[line].dst as usize != bytes || bytes > LONG {
-            break;
-        }
-        bytes *= axes[line].len;
-        if bytes >= 16 {
-            let cheapest = best.as_ref().map_or(plain, |best| best.cost);
-            best = transposed(axes, line, run).filter(|way| way.cost < cheapest).or(best);
-            let cheapest = best.as_ref().map_or(plain, |best| best.cost);
-            best = shuffled(axes, line, run, cheapest).or(best);
-        }
-    }
-    best
+    let lines = || lines(axes, run, LONG).filter(|&line| stretch(axes[line]) >= 16);
+    let to_beat = |best: &Option<Tabled>| best.as_ref().map_or(plain, |best| best.cost);
+    // Making a table takes time, so each is made only if it can win.
+    let listings = lines().filter_map(|line| Listing::cheapest(axes, line, run, smallness));
+    let listing = listings.min_by(|one, other| one.cost.total_cmp(&other.cost));
+    let bound = listing.as_ref().map_or(plain, |listing| listing.cost.min(plain));
+    let shuffle = lines().fold(None, |best, line| {
+        shuffled(axes, line, run, smallness, to_beat(&best).min(bound)).or(best)
+    });
+    shuffle
+        .or_else(|| gathered(axes, run, bound))
+        .or_else(|| listing.filter(|listing| listing.cost < plain)?.tabled(axes, run))
+}
+
+/// The axes, from the last, each of whose steps writes a dense cell of at most `most` bytes.
+fn lines(axes: &[Axis], run: usize, most: usize) -> impl Iterator<Item = usize> {
+    let cell = move |line: usize| axes.get(line + 1).map_or(run, |&inner| stretch(inner));
+    let is_dense = move |&line: &usize| axes[line].dst as usize == cell(line) && cell(line) <= most;
+    (0..axes.len()).rev().take_while(is_dense)
+}
+
+/// The bytes of the destination that an axis spans.
+fn stretch(axis: Axis) -> usize {
+    axis.len * axis.dst as usize
 }
 
 /// `None` where no table could do better.
 fn plain_cost(axes: &[Axis], run: usize, (kernel, cross): (Kernel, Option<usize>)) -> Option<f32> {
     let inner = axes.last().filter(|_| run < 32)?;
     let (along, across) = (inner.len * run, cross.map_or(0, |cross| axes[cross].len * run));
-    let one_by_one = 24.0 / run as f32 * if run.is_power_of_two() { 1.0 } else { 1.5 };
+    let one_by_one = 18.0 / run as f32 * if run.is_power_of_two() { 1.0 } else { 2.5 };
     let shortest = match kernel {
         Kernel::Interleave => across,
         Kernel::Deinterleave => along,
@@ -63,7 +81,7 @@ fn plain_cost(axes: &[Axis], run: usize, (kernel, cross): (Kernel, Option<usize>
         Kernel::General
             if cross.is_none()
                 && along >= LONG
-                && [-1, 2].contains(&(inner.src / run as isize)) =>
+                && matches!((inner.src / run as isize, run), (-1, _) | (2, 4..)) =>
         {
             return None;
         }
@@ -77,7 +95,9 @@ fn plain_cost(axes: &[Axis], run: usize, (kernel, cross): (Kernel, Option<usize>
     match shortest {
         64.. => None,
         16.. if kernel != Kernel::Transpose => None,
-        16.. => Some(2.0 + 2.0 * START / shortest as f32),
+        16.. => Some(2.0 + 0.5 * START / shortest as f32),
+        // It has tiles of half a vector.
+        8.. if kernel == Kernel::Transpose => Some(5.0 + 2.0 * run as f32),
         _ => Some(one_by_one + START / shortest as f32),
     }
 }
@@ -96,52 +116,77 @@ fn spread(axes: &[Axis], line: usize, run: usize) -> (Option<usize>, f32) {
     (cross, (1.0 - reach as f32 / 64.0).max(0.0))
 }
 
-fn shuffled(axes: &[Axis], line: usize, run: usize, to_beat: f32) -> Option<Tabled> {
+fn shuffled(
+    axes: &[Axis],
+    line: usize,
+    run: usize,
+    smallness: f32,
+    to_beat: f32,
+) -> Option<Tabled> {
     let (cross, wasted) = spread(axes, line, run);
-    let fixed = 0.5 + START / (axes[line].len as f32 * axes[line].dst as f32) + 4.0 * wasted;
-    let table =
-        (fixed + 0.8 < to_beat).then(|| Table::shuffle(axes[line], &axes[line + 1..], run))??;
-    let cost = fixed + 0.8 * table.loads() as f32;
-    (cost < to_beat).then(|| Tabled {
-        kernel: Kernel::Shuffle,
-        table,
-        axes: axes[..=line].into(),
-        cross,
-        cost,
+    let fixed = 0.5 + START / stretch(axes[line]) as f32 + 4.0 * wasted + 6.0 * smallness;
+    let most_loads = ((to_beat - fixed) / LOAD) as usize;
+    let table = Table::shuffle(axes[line], &axes[line + 1..], run, most_loads)?;
+    let cost = fixed + LOAD * table.loads() as f32;
+    Some(Tabled { kernel: Kernel::Shuffle, table, axes: axes[..=line].into(), cross, cost })
+}
+
+fn gathered(axes: &[Axis], run: usize, to_beat: f32) -> Option<Tabled> {
+    let unit = 1usize << (run | 8).trailing_zeros();
+    let line =
+        lines(axes, run, MOST_GATHERED * unit).last().filter(|&line| axes[line].dst >= 32)?;
+    let cost = 19.0 / unit as f32 + START / axes[line].dst as f32;
+    (cost < to_beat).then(|| {
+        // A cell reads a little from many cache lines, and the next cells should read the rest.
+        let mut outer: PerAxis<Axis> = axes[..=line].into();
+        outer.sort_unstable_by_key(|axis| Reverse(axis.src.unsigned_abs()));
+        let table = Table::gather(&axes[line + 1..], run, unit);
+        Tabled { kernel: Kernel::Gather, table, axes: outer, cross: None, cost }
     })
 }
 
-fn transposed(axes: &[Axis], line: usize, run: usize) -> Option<Tabled> {
-    let mut outer: PerAxis<usize> = (0..line).filter(|&at| axes[at].src != 0).collect();
-    outer.sort_unstable_by_key(|&at| axes[at].src.unsigned_abs());
-    let (mut best, mut kept, mut bits) = (None::<(f32, usize, usize)>, 1, run | 8);
-    for (count, &at) in outer.iter().enumerate() {
-        let step = axes[at].src.unsigned_abs();
-        bits |= step;
-        let unit = 1usize << bits.trailing_zeros();
-        let read = step as f32 / (kept * unit) as f32;
-        if step > 2 * LONG || read < 1.0 {
-            break;
+/// A listed transpose, before its table is made. Axes are given by their positions.
+struct Listing {
+    line: usize,
+    cross: usize,
+    /// The axes that lie inside one step of `cross` in the source.
+    within: PerAxis<usize>,
+    unit: usize,
+    cost: f32,
+}
+
+impl Listing {
+    fn cheapest(axes: &[Axis], line: usize, run: usize, smallness: f32) -> Option<Self> {
+        let mut outer: PerAxis<usize> = (0..line).filter(|&at| axes[at].src != 0).collect();
+        outer.sort_unstable_by_key(|&at| axes[at].src.unsigned_abs());
+        let (mut best, mut kept, mut bits) = (None::<Self>, 1, run | 8);
+        for (count, &cross) in outer.iter().enumerate() {
+            let step = axes[cross].src.unsigned_abs();
+            bits |= step;
+            let unit = 1usize << bits.trailing_zeros();
+            let read = step as f32 / (kept * unit) as f32;
+            if step > 2 * LONG || read < 1.0 {
+                break;
+            }
+            kept *= axes[cross].len;
+            let stretches = [stretch(axes[line]), step * axes[cross].len];
+            let starts: f32 = stretches.iter().map(|&bytes| 0.5 + 0.7 * START / bytes as f32).sum();
+            let moves = read * (0.6 + 0.3 * (16 / unit).ilog2() as f32);
+            let cost = moves + starts + 2.0 * smallness;
+            if stretches[1] >= 16 && best.as_ref().is_none_or(|best| cost < best.cost) {
+                best = Some(Self { line, cross, within: outer[..count].into(), unit, cost });
+            }
         }
-        kept *= axes[at].len;
-        let stretches = [axes[line].len * axes[line].dst as usize, step * axes[at].len];
-        let starts: f32 =
-            stretches.iter().map(|&bytes| 2.0 * START / bytes.min(2 * LONG) as f32).sum();
-        let cost = read * (0.6 + 0.3 * (16 / unit).ilog2() as f32) + starts;
-        if stretches[1] >= 16 && best.is_none_or(|best| cost < best.0) {
-            best = Some((cost, count, unit));
-        }
+        best
     }
-    let (cost, count, unit) = best?;
-    let within: PerAxis<Axis> = outer[..count].iter().map(|&at| axes[at]).collect();
-    let table = Table::transpose(&axes[line + 1..], run, unit, axes[outer[count]], &within)?;
-    let left: PerAxis<usize> = (0..=line).filter(|at| !outer[..count].contains(at)).collect();
-    let cross = left.iter().position(|&at| at == outer[count]);
-    Some(Tabled {
-        kernel: Kernel::Listed,
-        table,
-        axes: left.iter().map(|&at| axes[at]).collect(),
-        cross,
-        cost,
-    })
+
+    fn tabled(self, axes: &[Axis], run: usize) -> Option<Tabled> {
+        let Self { line, cross, within, unit, cost } = self;
+        let pick = |positions: &[usize]| positions.iter().map(|&at| axes[at]).collect();
+        let inside: PerAxis<Axis> = pick(&within);
+        let table = Table::transpose(&axes[line + 1..], run, unit, axes[cross], &inside)?;
+        let left: PerAxis<usize> = (0..=line).filter(|at| !within.contains(at)).collect();
+        let cross = left.iter().position(|&at| at == cross);
+        Some(Tabled { kernel: Kernel::Listed, table, axes: pick(&left), cross, cost })
+    }
 }

@@ -27,4 +27,6 @@ pub(crate) enum Kernel {
     Shuffle,
     /// A transpose with several axes on each side, whose lines a table lists.
     Listed,
+    /// Many short axes, one unit at a time from where a table says.
+    Gather,
 }

@@ -17,7 +17,7 @@ const NOTHING: u8 = 0x80;
 pub(crate) type Load = (isize, [u8; VECTOR]);
 
 /// Offsets are in bytes. The last two fields are a transpose's, and the five before them a
-/// shuffle's. The kernels trust them all, so only the two constructors set them.
+/// shuffle's. The kernels trust them all, so only the constructors set them.
 #[derive(Clone, Debug)]
 pub(crate) struct Table {
     unit: usize,
@@ -38,18 +38,38 @@ pub(crate) struct Table {
     span: usize,
 }
 
-/// The source and destination offsets of every index of these axes, the last fastest.
-fn offsets(axes: &[Axis]) -> Vec<(isize, isize)> {
-    axes.iter().fold(vec![(0, 0)], |outer, axis| {
-        let along = |(src, dst): (isize, isize)| {
-            (0..axis.len as isize).map(move |at| (src + at * axis.src, dst + at * axis.dst))
-        };
-        outer.into_iter().flat_map(along).collect()
-    })
+/// Repeats the offsets for each index of an axis that is slower than all in them.
+fn extend_by(offsets: &mut Vec<isize>, len: usize, stride: isize) {
+    let inside = offsets.len();
+    offsets.resize(inside * len, 0);
+    let (first, others) = offsets.split_at_mut(inside);
+    for (others, at) in others.chunks_exact_mut(inside).zip(1..) {
+        others.iter_mut().zip(&*first).for_each(|(other, first)| *other = first + at * stride);
+    }
+}
+
+/// One side's offset of each unit in a run, at every index of these axes, the last fastest.
+fn offsets(axes: &[Axis], stride: fn(&Axis) -> isize, units: usize, unit: usize) -> Vec<isize> {
+    let mut offsets = Vec::with_capacity(axes.iter().fold(units, |count, axis| count * axis.len));
+    offsets.extend((0..units).map(|at| (at * unit) as isize));
+    axes.iter().rev().for_each(|axis| extend_by(&mut offsets, axis.len, stride(axis)));
+    offsets
 }
 
 fn sources(cell: &[Axis], run: usize, unit: usize) -> Vec<isize> {
-    offsets(cell).into_iter().flat_map(|(src, _)| (src..src + run as isize).step_by(unit)).collect()
+    offsets(cell, |axis| axis.src, run / unit, unit)
+}
+
+/// The next load that a store needs, among the bytes from `from` on.
+#[inline]
+fn next_load(wanted: &[isize; VECTOR], from: isize, last_load: isize) -> Option<Load> {
+    let first = wanted.iter().map(|&byte| if byte < from { isize::MAX } else { byte }).min()?;
+    let load = first.min(last_load);
+    let entry = |byte: isize| match (first..load + VECTOR as isize).contains(&byte) {
+        true => (byte - load) as u8,
+        false => NOTHING,
+    };
+    (first < isize::MAX).then(|| (load, wanted.map(entry)))
 }
 
 impl Table {
@@ -58,43 +78,42 @@ impl Table {
         Self { unit, sources, group, stores, loads, picks, stride, targets, span }
     }
 
+    /// For runs of `run` bytes on the axes of `cell`, which are dense in the destination.
+    pub fn gather(cell: &[Axis], run: usize, unit: usize) -> Self {
+        Self::new(unit, sources(cell, run, unit))
+    }
+
     /// For runs of `run` bytes on the axes of `cell` and then of `line`, which are dense in the
-    /// destination. No load reaches past the bytes that its group reads.
-    pub fn shuffle(line: Axis, cell: &[Axis], run: usize) -> Option<Self> {
+    /// destination. No load reaches past the bytes that its group reads. `None` if a store needs
+    /// more than `most_loads`.
+    pub fn shuffle(line: Axis, cell: &[Axis], run: usize, most_loads: usize) -> Option<Self> {
+        let room = LOADS.into_iter().rfind(|&loads| loads <= most_loads)?;
         let sources = sources(cell, run, 1);
         let waste = |&group: &usize| {
-            let stores = line.len.div_ceil(group) * ((group * sources.len()).div_ceil(VECTOR) + 1);
-            if group * sources.len() < VECTOR { usize::MAX } else { stores }
+            let groups = u32::try_from(line.len).unwrap_or(u32::MAX).div_ceil(group as u32);
+            groups as usize * ((group * sources.len()).div_ceil(VECTOR) + 1)
         };
-        let group = (1..=line.len.min(192usize.div_ceil(sources.len()))).min_by_key(waste)?;
-        let shifted = |at: usize| sources.iter().map(move |source| source + at as isize * line.src);
-        let bytes: Vec<_> = (0..group).flat_map(shifted).collect();
+        let groups =
+            VECTOR.div_ceil(sources.len())..=line.len.min(192usize.div_ceil(sources.len()));
+        let (group, mut bytes) = (groups.min_by_key(waste)?, sources.clone());
+        extend_by(&mut bytes, group, line.src);
         let (lowest, last_load) = (*bytes.iter().min()?, bytes.iter().max()? + 1 - VECTOR as isize);
         let last_store = bytes.len().checked_sub(VECTOR).filter(|_| last_load >= lowest)?;
         let stores: Vec<_> =
             (0..bytes.len()).step_by(VECTOR).map(|at| at.min(last_store)).collect();
-        let cover = |&store: &usize| {
-            let (wanted, mut picks, mut from) = (&bytes[store..store + VECTOR], Vec::new(), lowest);
-            while let Some(&first) = wanted.iter().filter(|&&byte| byte >= from).min() {
-                let load = first.min(last_load);
-                from = load + VECTOR as isize;
-                let entry = |at: usize| {
-                    if (first..from).contains(&wanted[at]) {
-                        (wanted[at] - load) as u8
-                    } else {
-                        NOTHING
-                    }
-                };
-                picks.push((load, core::array::from_fn(entry)));
+        let (mut picks, mut loads) = (vec![(lowest, [NOTHING; VECTOR]); room * stores.len()], 0);
+        for (&store, picks) in stores.iter().zip(picks.chunks_exact_mut(room)) {
+            let (wanted, mut from, mut count) = (bytes[store..].first_chunk()?, lowest, 0);
+            while let Some(pick) = next_load(wanted, from, last_load) {
+                *picks.get_mut(count)? = pick;
+                (from, count) = (pick.0 + VECTOR as isize, count + 1);
             }
-            picks
-        };
-        let covers: Vec<_> = stores.iter().map(cover).collect();
-        let loads =
-            LOADS.into_iter().find(|&loads| covers.iter().all(|cover| cover.len() <= loads))?;
-        let padded =
-            |cover: Vec<_>| cover.into_iter().chain([(lowest, [NOTHING; VECTOR]); 8]).take(loads);
-        let picks = covers.into_iter().flat_map(padded).collect();
+            loads = loads.max(count);
+        }
+        let loads = LOADS.into_iter().find(|&enough| enough >= loads)?;
+        (1..stores.len())
+            .for_each(|at| picks.copy_within(at * room..at * room + loads, at * loads));
+        picks.truncate(stores.len() * loads);
         let one_load = |cells: usize| {
             let wanted = &bytes[..cells * sources.len()];
             let load = *wanted.iter().min()?;
@@ -116,10 +135,10 @@ impl Table {
         cross: Axis,
         within: &[Axis],
     ) -> Option<Self> {
-        let lines = offsets(within);
-        let lowest = lines.iter().map(|&(src, _)| src).min()?;
+        let lines = offsets(within, |axis| axis.src, 1, unit);
+        let lowest = *lines.iter().min()?;
         let mut targets = vec![None; cross.src.unsigned_abs() / unit];
-        for (src, dst) in lines {
+        for (src, dst) in lines.into_iter().zip(offsets(within, |axis| axis.dst, 1, unit)) {
             // Windows that overlap would need one line in two places.
             if targets.get_mut((src - lowest) as usize / unit)?.replace(dst).is_some() {
                 return None;

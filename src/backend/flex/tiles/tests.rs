@@ -88,6 +88,19 @@ fn each_layout_gets_its_kernel() {
     }
 }
 
+#[test]
+fn short_axes_get_a_table_unless_the_copy_is_small() {
+    let kernel = |shape: &[usize], offset: usize, strides: &[isize]| {
+        let chooser = Chooser { limits: &Thresholds::TUNED, has_vectors: true, bytes: 0 };
+        chooser.tiling(&dense_copy(shape, offset, strides), 1024).kernel()
+    };
+    let powers = |base: isize, exponents: [u32; 10]| exponents.map(|power| base.pow(power));
+    assert_eq!(kernel(&[1 << 16, 3], 2, &[3, -1]), Kernel::Shuffle);
+    assert_eq!(kernel(&[1 << 8, 3], 2, &[3, -1]), Kernel::General);
+    assert_eq!(kernel(&[3; 10], 0, &powers(3, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9])), Kernel::Listed);
+    assert_eq!(kernel(&[3; 10], 0, &powers(3, [5, 9, 0, 7, 3, 8, 2, 6, 1, 4])), Kernel::Gather);
+}
+
 /// The lengths of a tiling's first tile.
 fn tile_lens(tiling: &Tiling) -> [usize; 5] {
     let mut lens = [0; 5];

@@ -1,7 +1,7 @@
 //! Builds each vector of the output from a few loads, by byte shuffles that a table gives.
 
 use super::super::block::{Block, Routine, each_plane};
-use super::super::portable::ByBytes;
+use super::super::portable::Gather;
 use super::lanes::{Lanes, overlapping};
 use super::{Narrow, Wide};
 
@@ -58,14 +58,14 @@ unsafe fn groups(block: &Block<'_>) {
     // SAFETY: the caller's promise, and but for the first arm the lines hold a group.
     unsafe {
         match block.table().loads() {
-            _ if block.inner().len < block.table().group() => ByBytes::run(block),
+            _ if block.inner().len < block.table().group() => Gather::<u8>::run(block),
             1 => lines::<1>(block),
             2 => lines::<2>(block),
             3 => lines::<3>(block),
             4 => lines::<4>(block),
             6 => lines::<6>(block),
             8 => lines::<8>(block),
-            _ => ByBytes::run(block),
+            _ => Gather::<u8>::run(block),
         }
     }
 }
