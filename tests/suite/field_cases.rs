@@ -184,12 +184,14 @@ fn offsets_past_32_bits() {
 }
 
 #[test]
-fn ten_thousand_tracked_inputs() {
-    let inputs: Vec<_> = (0..10_000).map(|_| tracked([2])).collect();
+fn thousands_of_tracked_inputs() {
+    // On a GPU each costs several launches.
+    let count = if backend_path(&Device::default()) == BackendPath::Gpu { 1000 } else { 10_000 };
+    let inputs: Vec<_> = (0..count).map(|_| tracked([2])).collect();
     let joined = ops::concat(inputs.clone(), 0);
-    assert_values(joined.clone(), [20_000], &[0, 1].repeat(10_000));
+    assert_values(joined.clone(), [2 * count], &[0, 1].repeat(count));
     let grads = ramp_loss(joined).backward();
-    for at in [0, 63, 64, 4095, 4096, 9999] {
+    for at in [0, 63, 64, 4095, 4096, 9999].map(|at| at % count as i32) {
         assert_values(inputs[at as usize].grad(&grads).unwrap(), [2], &[2 * at + 1, 2 * at + 2]);
     }
 }

@@ -118,7 +118,7 @@ fn the_gradient_of_many_slices_that_overlap() {
     const SLICES: usize = 2000;
     let grad = gradient([3], |x| ops::concat((0..SLICES).map(|_| x.clone().sliced(s![1..])), 0));
     assert_sums(grad.narrowed(0, 1, 2), SLICES);
-    for seed in 0..cases() / 8 {
+    for seed in 0..cases().div_ceil(8) {
         let (rng, mut expected) = (&mut Rng::with_seed(seed), vec![0; 48]);
         let x = tracked([6, 8]);
         let slice = |weight: i32| {
@@ -141,7 +141,7 @@ fn the_gradient_of_many_slices_that_overlap() {
 
 #[test]
 fn random_terms_give_the_same_accurate_sum_in_every_run() {
-    for seed in 0..cases() / 16 {
+    for seed in 0..cases().div_ceil(16) {
         let rng = &mut Rng::with_seed(seed);
         let (columns, offset) = (rng.usize(1..50), rng.f32());
         let rows = 200_000 / columns;

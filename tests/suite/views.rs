@@ -102,7 +102,7 @@ fn check_float_consumers(rng: &mut Rng, view: Tensor<3>, array: &Array) {
         array.clone(),
     );
     // On a GPU, autotune compiles many kernels for each of these.
-    if rng.u64(..150) < cases().pow(2) / 40 {
+    if rng.u64(..150) < cases().pow(2) / 20 {
         let (matrix, kernel) = (digits(rng, &[1, c, 2]), digits(rng, &[2, b, 1]));
         let product = Array::from_fn(&[a, b, 2], |at| {
             (0..c).map(|k| array.at(&[at[0], at[1], k]) * matrix.at(&[0, k, at[2]])).sum()

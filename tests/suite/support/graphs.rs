@@ -63,9 +63,7 @@ pub fn reloaded(graph: &Graph) -> Graph {
 }
 
 pub fn saved(name: &str) -> PathBuf {
-    // The consumer package, further down, runs this suite too.
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
-    root.map(|root| root.join("tests/saved")).find(|folder| folder.is_dir()).unwrap().join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/saved").join(name)
 }
 
 /// Every float parameter's values, by its path.

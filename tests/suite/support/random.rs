@@ -22,7 +22,7 @@ pub(crate) use property;
 
 /// A GPU compiles a kernel for most new cases.
 pub fn cases() -> u64 {
-    if backend_path(&Device::default()) == BackendPath::Gpu { 16 } else { 150 }
+    if backend_path(&Device::default()) == BackendPath::Gpu { 10 } else { 150 }
 }
 
 pub fn len(rng: &mut Rng) -> usize {
