@@ -82,6 +82,10 @@ impl OneToOne for PermuteLayerConfig {
         let order = self.axes.iter().map(|&axis| {
             if axis < 0 { input.len().wrapping_add_signed(axis) } else { axis as usize }
         });
+        // In decoding, most permutes move only axes of length 1.
+        if order.clone().filter(|&axis| input[axis] != 1).is_sorted() {
+            return Ok(Move::Reshape { from: usize::list(input), to: output });
+        }
         let walks = order.map(|axis| Walk { len: input[axis], axis, step: 1 });
         Ok(Move::read(Window::new(input, output, per_axis(input.len(), |_| 0), walks, None)))
     }

@@ -21,6 +21,12 @@ impl<'a> Indices<'a> {
         self.0.len() / self.1.width()
     }
 
+    /// Where an index lies, or would lie.
+    #[inline(always)]
+    pub(super) fn address(self, number: usize) -> *const u8 {
+        self.0.as_ptr().wrapping_add(number * self.1.width())
+    }
+
     /// Gives the indices from `first` on as positions below `len`, which is at least 1. Returns
     /// `false` if one is out of range; its position is then 0.
     #[inline(always)]

@@ -9,6 +9,7 @@ use bytemuck::Zeroable;
 use num_traits::AsPrimitive;
 
 use super::arithmetic::{Summand, Wide};
+use super::block::prefetch;
 use super::cursor::Cursor;
 use super::isa::Isa;
 use super::put::{Put, Table, typed_task};
@@ -114,14 +115,23 @@ impl<T: Summand> Task for Scatter<T> {
                     {
                         work.is_outside.store(true, Relaxed);
                     }
+                    let next_rows = table.before.map(|before| {
+                        before.wrapping_add((origin + stretch + tile.src as usize) * size_of::<T>())
+                    });
+                    let ahead = [
+                        put.indices.address(first + span),
+                        next_rows.unwrap_or(put.values.as_ptr()),
+                    ];
                     // SAFETY: the tile is in the values, its last pick is its highest, and each
                     // position is on the axis. The totals have room for the block, and an earlier
                     // stage or `load` has written those that this one reads.
                     unsafe {
                         let values = put.values.as_ptr().cast::<T>().offset(block.src + tile.src);
-                        let at_position = |pick: &usize| *positions.get_unchecked(*pick);
-                        let places = starts.iter().copied().zip(picks.iter().map(at_position));
-                        spot.apply(stage, places, values, &mut wide[..count]);
+                        let place = |at: usize| {
+                            let pick = *picks.get_unchecked(at);
+                            (*starts.get_unchecked(at), *positions.get_unchecked(pick))
+                        };
+                        spot.apply(stage, place, values, &mut wide[..count], ahead);
                     }
                     tile.advance();
                 }
@@ -149,27 +159,48 @@ struct Spot<T> {
 }
 
 impl<T: Summand> Spot<T> {
-    /// Runs a stage on one tile. A place is an offset in the block, and a position.
+    /// Runs a stage on one tile. `place` gives a value's offset in the block, and its position.
+    /// The memory at `ahead`, which may be any addresses, is fetched meanwhile.
     ///
     /// # Safety
-    /// There is a value and a slot of `wide` for each place. The block has each place, and so do
+    /// There is a value and a place for each slot of `wide`. The block has each place, and so do
     /// the totals, if the stage uses them.
     #[inline(always)]
     unsafe fn apply(
         self,
         stage: Stage,
-        places: impl Iterator<Item = (usize, usize)>,
+        place: impl Fn(usize) -> (usize, usize),
         values: *const T,
         wide: &mut [T::Wide],
+        ahead: [*const u8; 2],
     ) {
+        // A load may have to wait until the addresses of the stores before it are known, so several
+        // are found before any is used.
+        const TOGETHER: usize = 8;
+        let count = wide.len();
+        let addresses = |at: usize| {
+            let (start, position) = place(at);
+            (
+                self.out.wrapping_add(start + position * self.apart),
+                self.totals.wrapping_add(start + position * self.near),
+            )
+        };
         macro_rules! each {
-            (|$at:pat_param, $element:pat_param, $total:pat_param| $body:expr) => {
-                for ($at, (start, position)) in places.enumerate() {
-                    let $element = self.out.add(start + position * self.apart);
-                    let $total = self.totals.wrapping_add(start + position * self.near);
+            (|$at:pat_param, $element:pat_param, $total:pat_param| $body:expr) => {{
+                for first in (0..count / TOGETHER).map(|group| group * TOGETHER) {
+                    prefetch(values.wrapping_add(first + count).cast(), 1);
+                    prefetch(ahead[0].wrapping_add(first * 4), 1);
+                    prefetch(ahead[1].wrapping_add(first * size_of::<T>()), 1);
+                    let group: [_; TOGETHER] = core::array::from_fn(|at| addresses(first + at));
+                    for ($at, ($element, $total)) in (first..).zip(group) {
+                        $body;
+                    }
+                }
+                for at in count - count % TOGETHER..count {
+                    let ($at, ($element, $total)) = (at, addresses(at));
                     $body;
                 }
-            };
+            }};
         }
         // SAFETY: the caller's promise.
         unsafe {

@@ -9,13 +9,15 @@ use super::cursor::Cursor;
 use super::indices::Indices;
 use super::isa::Isa;
 use super::routines::Task;
-use super::rows::copy_run;
+use super::rows::{copy_run, copy_runs};
 use super::schedule::{Job, share};
 use crate::backend::flex::tiles::{Chooser, Thresholds};
 use crate::strided::{Axis, Pick};
 
 /// The indices that are resolved at a time.
 const BATCH: usize = 128;
+/// A row of more runs repays a kernel that is chosen for it.
+const MOST_RUNS: usize = 16;
 
 /// The rows of a take, with their addresses.
 pub(super) struct Rows<'a> {
@@ -30,65 +32,80 @@ pub(super) struct Rows<'a> {
 // SAFETY: the table is only read, and threads write different rows or tiles.
 unsafe impl Sync for Rows<'_> {}
 
-/// Copies rows that are each one run.
+/// Copies rows that are each a few runs.
 pub(super) struct TakeRuns;
 
 impl Task for TakeRuns {
     type Work<'a> = Rows<'a>;
 
     #[inline(always)]
-    unsafe fn run(rows: &Rows<'_>, Range { start: mut number, end }: Range<usize>) {
-        const ROWS_AHEAD: usize = 4;
-        let (bytes, axis) = (rows.pick.row().unit(), rows.pick.axis());
-        let (inner, outer) = rows.pick.picks().split_last().unwrap_or((&Axis::UNIT, &[]));
-        let (mut line, mut first) = (Cursor::new(outer, number / inner.len), number % inner.len);
-        let (mut batch, mut resolved) = ([0; BATCH], 0..0);
-        while number < end {
-            let (index, count) =
-                (line.dst as usize + first, BATCH.min(inner.len - first).min(end - number));
-            // Lines often have the same indices.
-            if core::mem::replace(&mut resolved, index..index + count) != resolved
-                && !rows.indices.resolve(index, axis.len, &mut batch[..count])
-            {
+    unsafe fn run(rows: &Rows<'_>, numbers: Range<usize>) {
+        let row = rows.pick.row();
+        let (bytes, axes, unit) = (row.bytes(), row.axes(), row.unit());
+        // SAFETY: the caller's promise, and each arm copies one whole row.
+        unsafe {
+            match (axes, bytes) {
+                ([], 1) => each_row(rows, numbers, 1, |src, dst| move_bytes::<1>(src, dst)),
+                ([], 2) => each_row(rows, numbers, 2, |src, dst| move_bytes::<2>(src, dst)),
+                ([], 4) => each_row(rows, numbers, 4, |src, dst| move_bytes::<4>(src, dst)),
+                ([], 8) => each_row(rows, numbers, 8, |src, dst| move_bytes::<8>(src, dst)),
+                ([], _) => each_row(
+                    rows,
+                    numbers,
+                    bytes,
+                    #[inline(always)]
+                    |src, dst| copy_run(src, dst, bytes),
+                ),
+                _ => each_row(rows, numbers, bytes, |src, dst| copy_runs(src, dst, axes, unit)),
+            }
+        }
+    }
+}
+
+/// Calls `copy` with the source and the destination of each of these rows, which have `bytes`.
+#[inline(always)]
+fn each_row(
+    rows: &Rows<'_>,
+    Range { start: mut number, end }: Range<usize>,
+    bytes: usize,
+    copy: impl Fn(*const u8, *mut u8),
+) {
+    const ROWS_AHEAD: usize = 4;
+    let (&Rows { pick, indices, origin, out, .. }, axis) = (rows, rows.pick.axis());
+    let (&inner, outer) = pick.picks().split_last().unwrap_or((&Axis::UNIT, &[]));
+    let (&lines, outer) = outer.split_last().unwrap_or((&Axis::UNIT, &[]));
+    let mut plane = Cursor::new(outer, number / inner.len / lines.len);
+    let (mut line, mut first) = (number / inner.len % lines.len, number % inner.len);
+    let (mut batch, mut resolved, all) = ([0; BATCH], 0..0, indices.count());
+    while number < end {
+        let index = (plane.dst + line as isize * lines.dst) as usize + first;
+        let count = BATCH.min(inner.len - first).min(end - number);
+        // Lines often have the same indices, or are so short that a batch serves many.
+        if index < resolved.start || resolved.end < index + count {
+            resolved = index..all.min(index + BATCH);
+            if !indices.resolve(index, axis.len, &mut batch[..resolved.len()]) {
                 rows.failed.store(true, Relaxed);
             }
-            let (positions, origin) = (
-                &batch[..count],
-                rows.origin.wrapping_offset(line.src + first as isize * inner.src),
-            );
-            let row = |at: usize, position: usize| {
-                origin.wrapping_offset(at as isize * inner.src + position as isize * axis.src)
-            };
-            macro_rules! each_row {
-                ($bytes:expr, |$at:pat_param, $src:ident, $dst:ident| $copy:expr) => {{
-                    let out = rows.out.add(number * $bytes);
-                    for (at, &position) in positions.iter().enumerate() {
-                        let ($at, $src, $dst) = (at, row(at, position), out.add(at * $bytes));
-                        $copy;
-                    }
-                }};
+        }
+        let positions = &batch[index - resolved.start..][..count];
+        let start = plane.src + line as isize * lines.src + first as isize * inner.src;
+        let row = |at: usize, position: usize| {
+            origin.wrapping_offset(start + at as isize * inner.src + position as isize * axis.src)
+        };
+        for (at, &position) in positions.iter().enumerate() {
+            // The CPU cannot guess where the next rows begin.
+            if let Some(&later) = positions.get(at + ROWS_AHEAD).filter(|_| bytes > 8) {
+                prefetch(row(at + ROWS_AHEAD, later), bytes.min(256));
             }
-            // SAFETY: the positions are on the axis, and each arm copies one whole row.
-            unsafe {
-                match bytes {
-                    1 => each_row!(1, |_, src, dst| move_bytes::<1>(src, dst)),
-                    2 => each_row!(2, |_, src, dst| move_bytes::<2>(src, dst)),
-                    4 => each_row!(4, |_, src, dst| move_bytes::<4>(src, dst)),
-                    8 => each_row!(8, |_, src, dst| move_bytes::<8>(src, dst)),
-                    _ => each_row!(bytes, |at, src, dst| {
-                        // The CPU cannot guess where the next rows begin.
-                        if let Some(&later) = positions.get(at + ROWS_AHEAD) {
-                            prefetch(row(at + ROWS_AHEAD, later), bytes.min(256));
-                        }
-                        copy_run(src, dst, bytes)
-                    }),
-                }
-            }
-            (number, first) = (number + count, first + count);
-            if first == inner.len {
-                first = 0;
-                line.advance();
-            }
+            copy(row(at, position), out.wrapping_add((number + at) * bytes));
+        }
+        (number, first) = (number + count, first + count);
+        if first == inner.len {
+            (first, line) = (0, line + 1);
+        }
+        if line == lines.len {
+            line = 0;
+            plane.advance();
         }
     }
 }
@@ -112,7 +129,7 @@ pub(super) fn take(
     let origins = [row.source().as_ptr().wrapping_add(row.offsets().0)];
     let rows = &Rows { pick, indices, failed: false.into(), origin: origins[0], out };
     let count: usize = pick.picks().iter().map(|axis| axis.len).product();
-    if row.axes().is_empty() && row.bytes() <= limits.tile {
+    if row.bytes() <= (row.unit() * MOST_RUNS).min(limits.tile) {
         // A short row takes about as long as this many bytes of a copy.
         let (entry, work) = (isa.task::<TakeRuns>(), bytes.max(count.saturating_mul(16)));
         // SAFETY: each row is run once, the CPU has the instruction set, and `out` is borrowed.
