@@ -1,5 +1,7 @@
 //! Reads indices where they lie, a few hundred at a time.
 
+use core::ops::BitOr;
+
 use bytemuck::Pod;
 use num_traits::AsPrimitive;
 
@@ -32,13 +34,23 @@ impl<'a> Indices<'a> {
     #[inline(always)]
     pub(super) fn resolve(self, first: usize, len: usize, positions: &mut [usize]) -> bool {
         #[inline(always)]
-        fn typed<T: Pod + AsPrimitive<i64>>(
+        fn typed<T: Pod + BitOr<Output = T> + Ord + AsPrimitive<i64>>(
             bytes: &[u8],
             len: usize,
             back: i64,
             positions: &mut [usize],
         ) -> bool {
             let (bytes, mut are_inside) = (&bytes[..positions.len() * size_of::<T>()], true);
+            // Few indices count from the end, and this loop needs only narrow lanes to find them.
+            let (mut bits, mut highest) = (T::zeroed(), T::zeroed());
+            for (position, index) in positions.iter_mut().zip(bytes.chunks_exact(size_of::<T>())) {
+                let index: T = bytemuck::pod_read_unaligned(index);
+                (*position, bits, highest) =
+                    (index.as_() as usize, bits | index, highest.max(index));
+            }
+            if bits.as_() >= 0 && (highest.as_() as u64) < len as u64 {
+                return true;
+            }
             for (position, index) in positions.iter_mut().zip(bytes.chunks_exact(size_of::<T>())) {
                 let index: i64 = bytemuck::pod_read_unaligned::<T>(index).as_();
                 let from_start = if index < 0 { index + back } else { index };

@@ -80,7 +80,8 @@ impl<T: Summand> Task for Scatter<T> {
             return work.lacks_memory.store(true, Relaxed);
         };
         let (totals, is_whole) = (totals.spare_capacity_mut(), stages == [Stage::Add]);
-        let (mut positions, mut wide, mut resolved) = ([0; TILE], [T::Wide::zeroed(); TILE], 0..0);
+        let (mut positions, mut resolved) = ([0; TILE], 0..0);
+        let mut scratch = Scratch { wide: [T::Wide::zeroed(); TILE], offsets: [0; TILE] };
         let mut block = Cursor::new(&blocks.in_values, numbers.start);
         let mut place = Cursor::new(&blocks.in_table, numbers.start);
         let mut tile = Cursor::new(&blocks.tiles, 0);
@@ -97,7 +98,7 @@ impl<T: Summand> Task for Scatter<T> {
                 unsafe {
                     if is_whole {
                         let totals = &mut totals[at * stretch..][..stretch];
-                        load::<T>(table, origin + at * apart, totals, &mut wide);
+                        load::<T>(table, origin + at * apart, totals, &mut scratch.wide);
                     } else {
                         table.keep::<T>(origin + at * apart, stretch);
                     }
@@ -115,23 +116,19 @@ impl<T: Summand> Task for Scatter<T> {
                     {
                         work.is_outside.store(true, Relaxed);
                     }
-                    let next_rows = table.before.map(|before| {
-                        before.wrapping_add((origin + stretch + tile.src as usize) * size_of::<T>())
-                    });
-                    let ahead = [
-                        put.indices.address(first + span),
-                        next_rows.unwrap_or(put.values.as_ptr()),
-                    ];
-                    // SAFETY: the tile is in the values, its last pick is its highest, and each
-                    // position is on the axis. The totals have room for the block, and an earlier
-                    // stage or `load` has written those that this one reads.
+                    let places = Places { starts, picks, positions: &positions[..span] };
+                    // SAFETY: the tile is in the values, and each position is on the axis. The
+                    // totals have room for the block, and an earlier stage or `load` has written
+                    // those that this one reads.
                     unsafe {
                         let values = put.values.as_ptr().cast::<T>().offset(block.src + tile.src);
-                        let place = |at: usize| {
-                            let pick = *picks.get_unchecked(at);
-                            (*starts.get_unchecked(at), *positions.get_unchecked(pick))
-                        };
-                        spot.apply(stage, place, values, &mut wide[..count], ahead);
+                        let before = table.before.map_or(values, <*const u8>::cast);
+                        let ahead = [
+                            values.wrapping_add(count).cast(),
+                            before.wrapping_add(origin + stretch + tile.src as usize).cast(),
+                            put.indices.address(first + span),
+                        ];
+                        spot.apply(stage, places, values, &mut scratch, ahead);
                     }
                     tile.advance();
                 }
@@ -140,7 +137,7 @@ impl<T: Summand> Task for Scatter<T> {
                 // SAFETY: `load` wrote these totals, for this stretch of the table.
                 unsafe {
                     let totals = totals[at * stretch..][..stretch].assume_init_ref();
-                    store::<T>(totals, out.add(at * apart), &mut wide);
+                    store::<T>(totals, out.add(at * apart), &mut scratch.wide);
                 }
             }
             block.advance();
@@ -158,46 +155,74 @@ struct Spot<T> {
     near: usize,
 }
 
+/// Where the values of a tile go: see [`Blocks`].
+#[derive(Clone, Copy)]
+struct Places<'a> {
+    starts: &'a [usize],
+    picks: &'a [usize],
+    positions: &'a [usize],
+}
+
+impl Places<'_> {
+    /// Each value's offset, in a block whose positions are `apart`.
+    #[inline(always)]
+    fn locate(self, apart: usize, offsets: &mut [usize]) {
+        let Self { starts, picks, positions } = self;
+        let pairs = offsets.iter_mut().zip(starts);
+        // With an index for each value, the compiler vectorises the loop.
+        match (positions.len() == picks.len(), apart) {
+            (true, 1) => pairs.zip(positions).for_each(|((to, start), at)| *to = start + at),
+            (true, _) => {
+                pairs.zip(positions).for_each(|((to, start), at)| *to = start + at * apart)
+            }
+            _ => pairs
+                .zip(picks)
+                .for_each(|((to, start), &pick)| *to = start + positions[pick] * apart),
+        }
+    }
+}
+
+/// A slot for each value of a tile.
+struct Scratch<W> {
+    wide: [W; TILE],
+    offsets: [usize; TILE],
+}
+
 impl<T: Summand> Spot<T> {
-    /// Runs a stage on one tile. `place` gives a value's offset in the block, and its position.
-    /// The memory at `ahead`, which may be any addresses, is fetched meanwhile.
+    /// Runs a stage on one tile. The memory at `ahead`, which may be any addresses, is fetched
+    /// meanwhile.
     ///
     /// # Safety
-    /// There is a value and a place for each slot of `wide`. The block has each place, and so do
-    /// the totals, if the stage uses them.
+    /// There is a value for each place. The block has each place, and so do the totals, if the
+    /// stage uses them.
     #[inline(always)]
     unsafe fn apply(
         self,
         stage: Stage,
-        place: impl Fn(usize) -> (usize, usize),
+        places: Places<'_>,
         values: *const T,
-        wide: &mut [T::Wide],
-        ahead: [*const u8; 2],
+        scratch: &mut Scratch<T::Wide>,
+        ahead: [*const u8; 3],
     ) {
-        // A load may have to wait until the addresses of the stores before it are known, so several
-        // are found before any is used.
-        const TOGETHER: usize = 8;
-        let count = wide.len();
-        let addresses = |at: usize| {
-            let (start, position) = place(at);
-            (
-                self.out.wrapping_add(start + position * self.apart),
-                self.totals.wrapping_add(start + position * self.near),
-            )
-        };
+        let Self { out, apart, totals, near } = self;
+        let count = places.starts.len();
+        let (wide, offsets) = (&mut scratch.wide[..count], &mut scratch.offsets[..count]);
+        // A load may have to wait until the addresses of the stores before it are known, so
+        // several offsets are read before any is used.
         macro_rules! each {
-            (|$at:pat_param, $element:pat_param, $total:pat_param| $body:expr) => {{
-                for first in (0..count / TOGETHER).map(|group| group * TOGETHER) {
-                    prefetch(values.wrapping_add(first + count).cast(), 1);
-                    prefetch(ahead[0].wrapping_add(first * 4), 1);
-                    prefetch(ahead[1].wrapping_add(first * size_of::<T>()), 1);
-                    let group: [_; TOGETHER] = core::array::from_fn(|at| addresses(first + at));
-                    for ($at, ($element, $total)) in (first..).zip(group) {
+            ($apart:expr, |$at:ident, $offset:ident| $body:expr) => {{
+                places.locate($apart, offsets);
+                let (groups, rest) = offsets.as_chunks::<8>();
+                for (number, &group) in groups.iter().enumerate() {
+                    for (start, width) in ahead.into_iter().zip([size_of::<T>(), size_of::<T>(), 4])
+                    {
+                        prefetch(start.wrapping_add(8 * number * width), 1);
+                    }
+                    for ($at, $offset) in (8 * number..).zip(group) {
                         $body;
                     }
                 }
-                for at in count - count % TOGETHER..count {
-                    let ($at, ($element, $total)) = (at, addresses(at));
+                for ($at, &$offset) in (count - rest.len()..).zip(rest) {
                     $body;
                 }
             }};
@@ -206,18 +231,24 @@ impl<T: Summand> Spot<T> {
         unsafe {
             let read = |element: *const T| element.read_unaligned();
             match stage {
-                Stage::Replace => each!(|at, out, _| out.write_unaligned(read(values.add(at)))),
-                Stage::AddInPlace => each!(|at, out, _| {
-                    let sum = read(out).widen().plus(read(values.add(at)).widen());
-                    out.write_unaligned(T::narrow(sum))
+                Stage::Replace => {
+                    each!(apart, |at, to| out.add(to).write_unaligned(read(values.add(at))))
+                }
+                Stage::AddInPlace => each!(apart, |at, to| {
+                    let sum = read(out.add(to)).widen().plus(read(values.add(at)).widen());
+                    out.add(to).write_unaligned(T::narrow(sum))
                 }),
-                Stage::Load => each!(|_, out, total| total.write(read(out).widen().as_())),
+                Stage::Load => {
+                    each!(apart, |at, from| wide[at] = read(out.add(from)).widen());
+                    each!(near, |at, to| totals.add(to).write(wide[at].as_()))
+                }
                 Stage::Add => {
                     T::widen_dense(values, wide);
-                    each!(|at, _, total| *total += wide.get_unchecked(at).as_())
+                    each!(near, |at, to| *totals.add(to) += wide.get_unchecked(at).as_())
                 }
                 Stage::Store => {
-                    each!(|_, out, total| out.write_unaligned(T::narrow(T::Wide::from_f64(*total))))
+                    each!(near, |at, from| wide[at] = T::Wide::from_f64(*totals.add(from)));
+                    each!(apart, |at, to| out.add(to).write_unaligned(T::narrow(wide[at])))
                 }
             }
         }

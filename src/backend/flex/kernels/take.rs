@@ -71,12 +71,15 @@ fn each_row(
     copy: impl Fn(*const u8, *mut u8),
 ) {
     const ROWS_AHEAD: usize = 4;
+    const LINES_AHEAD: isize = 8;
     let (&Rows { pick, indices, origin, out, .. }, axis) = (rows, rows.pick.axis());
     let (&inner, outer) = pick.picks().split_last().unwrap_or((&Axis::UNIT, &[]));
     let (&lines, outer) = outer.split_last().unwrap_or((&Axis::UNIT, &[]));
     let mut plane = Cursor::new(outer, number / inner.len / lines.len);
     let (mut line, mut first) = (number / inner.len % lines.len, number % inner.len);
     let (mut batch, mut resolved, all) = ([0; BATCH], 0..0, indices.count());
+    // A few elements out of each short line are too few for the CPU to see that the lines follow.
+    let is_sparse = inner.len < BATCH && (64..=512).contains(&lines.src);
     while number < end {
         let index = (plane.dst + line as isize * lines.dst) as usize + first;
         let count = BATCH.min(inner.len - first).min(end - number);
@@ -92,6 +95,9 @@ fn each_row(
         let row = |at: usize, position: usize| {
             origin.wrapping_offset(start + at as isize * inner.src + position as isize * axis.src)
         };
+        if is_sparse {
+            prefetch(origin.wrapping_offset(start + LINES_AHEAD * lines.src), lines.src as usize);
+        }
         for (at, &position) in positions.iter().enumerate() {
             // The CPU cannot guess where the next rows begin.
             if let Some(&later) = positions.get(at + ROWS_AHEAD).filter(|_| bytes > 8) {
