@@ -3,6 +3,7 @@
 use burn::nn::{LinearConfig, PaddingConfig2d, conv::Conv2dConfig};
 use burn::prelude::*;
 use burn::tensor::DType::F32;
+use burn::tensor::module::linear;
 use burn_shape_layers::prelude::*;
 
 use crate::spellings::input;
@@ -49,10 +50,10 @@ pub fn run(bench: &mut Bench) {
     });
     bench.case("pipeline/row_times_transposed", LABELS, || {
         let (row, weight) =
-            (input::<2, Float>(&[1, 576], 0, F32), input::<2, Float>(&[1536, 576], 1, F32));
+            (input::<3, Float>(&[1, 1, 576], 0, F32), input::<2, Float>(&[1536, 576], 1, F32));
         let turned = weight.clone().permuted(&[1, 0]);
         [turned.clone(), weight.transpose(), turned.dense()]
-            .map(|weight| on(&row, move |row| row.matmul(weight.clone())))
+            .map(|weight| on(&row, move |row| linear(row, weight.clone(), None)))
     });
     bench.case("pipeline/concat_conv", ["ours", "stock"], || {
         let pair = [0, 1].map(|seed| input::<4, Float>(&[8, 32, 64, 64], seed, F32));
