@@ -73,8 +73,10 @@ impl<B> Deferred<B> {
     }
 }
 
+/// A fused cat saves a launch, but slows all that is fused with it. Stock Burn takes more launches
+/// for a split's gradient anyway, so that is better off alone.
 fn is_fusable<T>(plan: &Move, inputs: &[Option<T>]) -> bool {
-    matches!(plan, Move::Join(_))
+    matches!(plan, Move::Join(partition) if !partition.holds_gradients)
         && inputs.len() <= MOST_FUSED_INPUTS
         && inputs.iter().all(Option::is_some)
 }

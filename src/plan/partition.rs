@@ -11,6 +11,8 @@ pub(crate) struct Partition {
     shape: Dims,
     axis: usize,
     pieces: Pieces,
+    /// Whether the pieces are gradients, which stock Burn would add instead of joining.
+    pub holds_gradients: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +30,7 @@ impl Partition {
     #[inline]
     pub fn along(shape: Dims, axis: usize, ends: Dims) -> Self {
         assert!(ends.is_sorted() && ends.last() == Some(&shape[axis]));
-        Self { shape, axis, pieces: Pieces::Ranges(ends) }
+        Self { shape, axis, pieces: Pieces::Ranges(ends), holds_gradients: false }
     }
 
     /// Pieces of these lengths.
@@ -44,7 +46,7 @@ impl Partition {
 
     pub fn each(shape: Dims, axis: usize) -> Self {
         assert!(axis < shape.len());
-        Self { shape, axis, pieces: Pieces::Each }
+        Self { shape, axis, pieces: Pieces::Each, holds_gradients: false }
     }
 
     /// Each piece has these axes in place of `axis`.
@@ -56,7 +58,7 @@ impl Partition {
         };
         let pieces = Pieces::Packed(pieces.into_iter().map(place).collect());
         assert_eq!(end, shape[axis]);
-        Self { shape, axis, pieces }
+        Self { shape, axis, pieces, holds_gradients: false }
     }
 
     /// If the windows are ranges of one axis that share no index: a partition with those

@@ -72,6 +72,8 @@ pub(crate) struct Pass {
     pub outputs: SmallVec<[Output; 2]>,
     /// The dtype of the arithmetic: f32 or f64.
     pub precision: DType,
+    /// Whether it is the adjoint of another.
+    pub is_backward: bool,
 }
 
 /// The shape and dtype of an input whose gradient is asked for.
@@ -131,7 +133,17 @@ impl Pass {
         }
         let grads = self.outputs.iter().map(|output| output.cut);
         let inputs = self.inputs.iter().copied().chain(grads).collect();
-        (Self { formula, shape: self.shape.clone(), inputs, outputs, ..*self }, places)
+        (
+            Self {
+                formula,
+                shape: self.shape.clone(),
+                inputs,
+                outputs,
+                is_backward: true,
+                ..*self
+            },
+            places,
+        )
     }
 }
 

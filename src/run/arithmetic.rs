@@ -115,6 +115,7 @@ fn plan(rule: &impl Arithmetic, inputs: &mut [Slot]) -> Result<(Pass, Vec<Slot>)
     };
     let tables: Vec<Slot> = rule.tables(shape.len())?.into_iter().map(upload).collect();
     let mut pass = Pass {
+        is_backward: false,
         formula: rule.formula().clone(),
         inputs: PerTensor::from_elem(Cut::WHOLE, inputs.len() + tables.len()),
         outputs: Default::default(),

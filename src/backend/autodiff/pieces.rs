@@ -15,7 +15,8 @@ type Piece<B> = (Window, Primitive<B>);
 pub(super) fn write_out<B: Mover>(pieces: Vec<Piece<B>>) -> Result<Primitive<B>, Cause> {
     let dtype = pieces[0].1.dtype();
     let (windows, grads): (Vec<_>, Vec<_>) = pieces.into_iter().unzip();
-    if let Some((partition, numbers)) = Partition::around(&windows) {
+    if let Some((mut partition, numbers)) = Partition::around(&windows) {
+        partition.holds_gradients = true;
         let mut grads: Vec<_> = grads.into_iter().map(Some).collect();
         let mut pieces: Vec<_> = numbers.into_iter().map(|number| grads[number?].take()).collect();
         return run_one::<B>(&Move::Join(partition), &mut pieces, Target::New(dtype));

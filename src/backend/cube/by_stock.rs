@@ -35,13 +35,12 @@ pub(in crate::backend) fn arithmetic<B: Uniform<T>, T: TensorMetadata<Device = B
             if own == dtype && window.repeats() <= MOST_STOCK_TERMS =>
         {
             let reduce = if *op == ReduceOp::Sum { B::float_sum_dim } else { B::float_mean_dim };
-            let axis = window.repeated_axis()?;
-            let totals = reduce(input.take()?, axis);
-            Some(if *totals.shape() == *window.whole() {
-                totals
-            } else {
-                B::float_reshape(totals, to_shape(window.whole()))
-            })
+            let (shape, axis) = window.repeated_axis()?;
+            let reshape = |tensor: T, shape: &[usize]| match *tensor.shape() == *shape {
+                true => tensor,
+                false => B::float_reshape(tensor, to_shape(shape)),
+            };
+            Some(reshape(reduce(reshape(input.take()?, &shape), axis), window.whole()))
         }
         _ => None,
     }

@@ -279,7 +279,13 @@ pub(super) fn plan(
 fn tabulate(walks: &mut [Walk], packed: bool, widest: usize) -> Launch {
     let mut choices =
         (1..=widest.ilog2()).rev().map(|power| (1 << power, all_wide(walks, 1 << power)));
-    let (lanes, wide) = choices.find(|(_, wide)| wide.contains(&true)).unwrap_or((1, [true; 2]));
+    // A batch gives a thread more work than a short vector does.
+    let is_worth_it = |&(lanes, wide): &(usize, [bool; 2])| match wide {
+        [true, true] => true,
+        [false, false] => false,
+        _ => lanes >= BATCH,
+    };
+    let (lanes, wide) = choices.find(is_worth_it).unwrap_or((1, [true; 2]));
     let rank = walks.iter().map(|walk| walk.axes.len()).max().unwrap_or(0);
     let (mut pieces, mut table) = (vec![], Table::new(walks.len(), rank));
     for (at, walk) in walks.iter_mut().enumerate() {

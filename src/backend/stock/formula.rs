@@ -53,7 +53,7 @@ pub(in crate::backend) fn compute<B: Mover + Uniform<T>, T: TensorMetadata<Devic
         shape[output.cut.axis] = output.cut.rest;
         let rest = rests[output.rest_of].take_if(|_| output.cut.rest > 0);
         let rest = rest.map_or(Ok(None), |rest| finish(rest, &shape))?;
-        emit(join::<B, T>(parts, rest, &output.cut, &pass.shape)?);
+        emit(join::<B, T>(parts, rest, &output.cut, pass)?);
     }
     Ok(())
 }
@@ -128,13 +128,16 @@ fn join<B: Mover + Uniform<T>, T: TensorMetadata>(
     mut pieces: Vec<Option<T>>,
     rest: Option<T>,
     cut: &Cut,
-    part: &[usize],
+    pass: &Pass,
 ) -> Result<T, Cause> {
     let dtype = first_present(&pieces).dtype();
     pieces.extend(rest.map(Some));
-    for plan in cuts(cut, part).iter().rev().filter(|_| cut.parts > 1) {
-        let used = plan.output_count();
-        let joined = run_one::<B>(&plan.adjoint(), &mut pieces[..used], Target::New(dtype))?;
+    for plan in cuts(cut, &pass.shape).iter().rev().filter(|_| cut.parts > 1) {
+        let (used, mut undo) = (plan.output_count(), plan.adjoint());
+        if let Move::Join(partition) = &mut undo {
+            partition.holds_gradients = pass.is_backward;
+        }
+        let joined = run_one::<B>(&undo, &mut pieces[..used], Target::New(dtype))?;
         pieces.splice(..used, [Some(joined)]);
     }
     Ok(pieces.swap_remove(0).expect("the pieces were joined"))

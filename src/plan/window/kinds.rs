@@ -76,16 +76,20 @@ impl Window {
             && self.walks.is_sorted_by(|one, next| one.axis < next.axis)
     }
 
-    /// The axis of the piece that repeats, if the rest of the piece is the whole in its order.
-    pub fn repeated_axis(&self) -> Option<usize> {
+    /// If one walk repeats and the others are the whole in its order: a shape of the piece that has an
+    /// axis for that walk, and the axis.
+    pub fn repeated_axis(&self) -> Option<(Dims, usize)> {
         let at = self.walks.iter().position(|walk| walk.step == 0)?;
         let mut rest = self.clone();
-        let (len, before) =
-            (rest.walks.remove(at).len, self.walks[..at].iter().map(|walk| walk.len));
-        let before: usize = before.product();
+        let len = rest.walks.remove(at).len;
+        let [before, after] = [&rest.walks[..at], &rest.walks[at..]]
+            .map(|walks| walks.iter().map(|walk| walk.len).product::<usize>());
         let is_it = |&axis: &usize| {
             self.piece[axis] == len && self.piece[..axis].iter().product::<usize>() == before
         };
-        (0..self.piece.len()).find(is_it).filter(|_| rest.keeps_order())
+        rest.keeps_order().then(|| match (0..self.piece.len()).find(is_it) {
+            Some(axis) => (self.piece.clone(), axis),
+            None => ([before, len, after][..].into(), 1),
+        })
     }
 }

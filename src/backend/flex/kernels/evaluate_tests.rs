@@ -46,6 +46,7 @@ fn random_passes_write_each_byte_with_its_value() {
             .map(|(cut, first)| Output::new(cut, first, rng.choice(FLOATS).unwrap()));
         let (inputs, precision) = ([cut, Cut::WHOLE][..].into(), FLOATS[rng.usize(2..4)]);
         let pass = Pass {
+            is_backward: false,
             formula: formula.clone(),
             shape: shape.clone(),
             inputs,
