@@ -296,3 +296,18 @@ total                                                       16";
     n0 -->|"[2, 3]"| out0"#;
     assert_eq!(graph.to_mermaid(), diagram);
 }
+
+#[test]
+fn names_stay_text_in_a_diagram() {
+    let graph = Graph::builder()
+        .input("", [1])
+        .node("%%{init: \"x\"}%%\r`*a*`", Relu, [""])
+        .build()
+        .unwrap();
+    let diagram = graph.to_mermaid();
+    assert!(
+        diagram.contains("in0([\"#32;\"])") && diagram.contains("#37;#37;#123;init#58; #34;x"),
+        "{diagram}"
+    );
+    assert!(!diagram.contains(['%', '{', '`', '*', '\r']), "{diagram}");
+}
