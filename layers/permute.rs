@@ -82,7 +82,8 @@ impl OneToOne for PermuteLayerConfig {
         let order = self.axes.iter().map(|&axis| {
             if axis < 0 { input.len().wrapping_add_signed(axis) } else { axis as usize }
         });
-        // In decoding, most permutes move only axes of length 1.
+        // In decoding, most permutes move only axes of length 1. `Move::read` would see that too,
+        // but building its window is much of a tiny call's time.
         if order.clone().filter(|&axis| input[axis] != 1).is_sorted() {
             return Ok(Move::Reshape { from: usize::list(input), to: output });
         }
