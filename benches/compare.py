@@ -83,6 +83,12 @@ def gain(rows: Rows, slower: str, faster: str = "ours") -> float:
     return geometric_mean(t[slower] / t[faster] for t in rows.values() if slower in t)
 
 
+def spread(rows: Rows, slower: str) -> str:
+    """The median speed-up, with its range."""
+    gains: list[float] = [t[slower] / t["ours"] for t in rows.values() if slower in t]
+    return f"{median(gains):.2f}× ({min(gains):.2f}× to {max(gains):.2f}×)"
+
+
 def table(header: list[str], lines: list[list[str]], summary: str) -> str:
     rule = "|---|" + "--:|" * (len(header) - 1)
     head, *body = (f"| {' | '.join(cells)} |" for cells in [header, *lines])
@@ -125,9 +131,9 @@ def report_gathers(rows: Rows) -> str:
         + [f"{times[rival] / times['ours']:.2f}" for rival in RIVALS[:2]]
         for name, times in rows.items()
     ]
-    means = " and ".join(f"{gain(rows, rival):.1f}× {rival}" for rival in RIVALS[:2])
+    medians = " and ".join(f"{spread(rows, rival)} {rival}" for rival in RIVALS[:2])
     header = ["µs", "ours", *RIVALS[:2], "stock / ours", "PyTorch / ours"]
-    return table(header, lines, f"In the geometric mean, {means}.")
+    return table(header, lines, f"The median row is {medians}.")
 
 
 def only(rows: Rows, part: str) -> Rows:
@@ -185,9 +191,8 @@ def report_models(rows: Rows) -> str:
         for block, cases in by_block(part).items()
     ]
     summary = (
-        f"In the geometric mean, {gain(single, 'stock Burn'):.2f}× stock in f32, "
-        f"of which the moves alone give {gain(single, 'stock Burn', 'moves'):.2f}×, "
-        f"and {gain(half, 'stock Burn'):.2f}× in f16."
+        f"The median cell is {spread(single, 'stock Burn')} stock Burn in f32, "
+        f"and {spread(half, 'stock Burn')} in f16."
     )
     return table(["Block", *header], lines, summary)
 

@@ -57,7 +57,8 @@ macro_rules! each_layer {
             permute: Permute(PermuteLayerConfig, PermuteLayer), permute try_permute;
             rearrange: Rearrange(RearrangeLayerConfig, RearrangeLayer), rearrange try_rearrange;
             repeat: Repeat(RepeatLayerConfig, RepeatLayer), repeat try_repeat;
-            reduce: Reduce(ReduceLayerConfig, ReduceLayer), reduce try_reduce;
+            reduce: Reduce(ReduceLayerConfig, ReduceLayer), reduce try_reduce
+                reduce_as try_reduce_as;
             pad: Pad(PadLayerConfig, PadLayer), pad try_pad pad_to_multiple try_pad_to_multiple;
             roll: Roll(RollLayerConfig, RollLayer), roll try_roll;
             flip: Flip(FlipLayerConfig, FlipLayer), flip try_flip;

@@ -1,4 +1,8 @@
+use burn::backend::{
+    Dispatch, DispatchDevice, DispatchTensor, TensorMetadata, ops::FloatTensorOps,
+};
 use burn::tensor::TensorData;
+use spin::mutex::SpinMutex;
 
 use crate::layer::prelude::*;
 use crate::number::Number;
@@ -33,6 +37,33 @@ pub struct NormalizeLayerConfig {
     axis: isize,
     #[serde(default)]
     dtype: Option<FloatDType>,
+    #[serde(skip)]
+    uploaded: Uploaded,
+}
+
+/// The means and deviations as tensors, kept for the next call. An upload in every call would make a
+/// GPU wait, and `capture` cannot record one. They follow from the settings, so any two are equal.
+#[derive(Default)]
+struct Uploaded(SpinMutex<Vec<[DispatchTensor; 2]>>);
+
+impl Clone for Uploaded {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl PartialEq for Uploaded {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Uploaded {}
+
+impl core::fmt::Debug for Uploaded {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str("..")
+    }
 }
 
 fn channel_axis() -> isize {
@@ -40,10 +71,10 @@ fn channel_axis() -> isize {
 }
 
 impl NormalizeLayerConfig {
-    /// The channels are on axis 1. A single mean and deviation serve any number of them.
+    /// The channels are on axis 1. A single mean, or a single deviation, serves all of them.
     pub fn new(mean: Vec<f64>, std: Vec<f64>) -> Self {
         let [mean, std] = [mean, std].map(|list| list.into_iter().map(Number).collect());
-        Self { mean, std, axis: channel_axis(), dtype: None }
+        Self { mean, std, axis: channel_axis(), dtype: None, uploaded: Uploaded::default() }
     }
 
     /// The channels' axis. A negative one counts from the end.
@@ -91,7 +122,10 @@ impl Rule for NormalizeLayerConfig {
 
     fn check(&self) -> Result<(), Cause> {
         check_positive("number of means", &[self.mean.len()])?;
-        check_count("deviations", self.std.len(), self.mean.len())?;
+        check_positive("number of deviations", &[self.std.len()])?;
+        if self.mean.len() > 1 && self.std.len() > 1 {
+            check_count("deviations", self.std.len(), self.mean.len())?;
+        }
         let is_wrong = |own: &Number| !own.0.is_finite();
         match self.mean.iter().chain(&self.std).any(is_wrong)
             || self.std.iter().any(|own| own.0 == 0.0)
@@ -115,9 +149,10 @@ impl Arithmetic for NormalizeLayerConfig {
 
     fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
         let (axis, mut shape) = (resolve_axis(self.axis, inputs[0].len())?, L::list(&inputs[0]));
-        if let channels @ 2.. = self.mean.len() {
+        if let channels @ 2.. = self.mean.len().max(self.std.len()) {
             shape[axis] = shape[axis].agreed(&channels.into()).ok_or_else(|| {
-                let problem = format!("but there are {channels} means");
+                let what = if self.mean.len() > 1 { "means" } else { "deviations" };
+                let problem = format!("but there are {channels} {what}");
                 Cause::AxisLength { axis, len: shape[axis].example(), problem }
             })?;
         }
@@ -133,12 +168,31 @@ impl Arithmetic for NormalizeLayerConfig {
         check_addable(inputs[0]).map(|()| Some(self.output_dtype().or(own).unwrap_or_else(default)))
     }
 
-    fn tables(&self, rank: usize) -> Result<Vec<TensorData>, Cause> {
-        let mut shape = vec![1; rank];
-        shape[resolve_axis(self.axis, rank)?] = self.mean.len();
-        let table =
-            |list: &[Number]| TensorData::new(list.iter().map(|own| own.0).collect(), &shape[..]);
-        Ok(vec![table(&self.mean), table(&self.std)])
+    fn tables(
+        &self,
+        rank: usize,
+        device: impl FnOnce() -> DispatchDevice,
+        dtype: DType,
+    ) -> Result<Vec<DispatchTensor>, Cause> {
+        let (axis, device) = (resolve_axis(self.axis, rank)?, &device());
+        let lists = [&self.mean, &self.std];
+        let shapes = lists.map(|list| per_axis(rank, |at| if at == axis { list.len() } else { 1 }));
+        let fits = |tables: &&[DispatchTensor; 2]| {
+            let is_same = |table: &DispatchTensor, shape: &Dims| {
+                *table.shape() == **shape && table.dtype() == dtype && table.device() == *device
+            };
+            is_same(&tables[0], &shapes[0]) && is_same(&tables[1], &shapes[1])
+        };
+        if let Some(tables) = self.uploaded.0.lock().iter().find(fits) {
+            return Ok(tables.to_vec());
+        }
+        let tables: [DispatchTensor; 2] = core::array::from_fn(|at| {
+            let values: Vec<f64> = lists[at].iter().map(|number| number.0).collect();
+            let data = TensorData::new(values, &shapes[at][..]).convert_dtype(dtype);
+            Dispatch::float_from_data(data, device)
+        });
+        self.uploaded.0.lock().push(tables.clone());
+        Ok(tables.to_vec())
     }
 
     fn formula(&self) -> &Arc<Formula> {

@@ -31,13 +31,15 @@ pub struct ReduceLayerConfig {
     op: ReduceOp,
     #[serde(default)]
     sizes: Sizes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    dtype: Option<FloatDType>,
 }
 
 impl ReduceLayerConfig {
     /// A pattern is as for [`RearrangeLayer`](crate::RearrangeLayer), and its left side may also
     /// have axes that the right lacks, as names or as numbers.
     pub fn new(pattern: &str, op: ReduceOp) -> Self {
-        Self { pattern: pattern.into(), op, sizes: Sizes::default() }
+        Self { pattern: pattern.into(), op, sizes: Sizes::default(), dtype: None }
     }
 
     /// Gives an axis' length. A group on the left needs one for all of its axes but one.
@@ -45,8 +47,14 @@ impl ReduceLayerConfig {
         Self { sizes: self.sizes.with(name, size), ..self }
     }
 
+    /// Names the output's dtype, for a float input. An f32 sum of f16 terms cannot overflow.
+    pub fn with_dtype(self, dtype: impl Into<Option<FloatDType>>) -> Self {
+        Self { dtype: dtype.into(), ..self }
+    }
+
     fn parsed(&self) -> Result<Recipe<'static>, LayerError> {
-        Recipe::new(Dialect::Reduce(self.op), &self.pattern, self.sizes.iter())
+        let recipe = Recipe::new(Dialect::Reduce(self.op), &self.pattern, self.sizes.iter())?;
+        Ok(recipe.with_dtype(self.dtype))
     }
 }
 
@@ -72,7 +80,7 @@ impl ReduceLayer {
             run::gradient(&self.rule, grad_output, input_shape.as_ref())
         }
 
-        /// [`Self::backward`] for any operation, given the input itself.
+        /// [`Self::backward`] for any operation, given the input itself. The gradient has its dtype.
         #[twin(try_backward_with_input)]
         pub fn backward_with_input<const D: usize, const D2: usize>(
             &self,
@@ -94,6 +102,19 @@ twins!(
         sizes: &[(&str, usize)],
     ) -> Tensor<D2, K> {
         run::transform(&Recipe::new(Dialect::Reduce(op), pattern, sizes.iter().copied())?, input)
+    }
+
+    /// [`reduce()`] of floats, with the output in `dtype`.
+    #[twin(try_reduce_as)]
+    pub fn reduce_as<const D: usize, const D2: usize>(
+        input: Tensor<D>,
+        pattern: &str,
+        op: ReduceOp,
+        sizes: &[(&str, usize)],
+        dtype: FloatDType,
+    ) -> Tensor<D2> {
+        let recipe = Recipe::new(Dialect::Reduce(op), pattern, sizes.iter().copied())?;
+        run::transform(&recipe.with_dtype(Some(dtype)), input)
     }
 );
 

@@ -13,6 +13,8 @@ pub enum Pairs {
 /// A rotary position embedding in one pass, from any layout: each pair `(a, b)` of the last axis
 /// becomes `(a cos − b sin, b cos + a sin)`. Elements after the pairs pass unchanged.
 ///
+/// The output has the input's dtype. `cos` and `sin` may have another, such as f32 for f16 heads.
+///
 /// # Shapes
 ///
 /// - input: `[..., len]`
@@ -101,6 +103,11 @@ impl Arithmetic for RotaryLayerConfig {
         let mut shape = broadcast_leading(inputs, 1)?;
         shape.push(len.clone());
         Ok(shape)
+    }
+
+    #[inline]
+    fn dtype(&self, inputs: &[DType], _: impl FnOnce() -> DType) -> Result<Option<DType>, Cause> {
+        inputs.iter().try_for_each(|&dtype| check_float(dtype)).map(|()| Some(inputs[0]))
     }
 
     #[inline]

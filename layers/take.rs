@@ -38,10 +38,9 @@ impl TakeLayerConfig {
 
     fn shape<L: Len>(&self, table: &[L], indices: &[L]) -> Result<(PerAxis<L>, usize), Cause> {
         let axis = resolve_axis(self.axis, table.len())?;
-        Lookup::check_axis(table, axis, indices)?;
         let mut rows = L::list(&table[..axis]);
         indices.iter().chain(&table[axis + 1..]).for_each(|len| rows.push(len.clone()));
-        Ok((rows, axis))
+        Lookup::check_axis(table, axis, &rows).map(|()| (rows, axis))
     }
 }
 
@@ -58,7 +57,7 @@ impl TakeLayer {
         }
 
         /// The input's gradient, without a tape: each row gets the sum over its picks, added in
-        /// their order, in f32 or wider.
+        /// f32 or wider.
         #[twin(try_backward, on_bad_index)]
         pub fn backward<const D: usize, const DI: usize, const D2: usize>(
             &self,

@@ -50,7 +50,7 @@ impl TakeAlongLayer {
         }
 
         /// The input's gradient, without a tape: each element gets the sum over its picks, added
-        /// in their order, in f32 or wider.
+        /// in f32 or wider.
         #[twin(try_backward, on_bad_index)]
         pub fn backward<const D: usize>(
             &self,

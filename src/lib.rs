@@ -49,7 +49,7 @@ mod tuples;
 pub use append::AppendBuffer;
 pub use backend::{BackendPath, backend_path};
 pub use error::{Cause, LayerError};
-pub use formula::Term;
+pub use formula::{IntoTerm, Term};
 #[cfg(feature = "std")]
 pub use graph::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
 pub use layers::types::*;

@@ -126,7 +126,20 @@ fn check(name: &str, shapes: &[[usize; 4]], ours: Tensor<4>, stock: Tensor<4>) {
     }
 }
 
-fn time(bench: &mut Bench, name: &str, dtype: DType, Row { shapes, trained, ours, stock }: Row) {
+/// Burn converts at each operation on f16, so it can be faster to cast once before and once after.
+fn in_f32(work: Spelling) -> Spelling {
+    Rc::new(move |inputs| work(inputs.into_iter().map(|x| x.cast(F32)).collect()).cast(F16))
+}
+
+fn time(
+    bench: &mut Bench,
+    name: &str,
+    dtype: DType,
+    Row { shapes, trained, ours, mut stock }: Row,
+) {
+    if dtype == F16 {
+        stock.extend(stock.clone().into_iter().map(in_f32));
+    }
     let name = format!("{name}_{}", dtype.name());
     let inputs = || -> Inputs {
         (0..).zip(&shapes).map(|(seed, shape)| centred(shape, seed, dtype)).collect()
@@ -148,7 +161,10 @@ fn time(bench: &mut Bench, name: &str, dtype: DType, Row { shapes, trained, ours
                 sum(work(inputs.into_iter().enumerate().map(track).collect())).backward()
             })
         };
-        let stock = fastest(stock.into_iter().map(|work| step(work, Tensor::sum)).collect());
+        let sums: [fn(Tensor<4>) -> Tensor<1>; 2] = [Tensor::sum, |y| y.cast(F32).sum()];
+        let stock = fastest(
+            stock.iter().flat_map(|work| sums.map(|sum| step(work.clone(), sum))).collect(),
+        );
         [
             step(ours.clone(), |y| reduce!(y, "a b c d -> 1", ReduceOp::Sum)),
             stock,

@@ -39,56 +39,102 @@ fn picks(shape: [usize; 3], len: usize) -> Tensor<3, Int> {
     Tensor::from_data(TensorData::new(picks, shape), &Device::default())
 }
 
+/// The rank-2 form of a lookup, in which stock Burn is much faster. Its indices are made ahead.
+#[derive(Clone)]
+enum Flat {
+    /// Whole rows of this width, for `select` and `select_assign`.
+    Rows(usize, Tensor<1, Int>),
+    /// Elements of the axes from the indexed one on, merged into one.
+    Elements(Tensor<2, Int>),
+}
+
+impl Flat {
+    fn new(shape: [usize; 3], axis: usize, picks: Tensor<3, Int>) -> Self {
+        let count = |len: usize| Tensor::<1, Int>::arange(0..len as i64, &picks.device());
+        let (outer, inner): (usize, usize) =
+            (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
+        if inner > 1 && picks.dims()[2] == 1 {
+            let first_rows = count(outer).reshape([outer, 1, 1]) * shape[axis] as i64;
+            return Self::Rows(inner, (picks + first_rows).flatten(0, 2));
+        }
+        let columns = count(inner).reshape([1, 1, inner]);
+        Self::Elements((picks * inner as i64 + columns).reshape([outer as isize, -1]))
+    }
+
+    fn matrix(&self, x: Tensor<3>) -> Tensor<2> {
+        match self {
+            Self::Rows(width, _) => x.reshape([-1, *width as isize]),
+            Self::Elements(picks) => x.reshape([picks.dims()[0] as isize, -1]),
+        }
+    }
+
+    fn gather(&self, x: Tensor<3>) -> Tensor<2> {
+        match self.clone() {
+            Self::Rows(_, picks) => self.matrix(x).select(0, picks),
+            Self::Elements(picks) => self.matrix(x).gather(1, picks),
+        }
+    }
+
+    fn scatter(&self, x: Tensor<3>, values: Tensor<3>, op: IndexingUpdateOp) -> Tensor<2> {
+        let [x, values] = [x, values].map(|own| self.matrix(own));
+        match self.clone() {
+            Self::Rows(_, picks) => x.select_assign(0, picks, values, op),
+            Self::Elements(picks) => x.scatter(1, picks, values, op),
+        }
+    }
+}
+
 /// Ours, and then each of stock Burn's spellings.
 fn spellings(work: Work, shape: [usize; 3], dtype: DType) -> (Call, Vec<Call>) {
-    let along = |axis: usize, count: usize| {
+    let along = |axis: usize, count: usize| -> [usize; 3] {
         std::array::from_fn(|at| if at == axis { count } else { shape[at] })
     };
     match work {
         Work::Gather { axis, indices } => {
-            let (ours, rows): (_, [usize; 3]) =
-                (picks(indices, shape[axis]), along(axis, indices[axis]));
-            let expanded = ours.clone().expand(rows);
-            let stock = |all: Tensor<3, Int>| {
-                Box::new(move |x: Tensor<3>| x.gather(axis, all.clone())) as Call
-            };
+            let (ours, rows) = (picks(indices, shape[axis]), along(axis, indices[axis]));
+            let (expanded, flat) =
+                (ours.clone().expand(rows).dense(), Flat::new(shape, axis, ours.clone()));
             (
                 Box::new(move |x| x.taken_along(axis as isize, ours.clone())),
-                vec![stock(expanded.clone().dense()), stock(expanded)],
+                vec![
+                    Box::new(move |x| x.gather(axis, expanded.clone())),
+                    Box::new(move |x| flat.gather(x).reshape(rows)),
+                ],
             )
         }
         Work::Scatter { axis, indices, update } => {
-            let (ours, rows): (_, [usize; 3]) =
-                (picks(indices, shape[axis]), along(axis, indices[axis]));
+            let (ours, rows) = (picks(indices, shape[axis]), along(axis, indices[axis]));
+            let (expanded, flat) =
+                (ours.clone().expand(rows).dense(), Flat::new(shape, axis, ours.clone()));
             // Small values keep every sum exact, also in f16.
-            let (expanded, values) =
-                (ours.clone().expand(rows), input::<3, Float>(&rows, 1, dtype).clamp_max(9));
+            let [values, at_rank_3, at_rank_2] =
+                std::array::repeat(input::<3, Float>(&rows, 1, dtype).clamp_max(9));
             let op = if update == Update::Add {
                 IndexingUpdateOp::Add
             } else {
                 IndexingUpdateOp::Assign
             };
-            let stock = |all: Tensor<3, Int>, values: Tensor<3>| {
-                Box::new(move |x: Tensor<3>| x.scatter(axis, all.clone(), values.clone(), op))
-                    as Call
-            };
-            let stock = vec![
-                stock(expanded.clone().dense(), values.clone()),
-                stock(expanded, values.clone()),
-            ];
             (
                 Box::new(move |x| x.put_along(axis as isize, ours.clone(), values.clone(), update)),
-                stock,
+                vec![
+                    Box::new(move |x| x.scatter(axis, expanded.clone(), at_rank_3.clone(), op)),
+                    Box::new(move |x| flat.scatter(x, at_rank_2.clone(), op).reshape(shape)),
+                ],
             )
         }
         Work::Assign { axis, start, step } => {
             let mut ranges = [Slice::full(); 3];
             ranges[axis] = Slice::new(start as isize, None, step as isize);
             let piece: [usize; 3] = along(axis, (shape[axis] - start).div_ceil(step));
-            let [ours, stock] = std::array::repeat(input::<3, Float>(&piece, 1, dtype));
+            let [ours, stock, flat] = std::array::repeat(input::<3, Float>(&piece, 1, dtype));
+            // Every assignment here is on the last axis.
+            let at_rank_2 = move |x: Tensor<3>| {
+                let [x, values] = [x, flat.clone()].map(|own| own.flatten::<2>(0, 1));
+                x.slice_assign([Slice::full(), ranges[2]], values).reshape(shape)
+            };
             (
                 Box::new(move |x| x.assigned(ranges, ours.clone())),
-                vec![Box::new(move |x| x.slice_assign(ranges, stock.clone()))],
+                vec![Box::new(move |x| x.slice_assign(ranges, stock.clone())), Box::new(at_rank_2)],
             )
         }
     }

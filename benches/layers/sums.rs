@@ -6,7 +6,7 @@ use burn::tensor::IndexingUpdateOp;
 use burn_shape_layers::prelude::*;
 
 use crate::spellings::input;
-use crate::timing::{Bench, on};
+use crate::timing::{Bench, fastest, on};
 
 const LABELS: [&str; 2] = ["ours", "stock"];
 
@@ -22,7 +22,15 @@ pub fn run(bench: &mut Bench) {
     for (name, shape) in reductions {
         bench.in_turns(&format!("sum/{name}"), LABELS, || {
             let x = input::<3, Float>(&shape, 0, F32);
-            [on(&x, |x| reduce!(x, "a n c -> a c", ReduceOp::Sum)), on(&x, |x| x.sum_dim(1))]
+            // Burn is much faster without the unit axes.
+            let mut stock = vec![on(&x, |x| x.sum_dim(1))];
+            stock.extend(match shape {
+                [1, _, 1] => Some(on(&x, Tensor::sum)),
+                [1, _, _] => Some(on(&x, |x| x.squeeze_dim::<2>(0).sum_dim(0))),
+                [_, _, 1] => Some(on(&x, |x| x.squeeze_dim::<2>(2).sum_dim(1))),
+                _ => None,
+            });
+            [on(&x, |x| reduce!(x, "a n c -> a c", ReduceOp::Sum)), fastest(stock)]
         });
     }
     for (name, table @ [rows, width], count) in

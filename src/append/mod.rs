@@ -19,7 +19,8 @@ use rows::Rows;
 /// A view that is still held never changes: the buffer then writes to a second copy. Holding
 /// views from two or more earlier appends makes each append copy everything, as a concat
 /// would; so do inputs on an autodiff device, which get their gradients. Threads may take turns
-/// with one buffer; on a GPU, each change then waits for the device.
+/// with one buffer, and read each other's views. On CUDA and ROCm each change waits for the device to
+/// make that safe, unless the buffer is [`single_threaded`](Self::single_threaded).
 ///
 /// ```
 /// use burn::prelude::*;
@@ -89,6 +90,22 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
             0 => Err(rows.error(Cause::Zero { what: "window" })),
             _ => Ok(Self { rows, kind: PhantomData }),
         }
+    }
+
+    /// Says that only the thread which changes the buffer reads its views, so that on CUDA and ROCm
+    /// a change need not wait for the device. Before another thread reads a view of such a buffer,
+    /// call `device.sync()`.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_shape_layers::AppendBuffer;
+    /// let mut keys = AppendBuffer::new(0).single_threaded();
+    /// assert_eq!(keys.append(Tensor::<2>::ones([1, 64], &Device::default())).dims(), [1, 64]);
+    /// ```
+    #[must_use]
+    pub fn single_threaded(mut self) -> Self {
+        self.rows.streams.is_single_threaded = true;
+        self
     }
 
     /// Adds rows at the end, and returns every row that they attend to. That is all the rows, or

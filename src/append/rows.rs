@@ -27,7 +27,7 @@ pub(super) struct Rows {
     parted: Option<DispatchTensor>,
     /// The rows that have left the window for good.
     lost: usize,
-    streams: Streams,
+    pub streams: Streams,
 }
 
 impl Rows {
@@ -86,7 +86,8 @@ impl Rows {
 
     pub fn reset(&mut self) {
         self.stores.clear();
-        (self.parted, self.lost, self.streams) = Default::default();
+        self.streams.forget_writers();
+        (self.parted, self.lost) = (None, 0);
     }
 
     pub fn append(&mut self, rows: DispatchTensor) -> Result<DispatchTensor, Cause> {

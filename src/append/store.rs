@@ -6,7 +6,7 @@ use core::ops::Range;
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 
 use crate::backend::{Target, apply, check_room, hides_readers, on_tape, prefers_small_steps};
-use crate::backend::{run_one, send_drops, upload};
+use crate::backend::{has_unordered_streams, run_one, send_drops, upload};
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, Move, Partition, ReduceOp, Span, Window, checked_size, per_axis};
 
@@ -24,6 +24,7 @@ pub(super) struct Store {
     lent: Option<DispatchTensor>,
     /// Whether callers get copies, as a view might be read after it is dropped.
     shows_copies: bool,
+    pub has_unordered_streams: bool,
 }
 
 pub(super) fn dense(tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
@@ -71,7 +72,15 @@ pub(super) fn reordered(
 impl Store {
     /// The first `len` rows of a dense tensor.
     pub fn new(len: usize, tensor: DispatchTensor, axis: usize) -> Self {
-        Self { shows_copies: hides_readers(&tensor), tensor, axis, start: 0, len, lent: None }
+        Self {
+            shows_copies: hides_readers(&tensor),
+            has_unordered_streams: has_unordered_streams(&tensor),
+            tensor,
+            axis,
+            start: 0,
+            len,
+            lent: None,
+        }
     }
 
     /// The same rows of another tensor.

@@ -8,6 +8,8 @@ use alloc::{format, vec::Vec};
 use core::marker::PhantomData;
 
 use burn::backend::ir::{BaseOperationIr, CatOpIr, ShapeOpIr};
+use burn::backend::{get_device_settings, tensor::BoolTensor};
+use burn::tensor::{DType, Shape};
 use burn_cubecl::CubeDevice;
 use burn_fusion::custom::{
     CustomOpIr, HandleContainer, Operation, OperationIr, StreamId, TensorIr,
@@ -121,7 +123,7 @@ where
             )?;
         }
         if let Target::New(_) = target
-            && let Some(made) = stock::along::<Self, _>(&plan, inputs, dtype)?
+            && let Some(made) = stock::gather_along::<Self, _>(&plan, inputs)
                 .or_else(|| by_stock::arithmetic::<Self, _>(&plan, &mut inputs[0], dtype))
         {
             emit(made);
@@ -184,24 +186,56 @@ where
         check_pass(pass, first_present(inputs).client.device())?;
         stock::compute::<Self, _>(pass, inputs, false, emit)
     }
-}
 
-/// A pick of quantized rows, waiting in the fusion stream.
-#[derive(Debug)]
-struct DeferredPick<B> {
-    table: TensorIr,
-    groups: Groups,
-    output: TensorIr,
-    backend: PhantomData<B>,
-}
-
-impl<B: FusionBackend + GroupPicker> Operation<B::FusionRuntime> for DeferredPick<B> {
-    fn execute(&self, handles: &mut HandleContainer<B::Handle>) -> Result<(), ExecutionError> {
-        let picked = B::pick_groups(handles.get_quantized_tensor::<B>(&self.table), &self.groups);
-        let picked = picked.map_err(|cause| ExecutionError::generic(format!("{cause}")))?;
-        handles.register_quantized_tensor::<B>(&self.output.id, picked);
-        Ok(())
+    fn nan_mask(input: Primitive<Self>) -> BoolTensor<Self> {
+        let (shape, bools) =
+            (input.shape.clone(), get_device_settings::<Self>(input.client.device()).bool_dtype);
+        custom_unary(input, shape, bools.into(), |handles, input, output| {
+            let mask = B::nan_mask(handles.get_float_tensor::<B>(input));
+            handles.register_bool_tensor::<B>(&output.id, mask);
+            Ok(())
+        })
     }
+}
+
+/// A closure on the inner backend's tensors, waiting in a fusion stream.
+struct Closure<F>(F);
+
+impl<F> core::fmt::Debug for Closure<F> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str("Closure")
+    }
+}
+
+impl<R: FusionRuntime, F> Operation<R> for Closure<F>
+where
+    F: Fn(&mut HandleContainer<R::FusionHandle>) -> Result<(), Cause> + Send + Sync,
+{
+    fn execute(
+        &self,
+        handles: &mut HandleContainer<R::FusionHandle>,
+    ) -> Result<(), ExecutionError> {
+        self.0(handles).map_err(|cause| ExecutionError::generic(format!("{cause}")))
+    }
+}
+
+/// Queues an operation from one tensor to another. `run` is given the input and the output.
+fn custom_unary<R: FusionRuntime>(
+    input: FusionTensor<R>,
+    shape: Shape,
+    dtype: DType,
+    run: impl Fn(&mut HandleContainer<R::FusionHandle>, &TensorIr, &TensorIr) -> Result<(), Cause>
+    + Send
+    + Sync
+    + 'static,
+) -> FusionTensor<R> {
+    let client = input.client.clone();
+    let (input, output) =
+        (input.into_ir(), TensorIr::uninit(client.create_empty_handle(), shape, dtype));
+    let [inputs, outputs] = [&input, &output].map(core::slice::from_ref);
+    let description = OperationIr::Custom(CustomOpIr::new("shape_layers", inputs, outputs));
+    let operation = Closure(move |handles: &mut HandleContainer<_>| run(handles, &input, &output));
+    client.register(StreamId::current(), description, operation).swap_remove(0)
 }
 
 impl<B: FusionBackend + GroupPicker> GroupPicker for Fusion<B> {
@@ -209,18 +243,13 @@ impl<B: FusionBackend + GroupPicker> GroupPicker for Fusion<B> {
         table: FusionTensor<B::FusionRuntime>,
         groups: &Groups,
     ) -> Result<FusionTensor<B::FusionRuntime>, Cause> {
-        let (client, shape) =
-            (table.client.clone(), to_shape(&groups.lookup(&table.shape)?.0.rows));
-        let output = TensorIr::uninit(client.create_empty_handle(), shape, table.dtype);
-        let pick = DeferredPick::<B> {
-            table: table.into_ir(),
-            groups: groups.clone(),
-            output,
-            backend: PhantomData,
-        };
-        let [inputs, outputs] = [&pick.table, &pick.output].map(core::slice::from_ref);
-        let description = OperationIr::Custom(CustomOpIr::new("shape_layers", inputs, outputs));
-        Ok(client.register(StreamId::current(), description, pick).swap_remove(0))
+        let (shape, dtype) = (to_shape(&groups.lookup(&table.shape)?.0.rows), table.dtype);
+        let groups = groups.clone();
+        Ok(custom_unary(table, shape, dtype, move |handles, table, output| {
+            let picked = B::pick_groups(handles.get_quantized_tensor::<B>(table), &groups)?;
+            handles.register_quantized_tensor::<B>(&output.id, picked);
+            Ok(())
+        }))
     }
 }
 

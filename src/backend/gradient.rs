@@ -28,7 +28,14 @@ pub(crate) fn gradient<B: Plain>(
         (Some(_), Some(input)) => B::share_among_ties(plan, input, converted::<B>(grad, dtype)?),
         (mean, kept) => {
             if let Some((window, _)) = mean {
+                if dtype.size() > grad.dtype().size() {
+                    grad = converted::<B>(grad, dtype)?;
+                }
                 grad = apply::<B>(&Move::Divide(window.whole().into(), window.repeats()), grad)?;
+            }
+            // A reduction's gradient is converted before it is repeated, while it is small.
+            if matches!(plan, Move::Write(..)) {
+                grad = converted::<B>(grad, dtype)?;
             }
             let target = Target::New(grad.dtype());
             let inputs = &mut [Some(grad), kept][..1 + usize::from(plan.kept_input().is_some())];
@@ -93,7 +100,7 @@ pub(super) fn ties<B: Mover>(
     let spread = dense::<B>(apply::<B>(&Move::Read(window.clone()), extreme)?)?;
     let input = dense::<B>(input)?;
     let equal = B::float_equal(spread, input.clone(), bools);
-    let hits = B::bool_or(equal, B::float_is_nan(input, bools));
+    let hits = B::bool_or(equal, B::nan_mask(input));
     let ones = B::bool_into_float(hits.clone(), wide.into());
     Ok((B::bool_not(hits), apply::<B>(&Move::Write(window.clone(), ReduceOp::Sum), ones)?))
 }

@@ -34,7 +34,8 @@ pub(crate) fn read_positions<B: Backend>(
     indices: IntTensor<B>,
 ) -> Result<Vec<usize>, Cause> {
     let count = indices.shape().num_elements();
-    if count == 0 {
+    // As in NumPy, nothing is out of range where an empty table gives an empty result.
+    if count == 0 || lookup.table[lookup.axis] == 0 {
         return Ok(Vec::new());
     }
     check_available(count.saturating_mul(indices.dtype().size()))?;

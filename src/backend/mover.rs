@@ -1,8 +1,7 @@
 //! What a backend provides, and the ways to call it.
 
-use burn::backend::{
-    Backend, BackendTypes, TensorMetadata, get_device_settings, tensor::FloatTensor,
-};
+use burn::backend::tensor::{BoolTensor, FloatTensor};
+use burn::backend::{Backend, BackendTypes, TensorMetadata, get_device_settings};
 use burn::tensor::{DType, Shape};
 use smallvec::SmallVec;
 
@@ -97,6 +96,12 @@ pub(crate) trait Mover: Backend {
         super::gradient::share_by_masks::<Self>(plan, input, grad)
     }
 
+    /// Which elements of a dense float tensor are NaN.
+    fn nan_mask(input: Primitive<Self>) -> BoolTensor<Self> {
+        let bools = get_device_settings::<Self>(&input.device()).bool_dtype;
+        Self::float_is_nan(input, bools)
+    }
+
     /// As [`Self::run`], for a pass. An input that it does not read may be absent.
     fn compute(
         pass: &Pass,
@@ -173,20 +178,8 @@ pub(super) fn assign<B: Mover>(
     run_one::<B>(&write, &mut [Some(piece)], Target::Over(whole))
 }
 
-/// A scatter that adds bools, as one that counts them.
-pub(crate) fn scatter_or<B: Plain>(
-    plan: &Move,
-    inputs: &mut [Option<Primitive<B>>],
-) -> Result<Primitive<B>, Cause> {
-    let [table, indices, values] = all_inputs(inputs);
-    let (bools, ints) = (table.dtype(), wide_int::<B>(&table.device()));
-    let [table, values] = [table, values].map(|own| Some(B::bool_into_int(own, ints.into())));
-    let counts = run_one::<B>(plan, &mut [table, Some(indices), values], Target::New(ints))?;
-    Ok(B::int_not_equal_elem(counts, 0.into(), bools.into()))
-}
-
 /// The tensor itself, if it has this dtype.
-pub(super) fn converted<B: Mover>(
+pub(crate) fn converted<B: Mover>(
     tensor: Primitive<B>,
     dtype: DType,
 ) -> Result<Primitive<B>, Cause> {

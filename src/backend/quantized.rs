@@ -4,7 +4,7 @@ use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, TensorPrimitive};
 use burn::tensor::DType;
 
 use super::groups::Groups;
-use super::route::{check_room, pick_groups};
+use super::route::{autodiff_context, check_room, pick_groups, with_context};
 use super::{Target, read_positions, run_one, upload};
 use crate::allocation::reserved;
 use crate::error::Cause;
@@ -32,6 +32,7 @@ pub(crate) fn take_quantized(
     indices: DispatchTensor,
 ) -> Result<DispatchTensor, Cause> {
     let DType::QFloat(scheme) = table.dtype() else { unreachable!("the table is quantized") };
+    let context = autodiff_context([&table, &indices].into_iter());
     let (axis, mut positions) = (lookup.axis, read_positions::<Dispatch>(lookup, indices)?);
     let (len, rows) = (lookup.table[axis], Groups::rows_in_each(&scheme, lookup.table.len(), axis));
     if len.is_multiple_of(rows) && !lookup.table.contains(&0) {
@@ -50,7 +51,7 @@ pub(crate) fn take_quantized(
             }
         }
     }
-    let table = dequantized(table)?;
+    let table = with_context(dequantized(table)?, context);
     let take = Move::Take(Lookup { table: table.shape()[..].into(), ..lookup.clone() });
     let (indices, target) =
         (upload::<Dispatch>(&positions, &table.device())?, Target::New(table.dtype()));

@@ -1,10 +1,11 @@
 //! The gradients of an assignment or a scatter, as further moves.
 
 use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
+use burn::tensor::{DType, Slice};
 
 use super::gradient::dense;
-use super::{Plain, Primitive, Target, all_inputs, apply, run_one, to_shape, upload};
-use crate::allocation::reserved;
+use super::{Plain, Primitive, Target, all_inputs, apply, run_one, to_shape, wide_int};
+use crate::allocation::check_available;
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, Move, Update, broadcast_window, per_axis};
 
@@ -32,7 +33,8 @@ pub(super) fn at_places<B: Plain>(
     indices: Option<Primitive<B>>,
 ) -> Result<Primitive<B>, Cause> {
     let (Move::Scatter(lookup, _, update), Some(indices)) = (plan, indices) else {
-        return apply::<B>(&plan.adjoint(), grad);
+        // A view would keep the whole gradient alive, and force the write of zeros into a copy.
+        return dense::<B>(apply::<B>(&plan.adjoint(), grad)?);
     };
     let target = Target::New(grad.dtype());
     let taken = run_one::<B>(&plan.adjoint(), &mut [Some(grad), Some(indices.clone())], target)?;
@@ -58,9 +60,7 @@ fn overwritten<B: Plain>(
     if count == 1 {
         return Ok(None);
     }
-    let mut numbers = reserved(count)?;
-    numbers.extend(0..count);
-    let numbers = B::int_reshape(upload::<B>(&numbers, &device)?, to_shape(&rivals));
+    let numbers = B::int_reshape(arange::<B>(count, &device)?, to_shape(&rivals));
     let table = per_axis(shape.len(), |at| if shares(at) { lookup.table[at] } else { shape[at] });
     let own = Lookup { table, axis, rows: shape.clone(), along: Some(shape) };
     let (dtype, take) = (numbers.dtype(), Move::Take(own.clone()));
@@ -69,14 +69,36 @@ fn overwritten<B: Plain>(
     let spread = |tensor: Primitive<B>, to: &[usize]| {
         dense::<B>(apply::<B>(&Move::read(broadcast_window(&tensor.shape(), to)), tensor)?)
     };
-    let blank = spread(
-        B::int_zeros(to_shape(&per_axis(rivals.len(), |_| 1)), &device, dtype.into()),
-        &own.table,
-    )?;
+    // Only the elements that get a number are read, so the rest is never touched.
+    check_available(own.table.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len)))?;
+    let blank = B::int_empty(to_shape(&own.table), &device, dtype.into());
     let numbers = spread(numbers, &own.rows)?;
     let put = Move::Scatter(own.clone(), own.rows, Update::Replace);
     let latest = run(&put, &mut [Some(blank), Some(indices.clone()), Some(numbers.clone())])?;
     let [latest] = all_inputs(&mut [run(&take, &mut [latest, Some(indices)])?]);
     let differs = B::int_not_equal(latest, numbers, get_device_settings::<B>(&device).bool_dtype);
     spread(differs, &lookup.rows).map(Some)
+}
+
+/// The ints from 0 to `count - 1`, made on the device. Burn's `arange` either uploads them, which
+/// `capture` cannot record, or takes quadratic time.
+///
+/// Each round squares the length, as a table of `row * len + column`.
+fn arange<B: Plain>(count: usize, device: &B::Device) -> Result<Primitive<B>, Cause> {
+    let dtype = if count > i32::MAX as usize / 2 { DType::I64 } else { wide_int::<B>(device) };
+    check_available(count.saturating_mul(2 * dtype.size()))?;
+    let constant = |value: i64| B::int_full(to_shape(&[1]), value.into(), device, dtype.into());
+    let first = |numbers: Primitive<B>, len: usize| B::int_slice(numbers, &[Slice::from(0..len)]);
+    let (mut numbers, mut len) = (B::int_cat([constant(0), constant(1)].into(), 0), 2);
+    while len < count {
+        let rows = len.min(count.div_ceil(len));
+        let starts = B::int_mul_scalar(first(numbers.clone(), rows), (len as i64).into());
+        let table = B::int_add(
+            B::int_reshape(starts, to_shape(&[rows, 1])),
+            B::int_reshape(numbers, to_shape(&[1, len])),
+        );
+        len *= rows;
+        numbers = B::int_reshape(table, to_shape(&[len]));
+    }
+    Ok(first(numbers, count))
 }

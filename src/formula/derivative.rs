@@ -15,7 +15,7 @@ pub(super) fn reverse(forward: &Steps, wanted: Subset, given: Subset) -> Steps {
             // Its slope needs the same sigmoid.
             Op::Silu => {
                 let sigmoid = steps.push(Op::Sigmoid, &of);
-                steps.push(Op::Mul, &[of[0], sigmoid])
+                weighted(&mut steps, of[0], sigmoid)
             }
             _ => steps.push(*op, &of),
         });
@@ -83,8 +83,8 @@ fn share(
         (Op::Silu, _) => {
             let sigmoid = step(Op::Sigmoid, of);
             let rest = step(Op::Sub, &[one, sigmoid]);
-            let bend = step(Op::Mul, &[result, rest]);
-            step(Op::Add, &[sigmoid, bend])
+            let bend = weighted(steps, result, rest);
+            steps.push(Op::Add, &[sigmoid, bend])
         }
         (Op::Gelu, _) => step(Op::GeluSlope, of),
         (Op::GeluTanh, _) => step(Op::GeluTanhSlope, of),
@@ -92,5 +92,11 @@ fn share(
             unreachable!("a constant has no operand, and a gradient is never on a tape")
         }
     };
-    step(Op::Mul, &[grad, slope])
+    steps.push(Op::Mul, &[grad, slope])
+}
+
+/// `value * weight`, for a weight from 0 to 1. A weight of 0 gives 0, even if the value is infinite.
+fn weighted(steps: &mut Steps, value: usize, weight: usize) -> usize {
+    let product = steps.push(Op::Mul, &[value, weight]);
+    steps.push(Op::IfPositive, &[weight, product])
 }

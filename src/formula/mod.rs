@@ -12,8 +12,8 @@ use alloc::{sync::Arc, vec::Vec};
 pub(crate) use program::{Instruction, Program};
 use spin::mutex::SpinMutex;
 pub(crate) use steps::{Op, Step, Steps};
-pub use term::Term;
 pub(crate) use term::record;
+pub use term::{IntoTerm, Term};
 
 /// Some of a formula's inputs or outputs, one bit for each.
 pub(crate) type Subset = u64;

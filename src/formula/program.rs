@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use super::{Op, Steps};
+use crate::number::Number;
 
 /// A step on registers. A function of one value names it twice.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +22,7 @@ pub(crate) struct Instruction {
 pub(crate) struct Program {
     /// For each register, whether instructions write it.
     is_result: Vec<bool>,
-    constants: Vec<(usize, f32)>,
+    constants: Vec<(usize, f64)>,
     instructions: Vec<Instruction>,
     outputs: Vec<usize>,
     is_read: Vec<bool>,
@@ -41,8 +42,8 @@ impl Program {
                 registers += 1;
                 registers - 1
             });
-            if let Op::Constant(constant) = step.op {
-                constants.push((to, constant.value()));
+            if let Op::Constant(Number(constant)) = step.op {
+                constants.push((to, constant));
             } else {
                 let of = [step.of[0], step.of[step.of.len() - 1]].map(|value| places[value]);
                 instructions.push(Instruction { op: step.op, to, of });
@@ -73,7 +74,7 @@ impl Program {
     }
 
     /// Each constant's register and value.
-    pub fn constants(&self) -> &[(usize, f32)] {
+    pub fn constants(&self) -> &[(usize, f64)] {
         &self.constants
     }
 

@@ -1,6 +1,6 @@
 //! A formula as a list of operations, which is also its saved form.
 
-use alloc::{format, string::ToString, vec, vec::Vec};
+use alloc::{format, vec, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -10,37 +10,11 @@ use crate::limits::{MAX_FORMULA_STEPS, MAX_FORMULA_TENSORS};
 use crate::number::Number;
 use crate::plan::check_limit;
 
-/// An f32 that equals itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Number", into = "Number")]
-pub(crate) struct Constant(u32);
-
-impl Constant {
-    pub fn value(self) -> f32 {
-        f32::from_bits(self.0)
-    }
-}
-
-impl From<Number> for Constant {
-    fn from(number: Number) -> Self {
-        Self((number.0 as f32).to_bits())
-    }
-}
-
-impl From<Constant> for Number {
-    /// By way of its text, so that 0.1 is saved as 0.1, unless that rounds to a neighbour.
-    fn from(constant: Constant) -> Self {
-        let short = constant.value().to_string().parse().ok().map(Number);
-        let is_same = |short: &Number| short.0.abs() < 1e15 && Constant::from(*short) == constant;
-        short.filter(is_same).unwrap_or(Number(constant.value().into()))
-    }
-}
-
 /// What a step computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Op {
-    Constant(Constant),
+    Constant(Number),
     Add,
     Sub,
     Mul,
@@ -71,8 +45,8 @@ impl Op {
     /// The normal density at 0.
     pub const NORMAL_PEAK: f64 = 0.398_942_280_401_432_7;
 
-    pub fn constant(value: f32) -> Self {
-        Self::Constant(Constant(if value.is_nan() { f32::NAN } else { value }.to_bits()))
+    pub fn constant(value: f64) -> Self {
+        Self::Constant(Number(value))
     }
 
     /// Whether it needs more than the four operations, a root and comparisons.

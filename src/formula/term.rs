@@ -1,6 +1,6 @@
 //! Records the arithmetic that a closure does.
 
-use alloc::collections::BTreeMap;
+use alloc::{collections::BTreeMap, format};
 use core::ops::{Add, Div, Mul, Neg, Sub};
 
 use spin::mutex::SpinMutex;
@@ -9,8 +9,12 @@ use super::{Op, Steps};
 use crate::error::Cause;
 use crate::limits::MAX_FORMULA_STEPS;
 
-/// A value inside the formula of an [`Elementwise`](crate::Elementwise). It has `+`, `-`, `*` and
-/// `/`, with terms or `f32` on either side, and negation.
+/// A value inside the formula of an [`Elementwise`](crate::Elementwise). It has negation, and `+`,
+/// `-`, `*` and `/` with a term or a number on either side.
+///
+/// A number on the right is an `f32` or an `f64`, and keeps all its digits. A number on the left is
+/// an `f32`, because Rust could not infer the type of `(1.0 + x).log()` if it might be either. If
+/// that `f32` has at most six digits, it stands for those digits, so `0.1 * x` equals `x * 0.1` in f64.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -57,7 +61,7 @@ pub(crate) fn record<const N: usize, const M: usize>(
     let outputs = formula(core::array::from_fn(|value| Term { formula: recording.0, value }));
     let mut steps = RECORDINGS.lock().open.remove(&recording.0).expect("the recording is open");
     if steps.list.len() > MAX_FORMULA_STEPS {
-        let problem = alloc::format!("it has more steps than the limit of {MAX_FORMULA_STEPS}");
+        let problem = format!("it has more steps than the limit of {MAX_FORMULA_STEPS}");
         return Err(Cause::Formula { problem });
     }
     if let Some(output) = outputs.iter().position(|term| term.formula != recording.0) {
@@ -86,6 +90,44 @@ impl Term {
             false => Self::FOREIGN,
         }
     }
+}
+
+/// What a formula can combine with a [`Term`]: another term, an `f32` or an `f64`.
+pub trait IntoTerm: sealed::Sealed {}
+
+impl<T: sealed::Sealed> IntoTerm for T {}
+
+mod sealed {
+    pub trait Sealed {
+        /// A number becomes a constant in the formula that `other` belongs to.
+        fn in_formula_of(self, other: super::Term) -> super::Term;
+    }
+}
+use sealed::Sealed;
+
+impl Sealed for Term {
+    fn in_formula_of(self, _: Term) -> Term {
+        self
+    }
+}
+
+impl Sealed for f64 {
+    fn in_formula_of(self, other: Term) -> Term {
+        other.step(Op::constant(self), &[])
+    }
+}
+
+impl Sealed for f32 {
+    fn in_formula_of(self, other: Term) -> Term {
+        f64::from(self).in_formula_of(other)
+    }
+}
+
+/// The decimal that was typed for an `f32` literal. Any decimal of six digits survives the trip
+/// through an `f32`. Where no such decimal fits, this is the `f32`'s own value.
+fn as_typed(number: f32) -> f64 {
+    let decimal: Option<f64> = format!("{number:.5e}").parse().ok();
+    decimal.filter(|&decimal| decimal as f32 == number).unwrap_or(number.into())
 }
 
 macro_rules! functions {
@@ -130,19 +172,11 @@ impl Neg for Term {
 
 macro_rules! operators {
     ($($op:ident $method:ident),*) => {$(
-        impl $op for Term {
+        impl<T: IntoTerm> $op<T> for Term {
             type Output = Self;
 
-            fn $method(self, other: Self) -> Self {
-                self.with(Op::$op, other)
-            }
-        }
-
-        impl $op<f32> for Term {
-            type Output = Self;
-
-            fn $method(self, number: f32) -> Self {
-                self.with(Op::$op, self.step(Op::constant(number), &[]))
+            fn $method(self, other: T) -> Self {
+                self.with(Op::$op, other.in_formula_of(self))
             }
         }
 
@@ -150,7 +184,7 @@ macro_rules! operators {
             type Output = Term;
 
             fn $method(self, term: Term) -> Term {
-                term.step(Op::constant(self), &[]).with(Op::$op, term)
+                as_typed(self).in_formula_of(term).with(Op::$op, term)
             }
         }
     )*};

@@ -4,7 +4,6 @@
 //! field is wrong, so configs derive serde's traits and get `Config` from here.
 
 use alloc::format;
-use core::fmt::Display;
 
 use burn::config::ConfigError;
 use serde::de::DeserializeOwned;
@@ -14,17 +13,19 @@ pub(crate) fn from_json<C: DeserializeOwned>(data: &[u8]) -> Result<C, ConfigErr
         ConfigError::InvalidFormat(format!("save the config as UTF-8: {error}"))
     })?;
     // Some editors start a file with a byte-order mark.
-    let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-    let config = serde_path_to_error::deserialize(&mut reader)
-        .map_err(|error| invalid(&error, error.inner()))?;
-    reader.end().map_err(|error| invalid(&error, &error))?;
-    Ok(config)
-}
-
-/// The parser says only "expected value" of the usual slips, so those are spelt out.
-fn invalid(message: &dyn Display, cause: &serde_json::Error) -> ConfigError {
-    let hint = "; a config is plain JSON, without comments, code fences or trailing commas";
-    ConfigError::InvalidFormat(format!("{message}{}", if cause.is_syntax() { hint } else { "" }))
+    let text = text.trim_start_matches('\u{feff}');
+    // The parser says only "expected value" of the usual slips, so those are spelt out.
+    let hint = "a config is plain JSON, without comments, code fences or trailing commas";
+    let tree: serde_json::Value = serde_json::from_str(text)
+        .map_err(|error| ConfigError::InvalidFormat(format!("{error}; {hint}")))?;
+    // Only the text shows a repeated field, and gives an error its line. But there a value of the
+    // wrong type for an enum passes for a syntax error, so the tree is asked what is wrong.
+    let reader = &mut serde_json::Deserializer::from_str(text);
+    serde_path_to_error::deserialize(reader).map_err(|error| {
+        let clearer = || serde_path_to_error::deserialize::<_, C>(tree).err();
+        let error = error.inner().is_syntax().then(clearer).flatten().unwrap_or(error);
+        ConfigError::InvalidFormat(format!("{error}"))
+    })
 }
 
 /// Gives a config Burn's `Config`, and shows it as its JSON.

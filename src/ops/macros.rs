@@ -1,6 +1,6 @@
 //! The einops macros, which read their pattern while the program is compiled.
 
-use burn::tensor::{Tensor, kind::Basic};
+use burn::tensor::{FloatDType, Tensor, kind::Basic};
 
 use crate::error::or_panic;
 use crate::pattern::Dialect;
@@ -27,7 +27,7 @@ pub fn ranked<const D: usize, K: Basic>(_: impl HasRank<D>, tensor: Tensor<D, K>
 }
 
 macro_rules! calls {
-    ($($name:ident($($op:ident)?) = $dialect:expr;)*) => {$(
+    ($($name:ident($($argument:ident: $type:ty),*) = $dialect:expr, $dtype:expr;)*) => {$(
         #[doc = concat!("`ops::", stringify!($name), "`, with the pattern kept at `site`.")]
         #[track_caller]
         #[inline]
@@ -35,24 +35,26 @@ macro_rules! calls {
             site: &Site,
             input: Tensor<D, K>,
             pattern: &str,
-            $($op: ReduceOp,)?
+            $($argument: $type,)*
             sizes: &[(&str, usize)],
         ) -> Tensor<D2, K> {
-            or_panic(site.recipe($dialect, pattern, sizes).and_then(|recipe| crate::run::transform(&recipe, input)))
+            let recipe = or_panic(site.recipe($dialect, pattern, sizes)).with_dtype($dtype);
+            or_panic(crate::run::transform(&recipe, input))
         }
     )*};
 }
 
 calls! {
-    rearrange() = Dialect::Rearrange;
-    repeat() = Dialect::Repeat;
-    reduce(op) = Dialect::Reduce(op);
+    rearrange() = Dialect::Rearrange, None;
+    repeat() = Dialect::Repeat, None;
+    reduce(op: ReduceOp) = Dialect::Reduce(op), None;
+    reduce_as(op: ReduceOp, dtype: FloatDType) = Dialect::Reduce(op), Some(dtype);
 }
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __einops {
-    ($function:ident, $call:ident, $input:expr, $pattern:expr, [$($op:expr)?], $($name:ident = $size:expr),*) => {
+    ($function:ident, $call:ident, $input:expr, $pattern:expr, [$($argument:expr),*], $($name:ident = $size:expr),*) => {
         $crate::__private::ranked(
             $crate::__einops!(@side 1, $function, $pattern, $($name)*),
             $crate::__private::$call(
@@ -62,7 +64,7 @@ macro_rules! __einops {
                 },
                 $crate::__private::ranked($crate::__einops!(@side 0, $function, $pattern, $($name)*), $input),
                 $pattern,
-                $($op,)?
+                $($argument,)*
                 &[$((::core::stringify!($name), $size)),*],
             ),
         )
@@ -132,15 +134,19 @@ macro_rules! repeat {
     };
 }
 
-/// einops' `reduce`, checked as [`rearrange!`] is.
+/// einops' `reduce`, checked as [`rearrange!`] is. `op => dtype` names the output's dtype.
 ///
 /// ```
-/// use burn::prelude::*;
+/// use burn::{prelude::*, tensor::FloatDType};
 /// use burn_shape_layers::{ReduceOp, reduce};
 ///
 /// let image = Tensor::<2>::from([[1.0, 2.0, 3.0, 4.0], [5.0, 6.0, 7.0, 8.0]]);
 /// let pooled = reduce!(image, "(h i) (w 2) -> h w", ReduceOp::Mean, i = 2);
 /// pooled.into_data().assert_eq(&[[3.5, 5.5]].into(), false);
+///
+/// let halves = Tensor::<1>::from([60000.0, 60000.0]).cast(FloatDType::F16);
+/// let total = reduce!(halves, "n -> 1", ReduceOp::Sum => FloatDType::F32);
+/// assert_eq!(total.into_scalar::<f32>(), 120000.0);
 /// ```
 ///
 /// # Panics
@@ -149,5 +155,8 @@ macro_rules! repeat {
 macro_rules! reduce {
     ($input:expr, $pattern:expr, $op:expr $(, $name:ident = $size:expr)* $(,)?) => {
         $crate::__einops!(Reduce, reduce, $input, $pattern, [$op], $($name = $size),*)
+    };
+    ($input:expr, $pattern:expr, $op:expr => $dtype:expr $(, $name:ident = $size:expr)* $(,)?) => {
+        $crate::__einops!(Reduce, reduce_as, $input, $pattern, [$op, $dtype], $($name = $size),*)
     };
 }

@@ -10,7 +10,7 @@ mod tests;
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
 use core::ops::Range;
 
-use burn::tensor::DType;
+use burn::tensor::{DType, FloatDType};
 
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PATTERN_BYTES;
@@ -101,6 +101,8 @@ pub(crate) struct Recipe<'a> {
     form: Cow<'a, Form>,
     /// For each axis, its size, or else 1.
     sizes: Dims,
+    /// The output's dtype, if a reduction names one.
+    dtype: Option<FloatDType>,
 }
 
 /// The pattern of one use of a macro, which is parsed at its first call.
@@ -124,7 +126,7 @@ impl Site {
         let first = self.0.try_call_once(|| Recipe::new(dialect, text, given.iter().copied()))?;
         let mut sizes = per_axis(first.sizes.len(), |axis| first.sizes[axis]);
         first.form.given.iter().zip(given).for_each(|(&axis, &(_, size))| sizes[axis] = size);
-        Ok(Recipe { dialect, form: Cow::Borrowed(&first.form), sizes })
+        Ok(Recipe { dialect, form: Cow::Borrowed(&first.form), sizes, dtype: None })
     }
 }
 
@@ -143,9 +145,14 @@ impl Recipe<'_> {
             form.check_axes(dialect)?;
             form.check_groups(dialect)?;
             let sizes = form.axes.iter().map(|axis| axis.size.unwrap_or(1)).collect();
-            Ok(Self { dialect, form: Cow::Owned(form), sizes })
+            Ok(Self { dialect, form: Cow::Owned(form), sizes, dtype: None })
         };
         compiled(dialect.layer(), text, compile)
+    }
+
+    #[inline(always)]
+    pub fn with_dtype(self, dtype: Option<FloatDType>) -> Self {
+        Self { dtype, ..self }
     }
 }
 
@@ -251,8 +258,11 @@ impl Rule for Recipe<'_> {
         Err(Cause::unsupported(dtype, reason))
     }
 
-    fn widens(&self, dtype: DType) -> bool {
+    fn always_sums(&self) -> bool {
         self.dialect == Dialect::Reduce(ReduceOp::Sum)
-            && matches!(dtype, DType::I8 | DType::U8 | DType::I16 | DType::U16)
+    }
+
+    fn output_dtype(&self) -> Option<DType> {
+        self.dtype.map(Into::into)
     }
 }

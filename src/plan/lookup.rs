@@ -35,7 +35,7 @@ impl Lookup {
             let mismatch = || Cause::Broadcast { input: 1, shapes: shapes().into() };
             rows[at] = table[at].broadcast(&indices[at]).ok_or_else(mismatch)?;
         }
-        Self::check_axis(table, axis, indices).map(|()| rows)
+        Self::check_axis(table, axis, &rows).map(|()| rows)
     }
 
     /// The lookup that [`Self::shape_along`] describes.
@@ -46,10 +46,10 @@ impl Lookup {
         Ok(Self { table, axis, rows, along: Some(usize::list(&inputs[1])) })
     }
 
-    /// Refuses any index into an empty axis.
-    pub fn check_axis<L: Len>(table: &[L], axis: usize, indices: &[L]) -> Result<(), Cause> {
-        let has_indices = || product(indices).known().is_some_and(|count| count > 0);
-        if table[axis].known() == Some(0) && has_indices() {
+    /// Refuses to pick any element from an empty axis.
+    pub fn check_axis<L: Len>(table: &[L], axis: usize, rows: &[L]) -> Result<(), Cause> {
+        let picks_any = || product(rows).known().is_some_and(|count| count > 0);
+        if table[axis].known() == Some(0) && picks_any() {
             let problem = "so every index is out of range".into();
             return Err(Cause::AxisLength { axis, len: 0, problem });
         }
@@ -74,10 +74,38 @@ impl Lookup {
         strides
     }
 
+    /// Whether values that differ only on this axis of the rows can go to one element of the table.
+    /// The lookup is along an axis.
+    pub fn collides_on(&self, at: usize) -> bool {
+        at == self.axis || self.table[at] != self.rows[at]
+    }
+
+    /// How many values can go to one element of the table.
+    pub fn most_terms(&self) -> usize {
+        match self.along {
+            Some(_) => product(
+                (0..self.rows.len()).filter(|&at| self.collides_on(at)).map(|at| &self.rows[at]),
+            ),
+            None => self.sizes().1,
+        }
+    }
+
     /// The shape of the table of a lookup along an axis, broadcast with the indices.
     #[cfg(feature = "cube")]
     pub fn spread_table(&self) -> Dims {
         per_axis(self.rows.len(), |at| if at == self.axis { self.table[at] } else { self.rows[at] })
+    }
+
+    /// The same lookup along an axis. One whose indices replace the axis is reshaped to three axes.
+    #[cfg(feature = "cube")]
+    pub fn as_along(&self) -> Self {
+        if self.along.is_some() {
+            return self.clone();
+        }
+        let (table @ [outer, _, inner], count) = self.sizes();
+        let [table, rows, indices] =
+            [table, [outer, count, inner], [1, count, 1]].map(|shape| shape[..].into());
+        Self { table, axis: 1, rows, along: Some(indices) }
     }
 
     /// The table's axes but for those at its ends that every index takes whole.

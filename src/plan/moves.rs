@@ -10,8 +10,8 @@ use super::{Dims, Len, Lookup, Partition, Window};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReduceOp {
-    /// The sum. That of 8- or 16-bit ints has the device's default int dtype, and wider ints wrap
-    /// around.
+    /// The sum. That of 8- or 16-bit ints has the device's default int dtype, or i64 where so many
+    /// terms could overflow the default. Wider ints wrap around.
     Sum,
     /// The mean of floats. That of nothing is NaN.
     Mean,
@@ -141,6 +141,14 @@ impl Move {
         match self {
             Self::Write(window, op) if *op != ReduceOp::Sum => Some((window, *op)),
             _ => None,
+        }
+    }
+
+    /// An upper bound on the terms that a sum or a fold adds into one element. It is 1 for other moves.
+    pub fn most_terms(&self) -> usize {
+        match self {
+            Self::Write(window, ReduceOp::Sum) => window.most_overlaps(),
+            _ => 1,
         }
     }
 

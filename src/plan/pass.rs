@@ -3,7 +3,8 @@
 use alloc::{sync::Arc, vec::Vec};
 use core::ops::{Deref, Range};
 
-use burn::tensor::{DType, TensorData};
+use burn::backend::{DispatchDevice, DispatchTensor};
+use burn::tensor::DType;
 use smallvec::SmallVec;
 
 use super::{Dims, Len, PerAxis, Rule, Walk, Window, check_float};
@@ -116,16 +117,15 @@ impl Pass {
             wanted.push((is_summed, input, Output { cut, first, dtype: *dtype, rest_of }));
             first += cut.parts;
         }
-        // The terms of a sum may be another input's gradient, as those of a bias are.
+        // The terms of a sum may be another input's gradient, as those of a bias are, unless that
+        // gradient is rounded to a narrower dtype.
         wanted.sort_by_key(|&(is_summed, ..)| is_summed);
         let values = |output: &Output| (output.cut, &formula.steps().outputs[output.values()]);
         let mut outputs = SmallVec::<[Output; 2]>::new();
         let mut places = PerTensor::from_elem(None, asked.len());
         for (is_summed, input, output) in wanted {
             let dtype = if is_summed { self.precision } else { output.dtype };
-            let serves = |other: &Output| {
-                values(other) == values(&output) && [dtype, output.dtype].contains(&other.dtype)
-            };
+            let serves = |other: &Output| values(other) == values(&output) && other.dtype == dtype;
             places[input] = outputs.iter().position(serves).or_else(|| {
                 outputs.push(Output { dtype, ..output });
                 Some(outputs.len() - 1)
@@ -205,8 +205,13 @@ pub(crate) trait Arithmetic: Rule {
         inputs.iter().try_for_each(|&dtype| check_float(dtype)).map(|()| self.output_dtype())
     }
 
-    /// Tensors that the settings hold, which follow the inputs in the pass.
-    fn tables(&self, _rank: usize) -> Result<Vec<TensorData>, Cause> {
+    /// Tensors that the settings hold, which follow the inputs in the pass. The device has no tape.
+    fn tables(
+        &self,
+        _rank: usize,
+        _device: impl FnOnce() -> DispatchDevice,
+        _dtype: DType,
+    ) -> Result<Vec<DispatchTensor>, Cause> {
         Ok(Vec::new())
     }
 

@@ -28,8 +28,8 @@ pub(crate) trait Rule: Named {
         Ok(())
     }
 
-    /// Whether an input of this dtype gives an output of the device's default int dtype.
-    fn widens(&self, _dtype: DType) -> bool {
+    /// Whether narrow ints are widened as in a sum, even where each output has only one term.
+    fn always_sums(&self) -> bool {
         false
     }
 

@@ -2,7 +2,6 @@
 
 use alloc::vec::Vec;
 
-use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, get_device_settings};
 use burn::tensor::{DType, Device, Tensor, kind::Basic};
 
@@ -109,11 +108,9 @@ fn plan(rule: &impl Arithmetic, inputs: &mut [Slot]) -> Result<(Pass, Vec<Slot>)
             *input = input.take().map(|input| apply::<Dispatch>(&lined_up, input)).transpose()?;
         }
     }
-    let upload = |table: burn::tensor::TensorData| {
-        let device = first_present(inputs).device();
-        Some(Dispatch::float_from_data(table.convert_dtype(precision), &device))
-    };
-    let tables: Vec<Slot> = rule.tables(shape.len())?.into_iter().map(upload).collect();
+    let plain_device = || first_present(inputs).device().inner();
+    let tables = rule.tables(shape.len(), plain_device, precision)?;
+    let tables: Vec<Slot> = tables.into_iter().map(Some).collect();
     let mut pass = Pass {
         is_backward: false,
         formula: rule.formula().clone(),

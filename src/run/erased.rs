@@ -6,16 +6,15 @@ use core::ops::Deref;
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Device};
 
+use super::reductions::{int_sum_dtype, reduce_as};
 use crate::allocation::check_pieces;
-use crate::backend::{
-    Emit, Mover, Outputs, Target, check_together, run_all, scatter_or, trusts_indices, wide_int,
-};
+use crate::backend::{Emit, Mover, Outputs, Target, check_together, run_all, trusts_indices};
 use crate::backend::{
     dequantized, dims_of, gradient, is_quantized, read_positions, take_quantized,
 };
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PIECES;
-use crate::plan::{Dims, Lookup, Move, Plan, Rule, Update, check_count};
+use crate::plan::{Dims, Lookup, Move, Plan, Rule, check_count};
 
 /// What the caller asks of the outputs, beyond the rule.
 #[derive(Clone, Copy, Default)]
@@ -101,13 +100,18 @@ fn execute(
     };
     if let Some((_, indices)) = indices {
         inputs[1] = Some(indices);
-        if dtype.is_bool() && matches!(plan, Move::Scatter(.., Update::Add)) {
-            return scatter_or::<Dispatch>(plan, inputs).map(emit);
-        }
     }
     rule.check_dtype(dtype)?;
+    if let Move::Write(_, op) = plan
+        && let Some(input) = inputs[0].take_if(|input| input.dtype() != dtype)
+    {
+        return reduce_as(plan, *op, input, dtype).map(emit);
+    }
+    let is_narrow_int = matches!(dtype, DType::I8 | DType::U8 | DType::I16 | DType::U16);
     let dtype = match &inputs[0] {
-        Some(input) if rule.widens(dtype) => wide_int::<Dispatch>(&input.device()),
+        Some(input) if is_narrow_int && (plan.most_terms() > 1 || rule.always_sums()) => {
+            int_sum_dtype(input, plan.most_terms())?
+        }
         _ => dtype,
     };
     Dispatch::run(plan, inputs, Target::New(dtype), emit)
@@ -186,7 +190,7 @@ fn differentiate(
         {
             check_index_range(lookup, indices)?
         }
-        (Move::Write(..), Some(input)) => {
+        (Move::Write(..), Some(input)) if dtypes.is_none() => {
             common_dtype([(0, &grad), (1, input)].into_iter())?;
         }
         _ => {}

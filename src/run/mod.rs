@@ -3,6 +3,7 @@
 mod arithmetic;
 pub(crate) mod erased;
 mod lists;
+mod reductions;
 mod runnable;
 mod typed;
 

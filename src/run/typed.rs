@@ -155,8 +155,10 @@ pub(crate) fn gradient_given<const D: usize, const D2: usize>(
     grad: Tensor<D2>,
     input: Tensor<D>,
 ) -> Made<Tensor<D>> {
-    let shape = input.dims();
-    let known = Known { kept: Some(input.into_dispatch()), rank: Some(D), ..Known::default() };
+    let (shape, dtype) = (input.dims(), [input.dtype()]);
+    let dtypes = rule.output_dtype().map(|_| &dtype[..]);
+    let known =
+        Known { kept: Some(input.into_dispatch()), dtypes, rank: Some(D), ..Known::default() };
     erased::backward(rule, vec![Some(grad.into_dispatch())], &[&shape[..]], known).map(only)
 }
 

@@ -20,10 +20,11 @@ mod view;
 pub(crate) mod window_samples;
 
 pub(crate) use assembly::{Assembly, Destination, Mode};
+pub(crate) use axes::merge;
 pub(crate) use memory::{Element, Memory, Source};
 pub(crate) use pick::Pick;
 pub(crate) use region::{Axis, Region};
 pub(crate) use sum::{Combine, Sum};
 pub(crate) use view::{View, dense_strides, reshaped_strides};
 #[cfg(feature = "flex")]
-pub(crate) use {axes::Line, axes::merge, cells::Term, sweep::Input, sweep::Sweep};
+pub(crate) use {axes::Line, cells::Term, sweep::Input, sweep::Operand, sweep::Sweep};

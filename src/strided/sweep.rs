@@ -15,6 +15,9 @@ pub(crate) struct Operand<M> {
     pub element: Element,
     pub memory: M,
     pub offset: usize,
+    /// Whether each element of the next operand lies right after the same element of this one,
+    /// and the two fill the last axis between them.
+    pub interleaved_with_next: bool,
 }
 
 /// An input of a pass with its shape, if it is present.
@@ -27,6 +30,7 @@ pub(crate) type Input<'a> = Option<(Source<'a, &'a [u8]>, &'a [usize])>;
 /// 2. A write's memory is the number of a dense output. The parts and the rests of a pass write
 ///    each of its [`Self::output_bytes`] once.
 /// 3. Every length is at least 2.
+/// 4. [`Operand::interleaved_with_next`] holds at every index of every axis.
 #[derive(Debug)]
 pub(crate) struct Sweep<'a> {
     program: &'a Program,
@@ -67,6 +71,8 @@ impl<'a> Sweep<'a> {
             }
         }
         sweep.merge_axes();
+        mark_interleaved(&mut sweep.reads, &sweep.axes, 0, |a, b| core::ptr::eq(a, b));
+        mark_interleaved(&mut sweep.writes, &sweep.axes, sweep.reads.len(), |a, b| a == b);
         Ok(sweep)
     }
 
@@ -116,7 +122,14 @@ impl<'a> Sweep<'a> {
         for (at, line) in self.axes.iter_mut().enumerate() {
             line.strides.push(stride(at).wrapping_mul(width as isize));
         }
-        self.reads.push(Operand { register, element, memory, offset: start * width });
+        let offset = start * width;
+        self.reads.push(Operand {
+            register,
+            element,
+            memory,
+            offset,
+            interleaved_with_next: false,
+        });
         Ok(())
     }
 
@@ -136,7 +149,13 @@ impl<'a> Sweep<'a> {
                 .push(stride * (element.width() * if at == axis { step } else { 1 }) as isize);
         }
         let offset = first * strides[axis] as usize * element.width();
-        self.writes.push(Operand { register, element, memory: output, offset });
+        self.writes.push(Operand {
+            register,
+            element,
+            memory: output,
+            offset,
+            interleaved_with_next: false,
+        });
     }
 
     #[inline(always)]
@@ -160,5 +179,25 @@ impl<'a> Sweep<'a> {
     /// In the outputs' order, the slowest first.
     pub fn axes(&self) -> &[Line] {
         &self.axes
+    }
+}
+
+/// Sets [`Operand::interleaved_with_next`]. `first` is the position of the operands' first stride
+/// on each axis.
+#[inline(always)]
+fn mark_interleaved<M: Copy>(
+    operands: &mut [Operand<M>],
+    axes: &[Line],
+    first: usize,
+    is_same_memory: impl Fn(M, M) -> bool,
+) {
+    let Some(last_axis) = axes.last() else { return };
+    for at in 1..operands.len() {
+        let (even, odd, width) = (operands[at - 1], operands[at], operands[at].element.width());
+        operands[at - 1].interleaved_with_next = even.offset + width == odd.offset
+            && even.element == odd.element
+            && is_same_memory(even.memory, odd.memory)
+            && last_axis.strides[first + at] == 2 * width as isize
+            && axes.iter().all(|axis| axis.strides[first + at - 1] == axis.strides[first + at]);
     }
 }

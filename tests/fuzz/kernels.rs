@@ -1,4 +1,4 @@
-//! From plan to region to kernel: views with any strides, against the oracle.
+//! From plan to region to kernel: views of one buffer with any strides, against the oracle.
 #![no_main]
 
 #[allow(dead_code)]
@@ -17,41 +17,135 @@ use oracle::Array;
 /// Enough for several tiles.
 const MOST_ELEMENTS: usize = 20_000;
 
-/// Axes may be flipped, broadcast or overlapping. The buffer ends with the last element read.
-fn view(
-    input: &mut Unstructured,
-    shape: [usize; 3],
-    dtype: DType,
-) -> Result<(Tensor<3, Int>, Array)> {
-    let mut strides = vec![];
-    for _ in shape {
-        let dense =
-            input.choose(&[1, 1, shape[0], shape[1], shape[2], shape[1] * shape[2]])?.to_owned();
-        strides.push(dense as isize * input.choose(&[1, 1, 0, -1, 2, 3, 4])?);
+/// Where a view lies in its buffer. Axes may be flipped, broadcast or overlapping.
+#[derive(Clone)]
+struct Placement {
+    strides: [isize; 3],
+    offset: isize,
+}
+
+impl Placement {
+    /// With an `earlier` view of the buffer, it mostly has that one's strides and starts just after it.
+    fn new(input: &mut Unstructured, shape: [usize; 3], earlier: Option<&Self>) -> Result<Self> {
+        let mut strides = [0; 3];
+        for (axis, stride) in strides.iter_mut().enumerate() {
+            let dense =
+                *input.choose(&[1, 1, shape[0], shape[1], shape[2], shape[1] * shape[2]])?;
+            *stride = match earlier {
+                Some(earlier) if input.ratio(3, 4)? => earlier.strides[axis],
+                _ => dense as isize * input.choose(&[1, 1, 0, -1, 2, 2, 3, 4])?,
+            };
+        }
+        let before: isize = Self::reaches(shape, strides).map(|reach| -reach.min(0)).sum();
+        let offset = before.max(earlier.map_or(0, |earlier| earlier.offset))
+            + input.choose(&[1, 0, 2, 3])?;
+        Ok(Self { strides, offset })
     }
-    let reaches =
-        || shape.iter().zip(&strides).map(|(len, stride)| len.saturating_sub(1) as isize * stride);
-    let offset = reaches().map(|reach| -reach.min(0)).sum::<isize>() + input.int_in_range(0..=3)?;
-    let len = offset + reaches().map(|reach| reach.max(0)).sum::<isize>() + 1;
+
+    fn reaches(shape: [usize; 3], strides: [isize; 3]) -> impl Iterator<Item = isize> {
+        (0..3).map(move |axis| shape[axis].saturating_sub(1) as isize * strides[axis])
+    }
+
+    fn end(&self, shape: [usize; 3]) -> isize {
+        self.offset
+            + Self::reaches(shape, self.strides).map(|reach| reach.max(0)).sum::<isize>()
+            + 1
+    }
+}
+
+/// `count` views of one buffer, which ends with the last element that they read. `item` gives the bits
+/// of each of its elements.
+fn views(
+    input: &mut Unstructured,
+    (shape, dtype, count): ([usize; 3], DType, usize),
+    item: impl Fn(isize) -> u64,
+) -> Result<Vec<(FlexTensor, Array)>> {
+    let mut places: Vec<Placement> = vec![];
+    for _ in 0..count {
+        places.push(Placement::new(input, shape, places.last())?);
+    }
+    let len = places.iter().map(|place| place.end(shape)).max().unwrap_or(0);
     if len as usize > 8 * MOST_ELEMENTS {
         return Err(libfuzzer_sys::arbitrary::Error::IncorrectFormat);
     }
-    let item =
-        |at: isize| (at as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - 8 * dtype.size());
-    let array = Array::from_fn(&shape, |index| {
-        item(
-            offset
-                + index
-                    .iter()
-                    .zip(&strides)
-                    .map(|(&at, stride)| at as isize * stride)
-                    .sum::<isize>(),
+    let mut bytes = Vec::with_capacity(len as usize * dtype.size());
+    (0..len).for_each(|at| bytes.extend(&item(at).to_le_bytes()[..dtype.size()]));
+    let buffer = FlexTensor::new(
+        Bytes::from_bytes_vec(bytes),
+        Layout::contiguous([len as usize].into()),
+        dtype,
+    );
+    let view = |Placement { strides, offset }: Placement| {
+        let array = Array::from_fn(&shape, |index| {
+            item(offset + (0..3).map(|axis| index[axis] as isize * strides[axis]).sum::<isize>())
+        });
+        (
+            buffer.clone().with_layout(Layout::new(shape.into(), strides.into(), offset as usize)),
+            array,
         )
+    };
+    Ok(places.into_iter().map(view).collect())
+}
+
+/// A random formula or a rotation, forward and backward. The inputs are small whole numbers, so
+/// every result is exact until it is rounded to the output.
+fn run_formula(input: &mut Unstructured, shape: [usize; 3], axis: usize) -> Result<()> {
+    let dtype = *input.choose(&[DType::F32, DType::F16, DType::BF16, DType::F64])?;
+    let bits = |number: f64| {
+        let mut bytes = [0; 8];
+        bytes[..dtype.size()]
+            .copy_from_slice(TensorData::from([number]).convert_dtype(dtype).as_bytes());
+        u64::from_le_bytes(bytes)
+    };
+    let numbers: [u64; 7] = std::array::from_fn(|at| bits(at as f64 - 3.0));
+    let number = |item: u64| numbers.iter().position(|&own| own == item).unwrap() as f64 - 3.0;
+    let made = views(input, (shape, dtype, 3), |at| numbers[(at * at / 3 + at) as usize % 7])?;
+    let tensors: [Tensor<3>; 3] =
+        std::array::from_fn(|at| Tensor::from_primitive::<Flex>(made[at].0.clone()));
+    let at = |index: &[usize]| [0, 1, 2].map(|input| number(made[input].1.at(index)));
+    let expect = |found: Tensor<3>, exact: &dyn Fn(Vec<usize>) -> f64| {
+        let expected = Array::from_fn(&found.dims(), |index| exact(index).to_bits()).items;
+        assert!(found.into_data().iter::<f64>().eq(expected.into_iter().map(f64::from_bits)));
+    };
+    if input.ratio(1, 4)? {
+        let ([x, cos, sin], pairs) = (tensors, input.int_in_range(0..=shape[2] / 2)?);
+        let [cos, sin] = [cos, sin].map(|table| table.narrowed(2, 0, pairs));
+        expect(x.rotated(cos, sin, Pairs::Adjacent), &|index| {
+            let on_last = |last: usize| at(&[index[0], index[1], last]);
+            let ([x, ..], [_, cos, sin]) = (on_last(index[2]), on_last(index[2] / 2));
+            match index[2] {
+                last if last >= 2 * pairs => x,
+                last if last % 2 == 0 => x * cos - on_last(last + 1)[0] * sin,
+                last => x * cos + on_last(last - 1)[0] * sin,
+            }
+        });
+        return Ok(());
+    }
+    // Each step is an operation and two earlier values. A product's second factor is an input.
+    let steps: [[u8; 3]; 3] = input.arbitrary()?;
+    macro_rules! outputs {
+        ($inputs:expr) => {{
+            let mut values = $inputs.to_vec();
+            for [op, x, y] in steps.map(|step| step.map(usize::from)) {
+                let (x, factor, y) =
+                    (values[x % values.len()], values[y % 3], values[y % values.len()]);
+                values.push([x + y, x - y, x * factor, 2.0 - x][op % 4]);
+            }
+            [values[5], values[usize::from(steps[0][0]) / 4 % 6]]
+        }};
+    }
+    let formula = Elementwise::<3, 2>::new(|inputs| outputs!(inputs));
+    expect(formula.forward_concat(tensors.clone(), axis as isize), &|mut index| {
+        let output = index[axis] / shape[axis];
+        index[axis] %= shape[axis];
+        outputs!(at(&index))[output]
     });
-    let bytes = (0..len).flat_map(|at| item(at).to_le_bytes().into_iter().take(dtype.size()));
-    let layout = Layout::new(shape.into(), strides, offset as usize);
-    let tensor = FlexTensor::new(Bytes::from_bytes_vec(bytes.collect()), layout, dtype);
-    Ok((Tensor::from_primitive::<Flex>(tensor), array))
+    let product = Elementwise::new(|[a, b]| [a * b]);
+    let [a, b, grad] = tensors;
+    for (side, found) in product.backward([grad], [a, b]).into_iter().enumerate() {
+        expect(found, &|index| at(&index)[1 - side] * at(&index)[2]);
+    }
+    Ok(())
 }
 
 fn check<const D: usize>(output: Tensor<D, Int>, expected: Array) {
@@ -108,7 +202,11 @@ fn run_window(
             let step = before as usize % 7 + 1;
             let folded = [shape[0], (shape[1] - 1) * step + shape[2]];
             let target = |index: &[usize]| index[0] * folded[1] + index[1] * step + index[2];
-            check::<2>(x.folded(1, step), sums(array, &folded, bits, target));
+            // Narrow ints are widened where the windows overlap.
+            let (found, is_signed) = (x.clone().folded::<2>(1, step), x.dtype().is_int());
+            let extended = |&item: &u64| (((item << (64 - bits)) as i64) >> (64 - bits)) as u64;
+            let terms = if is_signed { array.map(extended) } else { array.clone() };
+            check(found.clone(), sums(&terms, &folded, 8 * found.dtype().size(), target));
         }
         3 if bits >= 32 => {
             let pattern = format!("a b c -> {}", ["a", "b", "c"][axis]);
@@ -158,8 +256,16 @@ fn run(input: &mut Unstructured) -> Result<()> {
     if shape.iter().map(|len| len.max(&1)).product::<usize>() * count > MOST_ELEMENTS {
         return Ok(());
     }
-    let views = (0..count).map(|_| view(input, shape, dtype)).collect::<Result<Vec<_>>>()?;
-    let (tensors, arrays): (Vec<_>, Vec<_>) = views.into_iter().unzip();
+    if input.ratio(1, 3)? {
+        return run_formula(input, shape, axis);
+    }
+    let item =
+        |at: isize| (at as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - 8 * dtype.size());
+    let (tensors, arrays): (Vec<Tensor<3, Int>>, Vec<Array>) =
+        views(input, (shape, dtype, count), item)?
+            .into_iter()
+            .map(|(tensor, array)| (Tensor::from_primitive::<Flex>(tensor), array))
+            .unzip();
     let (first, array) = (tensors[0].clone(), &arrays[0]);
     match input.choose_index(8)? {
         4.. if !array.items.is_empty() => run_window(input, first, array, axis)?,

@@ -115,6 +115,23 @@ fn data_that_was_read_back_never_changes() {
 }
 
 #[test]
+fn another_thread_reads_each_view_as_it_was_appended() {
+    let (sender, receiver) = std::sync::mpsc::sync_channel::<Tensor<2>>(0);
+    let reader = std::thread::spawn(|| {
+        receiver.into_iter().map(|view| values(view.sum())[0]).collect::<Vec<_>>()
+    });
+    let mut buffer = AppendBuffer::with_capacity(0, 32);
+    (0..20).for_each(|_| {
+        sender.send(buffer.append(Tensor::ones([1, 64], &Device::default()))).unwrap()
+    });
+    drop(sender);
+    assert_eq!(
+        reader.join().unwrap(),
+        (1..=20).map(|rows| f64::from(64 * rows)).collect::<Vec<_>>()
+    );
+}
+
+#[test]
 fn threads_that_take_turns_see_each_others_appends() {
     let mut buffer = AppendBuffer::with_capacity(0, 16);
     let row = |value: usize| Tensor::<2>::full([1, 128], value as f32, &Device::default());

@@ -51,7 +51,7 @@ fn check<const D: usize, const N: usize>(
     let leaves = inputs.each_ref().map(|own| on_tape(own.0.clone(), &device).require_grad());
     let grads = weighed(forward(leaves.clone()), on_tape(weight.clone(), &device)).backward();
     for (leaf, expected) in leaves.iter().zip(&sums) {
-        assert_near(leaf.grad(&grads).unwrap(), &leaf.dims(), dtype, expected);
+        assert_near(leaf.grad(&grads).unwrap(), &leaf.dims(), leaf.dtype(), expected);
     }
     [leaves[0].grad(&grads).unwrap(), weight]
 }
@@ -107,8 +107,10 @@ fn rotations<const D: usize>(rng: &mut Rng) {
     let pairs = if rng.bool() { shape[last] / 2 } else { rng.usize(..=shape[last] / 2) };
     let kind = if rng.bool() { Pairs::Halves } else { Pairs::Adjacent };
     let mut table = || with(&thinned(rng, &shape), last, pairs);
+    let shapes = [shape.clone(), table(), table()];
+    let of_tables = if rng.bool() { dtype } else { DType::F32 };
     let inputs =
-        [shape.clone(), table(), table()].map(|shape| floats::floats::<D>(rng, &shape, dtype));
+        [0, 1, 2].map(|at| floats::floats::<D>(rng, &shapes[at], [dtype, of_tables][at.min(1)]));
     let forward = |[x, cos, sin]: [Tensor<D>; 3]| x.rotated(cos, sin, kind);
     let [grad, weight] = check(rng, &inputs, &shape, forward, |index, read| {
         let (pair, is_second, other) = match (index[last], kind) {
@@ -167,13 +169,15 @@ fn normalisations<const D: usize>(rng: &mut Rng) {
         &expected(&|index, x| (x - inputs[1].1.at(index)) / inputs[2].1.at(index)),
     );
 
-    let channels = if rng.bool() { shape[axis].max(1) } else { 1 };
-    let [mean, std] =
-        [0.5, 3.0].map(|first| (0..channels).map(|at| first + at as f64).collect::<Vec<_>>());
+    let [mean, std] = [0.5, 3.0].map(|first| {
+        let channels = if rng.bool() { shape[axis].max(1) } else { 1 };
+        (0..channels).map(|at| first + at as f64).collect::<Vec<_>>()
+    });
     let config = NormalizeLayerConfig::new(mean.clone(), std.clone())
         .with_axis(random::spelled(rng, axis, D));
-    let by_channel =
-        |index: &[usize], x: f64| (x - mean[index[axis] % channels]) / std[index[axis] % channels];
+    let by_channel = |index: &[usize], x: f64| {
+        (x - mean[index[axis] % mean.len()]) / std[index[axis] % std.len()]
+    };
     assert_near(config.init().forward(pixels.clone()), &shape, DType::F32, &expected(&by_channel));
     let named = config.clone().with_dtype(FloatDType::from(dtype)).init();
     assert_near(named.forward(pixels), &shape, dtype, &expected(&by_channel));

@@ -43,6 +43,7 @@ fn wrong_tensors_are_named() {
     let gate = GateLayerConfig::new(Gate::Gelu).init();
     assert_error(gate.try_forward(r([2, 5])), &["GateLayer", "axis 1 has length 5", "odd"]);
     let rotary = |x, cos, sin| ops::try_rotary(r(x), r(cos), r(sin), Pairs::Halves);
+    assert_error(RotaryLayerConfig::load_binary(br#"{"pairs": null}"#), &["pairs", "null"]);
     assert_error(rotary([2, 6], [2, 6], [2, 6]), &["axis 1 has length 6", "6 pairs"]);
     assert_error(rotary([2, 6], [2, 3], [2, 1]), &["pairs in `sin` is 1", "must be 3"]);
     assert_error(rotary([2, 6], [3, 3], [1, 3]), &["input 1 has shape [3, 3]", "[2, 6]"]);
@@ -50,7 +51,7 @@ fn wrong_tensors_are_named() {
     let normalize =
         |mean: &[f64], std: &[f64]| NormalizeLayerConfig::new(mean.into(), std.into()).try_init();
     assert_error(normalize(&[], &[]), &["number of means is 0"]);
-    assert_error(normalize(&[0.0, 1.0], &[1.0]), &["deviations is 1", "must be 2"]);
+    assert_error(normalize(&[0.0, 1.0], &[1.0; 3]), &["deviations is 3", "must be 2"]);
     assert_error(normalize(&[0.0], &[0.0]), &["no deviation 0"]);
     assert_error(
         normalize(&[0.0; 3], &[1.0; 3]).unwrap().try_forward(r([2, 1])),

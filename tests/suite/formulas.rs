@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use burn::prelude::*;
-use burn::tensor::{DType, FloatDType, activation};
+use burn::tensor::{DType, FloatDType};
 use burn_shape_layers::prelude::*;
 use fastrand::Rng;
 
@@ -40,7 +40,7 @@ impl Recipe {
             (
                 rng.usize(..17),
                 [rng.usize(at.saturating_sub(2)..at), rng.usize(..at)],
-                rng.f32() + 0.5,
+                f32::from(rng.u8(32..96)) / 64.0,
             )
         };
         let steps = (3..3 + count).map(step).collect();
@@ -170,11 +170,9 @@ fn gradients_are_right<const D: usize>(rng: &mut Rng) {
             });
             let term: f64 =
                 (0..used).map(|at| weights[at].1.at(&index) * (above[at] - below[at]) / 2e-6).sum();
-            // The terms of a sum may have been rounded as another input's gradient.
-            let [rounding, arithmetic] = tolerances(case.tensors[input].dtype());
+            let [_, arithmetic] = tolerances(case.tensors[input].dtype());
             let is_wide = case.dtype == DType::F64 || case.tensors[input].dtype() != DType::F64;
-            let slack =
-                rounding * term.abs() + size * if is_wide { 4.0 * arithmetic + 1e-8 } else { 1e-4 };
+            let slack = size * if is_wide { 4.0 * arithmetic + 1e-8 } else { 1e-4 };
             let sum = &mut sums[case.inputs[input].position(&index)];
             *sum = (sum.0 + term, sum.1 + slack / arithmetic);
         }
@@ -231,20 +229,9 @@ fn at_extremes(function: impl Fn(Tensor<1>) -> Tensor<1>, dtype: DType) -> [Vec<
 }
 
 #[test]
-fn extremes_give_their_limits_or_what_stock_burn_gives() {
+fn extremes_give_their_limits() {
     const INF: f64 = f64::INFINITY;
     const NAN: f64 = f64::NAN;
-    let stock: [Function<Tensor<1>>; 9] = [
-        Tensor::exp,
-        Tensor::log,
-        Tensor::sqrt,
-        Tensor::tanh,
-        activation::sigmoid,
-        activation::silu,
-        activation::gelu,
-        activation::gelu_approximate,
-        activation::relu,
-    ];
     let big = f64::from(1e30f32);
     let ramp = |slope| {
         [
@@ -273,30 +260,30 @@ fn extremes_give_their_limits_or_what_stock_burn_gives() {
         ramp(0.5),
         ramp(0.5),
         ramp(0.5),
-        ramp(0.0),
+        // As in PyTorch, the gradient of `relu` passes at a NaN.
+        [ramp(0.0)[0], [0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0]],
     ];
     let is_near = |one: f64, other: f64| {
         let is_same = one as f32 == other as f32 || (one.is_nan() && other.is_nan());
         is_same || (other.is_finite() && (one - other).abs() <= 1e-5 * other.abs().max(1.0))
     };
+    let mut wrong = vec![];
     for dtype in [DType::F32, computable(DType::F64)] {
         for (number, limits) in limits.into_iter().enumerate() {
             let layer = Elementwise::new(|[x]| [ON_TERMS[number](x)]);
             let ours = at_extremes(|x| layer.forward_concat([x], 0), dtype);
-            let stock = at_extremes(stock[number], dtype);
             for (side, at) in (0..2).flat_map(|side| (0..EXTREMES.len()).map(move |at| (side, at)))
             {
-                let [ours, stock, limit] =
-                    [&ours[side][..], &stock[side], &limits[side]].map(|list| list[at]);
+                let (ours, limit) = (ours[side][at], limits[side][at]);
                 let place =
                     format!("function {number}, side {side}, at {} in {dtype:?}", EXTREMES[at]);
-                assert!(
-                    is_near(ours, limit) || is_near(ours, stock),
-                    "{place}: {ours}, not {limit} or {stock}"
-                );
+                if !is_near(ours, limit) {
+                    wrong.push(format!("{place}: {ours}, not {limit}"));
+                }
             }
         }
     }
+    assert_eq!(wrong, [""; 0]);
 }
 
 #[test]
@@ -334,5 +321,79 @@ fn a_function_of_f64_is_right_or_refused() {
             approx::assert_relative_eq!(values(found)[0], 0.5f64.exp(), max_relative = 1e-6)
         }
         refused => assert_error(refused, &["f64", "wgpu has no `exp`"]),
+    }
+}
+
+#[test]
+fn inputs_that_interleave_only_in_their_first_row_are_read_apart() {
+    let add = Elementwise::new(|[a, b]| [a + b]);
+    let x = r([4, 1024]);
+    let (even, odd) = (x.clone().sliced(s![.., 0..;2]), x.sliced(s![0..1, 1..;2]));
+    let sums: Vec<i32> = (0..2048).map(|at| 2 * at + 2 * (at % 512) + 1).collect();
+    assert_values(add.forward_concat([even.clone(), odd.clone()], 0), [4, 512], &sums);
+    assert_same(even.clone().gated(odd.clone(), Gate::Relu), even.dense() * odd.dense());
+
+    // Read in pairs, the last row would end past the buffer.
+    let flat = r([3 * 1023]);
+    let even = flat.clone().reshaped([3, 1023]).sliced(s![.., 0..;2]);
+    let odd = flat.sliced(s![1..1024;2]).reshaped([1, 512]);
+    let sums: Vec<i32> = (0..1536).map(|at| at / 512 * 1023 + 4 * (at % 512) + 1).collect();
+    assert_values(add.forward_concat([even, odd], 0), [3, 512], &sums);
+}
+
+#[test]
+fn the_gradient_of_a_broadcast_input_adds_unrounded_terms() {
+    let options = (&Device::default().autodiff(), available(DType::F16));
+    let [x, bias] = [4096, 1].map(|len| Tensor::<1>::zeros([len], options).require_grad());
+    let layer = Elementwise::new(|[x, bias]| [(x + bias) * 1e-4]);
+    let grad = Tensor::<1>::full([4096], 1e-4, options);
+    let [_, by_hand] = layer.backward([grad.clone()], [x.clone(), bias.clone()]);
+    let grads = (layer.forward_concat([x, bias.clone()], 0) * grad).sum().backward();
+    for found in [by_hand, bias.grad(&grads).unwrap()] {
+        approx::assert_relative_eq!(values(found)[0], 4.096e-5, max_relative = 2e-3);
+    }
+}
+
+#[test]
+fn constants_keep_their_digits_in_f64() {
+    if available(DType::F64) != DType::F64 {
+        return;
+    }
+    let at_1e10 = |layer: Elementwise<1, 1>| {
+        let saved = burn::config::config_to_json(&layer);
+        assert_eq!(Elementwise::load_binary(saved.as_bytes()).unwrap(), layer);
+        let x = Tensor::<1>::from_data([1e10f64], (&Device::default(), DType::F64));
+        values(layer.forward_concat([x], 0))[0]
+    };
+    let (pi, third) = (std::f64::consts::PI, 1.0f32 / 3.0);
+    assert_eq!(at_1e10(Elementwise::new(|[x]| [x * 0.1])), 1e9);
+    assert_eq!(at_1e10(Elementwise::new(|[x]| [(0.1 * x).relu()])), 1e9);
+    assert_eq!(at_1e10(Elementwise::new(|[x]| [(x * pi).relu()])), 1e10 * pi);
+    assert_eq!(at_1e10(Elementwise::new(|[x]| [x * third])), 1e10 * f64::from(third));
+    assert_eq!(at_1e10(Elementwise::new(|[x]| [third * x])), 1e10 * f64::from(third));
+    let times = |constant: &str| {
+        let steps =
+            format!(r#"[{{"op": {{"constant": {constant}}}}}, {{"op": "mul", "of": [0, 1]}}]"#);
+        let text = format!(r#"{{"inputs": 1, "steps": {steps}, "outputs": [2]}}"#);
+        Elementwise::<1, 1>::load_binary(text.as_bytes()).unwrap()
+    };
+    assert_eq!((at_1e10(times("0.1")), at_1e10(times("1e39"))), (1e9, 1e10 * 1e39));
+    assert_eq!(values(times("1e39").forward_concat([r([1]) + 1], 0)), [f64::INFINITY]);
+}
+
+#[test]
+fn an_f64_result_is_rounded_to_a_half_once() {
+    for (dtype, ulp) in [(DType::F16, 2f64.powi(-9)), (DType::BF16, 2f64.powi(-6))] {
+        if available(DType::F64) != DType::F64 || available(dtype) != dtype {
+            continue;
+        }
+        let tiny = 2f64.powi(-38);
+        // Just past a tie, just short of one, and on one.
+        let exact =
+            [2.0 + ulp / 2.0 + tiny, -2.0 - 1.5 * ulp + tiny, 2.0 + ulp / 2.0, f64::INFINITY];
+        let x = Tensor::<1>::from_data(exact, (&Device::default(), DType::F64));
+        let [rounded] =
+            Elementwise::new(|[x]| [x]).with_dtype(FloatDType::from(dtype)).forward([x]);
+        assert_eq!(values(rounded), [2.0 + ulp, -2.0 - ulp, 2.0, f64::INFINITY], "{dtype:?}");
     }
 }

@@ -317,15 +317,13 @@ fn values_may_be_a_view_of_the_tensor_that_they_go_into() {
 }
 
 #[test]
-fn data_that_was_read_back_never_changes() {
-    let (one, first) = (|| r([1]) + 9, || r([1]).int());
-    let writes: [&dyn Fn(Tensor<1>) -> Tensor<1>; 2] =
-        [&|x| x.assigned(s![..1], one()), &|x| x.put_along(0, first(), one(), Update::Replace)];
-    for write in writes {
-        let x = r([3]) + 1;
-        let before = x.to_data();
-        assert_values(write(x), [3], &[9, 2, 3]);
-        assert_eq!(before.iter::<f32>().collect::<Vec<_>>(), [1.0, 2.0, 3.0]);
+fn an_empty_table_gives_an_empty_result() {
+    let picks = || Tensor::<3, Int>::zeros([1, 1, 2], &Device::default());
+    for x in [r([1, 0, 0]), tracked([1, 0, 0])] {
+        assert_eq!(ops::try_take_along(x.clone(), 2, picks()).unwrap().dims(), [1, 0, 2]);
+        let rows: Tensor<3> = ops::try_take(x.clone(), 2, picks().reshape([2])).unwrap();
+        assert_eq!(rows.dims(), [1, 0, 2]);
+        assert_eq!(x.put_along(2, picks(), r([1, 1, 1]), Update::Add).dims(), [1, 0, 0]);
     }
 }
 

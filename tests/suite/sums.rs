@@ -1,7 +1,7 @@
 //! Long sums against f64, and sums of narrow ints.
 
 use burn::prelude::*;
-use burn::tensor::DType;
+use burn::tensor::{DType, FloatDType, ops::UnfoldOptions};
 use burn_shape_layers::prelude::*;
 use fastrand::Rng;
 
@@ -57,6 +57,26 @@ fn reductions_in_any_layout() {
     let rows = if backend_path(&Device::default()) == BackendPath::Cpu { 20_000_000 } else { LEN };
     let mean = values(reduce!(halves.expand([rows, 2]), "n c -> c", ReduceOp::Mean));
     approx::assert_relative_eq!(mean[..], [1.0; 2][..], max_relative = 1e-3);
+}
+
+#[test]
+fn a_long_reduction_with_few_outputs_counts_every_term_once() {
+    for rows in [1 << 17, (1 << 17) + 13] {
+        // The largest term is in the last row, after any whole number of parts.
+        let x = (r([rows, 3]) % 7).slice_fill(s![-1, ..], 9);
+        let items = values(x.clone());
+        let column = |first: usize| items[first..].iter().step_by(3).copied();
+        let sums = [0, 1, 2].map(|first| column(first).sum::<f64>());
+        assert_eq!(values(reduce!(x.clone(), "n c -> c", ReduceOp::Sum)), sums);
+        assert_eq!(
+            values(reduce!(x.clone().transpose(), "c n -> 1", ReduceOp::Sum)),
+            [sums.iter().sum::<f64>()]
+        );
+        assert_eq!(
+            values(reduce!(x.cast(available(DType::F16)), "n c -> c", ReduceOp::Max)),
+            [9.0; 3]
+        );
+    }
 }
 
 #[test]
@@ -180,6 +200,66 @@ fn narrow_ints_are_summed_in_the_default_int_dtype() {
         }
         assert_eq!(reduce!(x([2, 2]), "a b -> a", ReduceOp::Max).dtype(), dtype);
     }
+}
+
+#[test]
+fn narrow_ints_never_wrap_around() {
+    let device = Device::default();
+    if !device.supports_dtype(DType::U8) {
+        return;
+    }
+    let bytes = |shape| Tensor::<2, Int>::full(shape, 255, (&device, DType::U8));
+    match ops::try_reduce::<2, 1, _>(bytes([3000, 3000]), "a b -> 1", ReduceOp::Sum, &[]) {
+        Ok(sum) => assert_eq!(values(sum), [2_295_000_000.0]),
+        refused => assert_error(refused, &["could overflow", "no i64"]),
+    }
+    assert_values(bytes([2, 2]).folded(0, 1), [3], &[255, 510, 255]);
+    let columns = bytes([2, 2]).unsqueeze::<3>();
+    assert_values(
+        ops::fold4d(columns, [1, 3], [1, 2], UnfoldOptions::new([1; 2], [0; 2], [1; 2])),
+        [1, 1, 1, 3],
+        &[255, 510, 255],
+    );
+    // Windows that do not overlap add nothing.
+    assert!([2, 3].map(|step| bytes([2, 2]).folded::<1>(0, step).dtype()) == [DType::U8; 2]);
+}
+
+#[test]
+fn a_reduction_names_its_outputs_dtype() {
+    let dtypes = [DType::F16, DType::BF16, DType::F32, DType::F64].map(available);
+    for (from, to) in dtypes.into_iter().flat_map(|from| dtypes.map(|to| (from, to))) {
+        for (op, pattern, results, slopes) in [
+            (ReduceOp::Sum, "a b -> a", &[2, 10][..], [1.0, 1.0, 2.0, 2.0]),
+            (ReduceOp::Mean, "a b -> a", &[1, 5], [0.5, 0.5, 1.0, 1.0]),
+            (ReduceOp::Max, "a b -> a", &[2, 6], [0.0, 1.0, 0.0, 2.0]),
+            (ReduceOp::Sum, "a b -> (a b)", &[0, 2, 4, 6], [1.0, 2.0, 3.0, 4.0]),
+        ] {
+            let layer = ReduceLayerConfig::new(pattern, op).with_dtype(FloatDType::from(to)).init();
+            let device = Device::default().autodiff().gradient_checkpointing();
+            let x = (r_on([2, 2], &device) * 2).cast(from).detach().require_grad();
+            let reduced: Tensor<1> = layer.forward(x.clone());
+            assert_eq!(reduced.dtype(), to);
+            assert_values(reduced.clone(), [results.len()], results);
+            let ramp = (r_on([results.len()], &device) + 1).cast(to).detach().require_grad();
+            let taped = x.grad(&(reduced * ramp.clone()).sum().backward()).unwrap();
+            for grad in [taped, layer.backward_with_input(ramp.inner(), x.inner())] {
+                assert_eq!(
+                    (grad.dtype(), values(grad)),
+                    (from, slopes.to_vec()),
+                    "{op:?} to {to:?}"
+                );
+            }
+        }
+    }
+    let ones = Tensor::<1>::ones([128_256], (&Device::default(), available(DType::F16)));
+    assert_eq!(values(reduce!(ones, "n -> 1", ReduceOp::Sum => FloatDType::F32)), [128_256.0]);
+    assert_error(
+        ReduceLayerConfig::new("n -> 1", ReduceOp::Sum)
+            .with_dtype(FloatDType::F32)
+            .init()
+            .try_forward::<1, 1, _>(r([2]).int()),
+        &["only floats"],
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Llama's forward pass. All that differs between the two spellings is behind [`Spelling`].
 
 use burn::prelude::*;
-use burn::tensor::module::linear;
+use burn::tensor::module::{attention, linear};
 use decoding::{Decoder, unseen};
 
 use crate::spelling::Spelling;
@@ -44,7 +44,7 @@ impl<S: Spelling> Cached<'_, S> {
         at: usize,
         x: Tensor<3>,
         angles: &[Tensor<4>; 2],
-        mask: &mut Option<Tensor<4>>,
+        mask: &mut Option<Tensor<4, Bool>>,
     ) -> Tensor<3> {
         let (Llama { sizes, blocks, .. }, spelling) = (self.model, &mut self.spelling);
         let (Block { query, key, value, out, .. }, [batch, new, _]) = (&blocks[at], x.dims());
@@ -52,21 +52,25 @@ impl<S: Spelling> Cached<'_, S> {
             [query, key, value].map(|matrix| spelling.heads(product(x.clone(), matrix)));
         let [query, key] = [query, key].map(|heads| spelling.rotate(heads, angles));
         let [keys, values] = spelling.remember(at, [key, value]);
-        // The queries that share a key head are rows of one product, so no key is repeated.
         let (groups, all, width) = (sizes.num_key_value_heads, keys.dims()[2], sizes.head_width());
+        // Burn's `attention` is the faster way through a prompt. But it copies the cache, which one
+        // token does not repay.
+        if new > 1 {
+            let mask = mask.get_or_insert_with(|| {
+                let shape = [batch, sizes.num_attention_heads, new, all];
+                unseen(new, all, self.window, &x.device()).unsqueeze::<4>().expand(shape)
+            });
+            let mixed =
+                attention(query, keys, values, Some(mask.clone()), None, Default::default());
+            return product(spelling.merge(mixed), out);
+        }
+        // The queries that share a key head are rows of one product, so no key is repeated.
         let scores = query
             .reshape([batch, groups, sizes.num_attention_heads / groups * new, width])
             .matmul(keys.swap_dims(2, 3));
-        let mask = mask.get_or_insert_with(|| {
-            let zeros = Tensor::zeros([new, all], (&x.device(), x.dtype()));
-            zeros
-                .mask_fill(unseen(new, all, self.window, &x.device()), f32::NEG_INFINITY)
-                .unsqueeze()
-        });
-        let weights =
-            spelling.weigh(scores.reshape([batch, sizes.num_attention_heads, new, all]), mask);
-        let mixed =
-            weights.reshape([batch as isize, groups as isize, -1, all as isize]).matmul(values);
+        // One token sees all that the cache returns, so it needs no mask.
+        let weights = spelling.weigh(scores);
+        let mixed = weights.matmul(values);
         product(spelling.merge(mixed.reshape([batch, sizes.num_attention_heads, new, width])), out)
     }
 }

@@ -27,8 +27,8 @@ pub trait Spelling {
 
     fn rotate(&self, heads: Tensor<4>, tables: &[Tensor<4>; 2]) -> Tensor<4>;
 
-    /// The softmax of attention's scores, scaled and masked.
-    fn weigh(&self, scores: Tensor<4>, mask: &Tensor<4>) -> Tensor<4>;
+    /// The softmax of attention's scaled scores.
+    fn weigh(&self, scores: Tensor<4>) -> Tensor<4>;
 
     /// From a block's new keys and values to all that they see.
     fn remember(&mut self, block: usize, new: [Tensor<4>; 2]) -> [Tensor<4>; 2];
@@ -42,7 +42,6 @@ pub struct Layers {
     square: Elementwise<1, 1>,
     norm: Elementwise<3, 1>,
     add: Elementwise<2, 1>,
-    mask: Elementwise<2, 1>,
     exp: Elementwise<2, 1>,
     divide: Elementwise<2, 1>,
     caches: Vec<[AppendBuffer<4>; 2]>,
@@ -52,15 +51,15 @@ impl Spelling for Layers {
     fn new(model: &Llama, window: usize, _: usize) -> Self {
         let (width, epsilon) = (model.sizes.head_width(), model.sizes.rms_norm_eps);
         let norm = Elementwise::new(|[x, mean, gain]| [x / (mean + epsilon).sqrt() * gain]);
-        let cache = |_| [(); 2].map(|()| AppendBuffer::sliding(2, window, 0));
+        let (dtype, scale) = (FloatDType::from(model.norm.dtype()), (width as f64).powf(-0.5));
+        let cache = |_| [(); 2].map(|()| AppendBuffer::sliding(2, window, 0).single_threaded());
         Self {
             width,
             square: Elementwise::new(|[x]| [x * x]).with_dtype(FloatDType::F32),
-            norm: norm.with_dtype(FloatDType::from(model.norm.dtype())),
+            norm: norm.with_dtype(dtype),
             add: Elementwise::new(|[x, change]| [x + change]),
-            mask: Elementwise::new(|[scores, mask]| [scores * (width as f32).powf(-0.5) + mask]),
-            exp: Elementwise::new(|[scores, most]| [(scores - most).exp()]),
-            divide: Elementwise::new(|[weights, total]| [weights / total]),
+            exp: Elementwise::new(|[scores, most]| [((scores - most) * scale).exp()]),
+            divide: Elementwise::new(|[weights, total]| [weights / total]).with_dtype(dtype),
             caches: model.blocks.iter().map(cache).collect(),
         }
     }
@@ -97,11 +96,12 @@ impl Spelling for Layers {
         heads.rotated(cos.clone(), sin.clone(), Pairs::Halves)
     }
 
-    fn weigh(&self, scores: Tensor<4>, mask: &Tensor<4>) -> Tensor<4> {
-        let [scores] = self.mask.forward([scores, mask.clone()]);
+    fn weigh(&self, scores: Tensor<4>) -> Tensor<4> {
         let most = reduce!(scores.clone(), "b h t s -> b h t 1", ReduceOp::Max);
         let [weights] = self.exp.forward([scores, most]);
-        let total = reduce!(weights.clone(), "b h t s -> b h t 1", ReduceOp::Sum);
+        // An f16 total would overflow on a long row.
+        let total =
+            reduce!(weights.clone(), "b h t s -> b h t 1", ReduceOp::Sum => FloatDType::F32);
         let [weights] = self.divide.forward([weights, total]);
         weights
     }
@@ -161,8 +161,8 @@ impl Spelling for Stock {
         swapped * signed_sin.clone() + heads * cos.clone()
     }
 
-    fn weigh(&self, scores: Tensor<4>, mask: &Tensor<4>) -> Tensor<4> {
-        softmax(scores * (self.width as f32).powf(-0.5) + mask.clone(), 3)
+    fn weigh(&self, scores: Tensor<4>) -> Tensor<4> {
+        softmax(scores * (self.width as f32).powf(-0.5), 3)
     }
 
     fn remember(&mut self, block: usize, new: [Tensor<4>; 2]) -> [Tensor<4>; 2] {

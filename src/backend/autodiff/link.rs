@@ -40,9 +40,10 @@ impl<B: Plain, const N: usize> Backward<B, N> for Link<B> {
 
     fn backward(self, ops: Ops<(), N>, grads: &mut Gradients, _: &mut Checkpointer) {
         let copies = core::iter::repeat_n(grads.consume::<B>(&ops.node), self.shares.len());
-        for ((parent, share), grad) in
-            ops.parents.into_iter().flatten().zip(self.shares).zip(copies)
-        {
+        // The first input comes last and gets the gradient itself, not a clone. For a tensor that was
+        // written into, that gradient can then be changed in place.
+        let parents = ops.parents.into_iter().flatten().rev().zip(self.shares.into_iter().rev());
+        for ((parent, share), grad) in parents.zip(copies) {
             let part = match share {
                 Share::Input(input, dtype) => {
                     in_backward(gradient::<B>(&self.plan, input, dtype, grad, self.kept.clone()))
@@ -82,7 +83,10 @@ pub(super) fn record<B: Plain, C: CheckpointStrategy>(
 ) -> Result<Taped<B, C>, Cause> {
     let kept = plan.kept_input().and_then(|at| Some(inputs[at].as_ref()?.primitive().clone()));
     let link = Link::<B> { plan: plan.clone(), kept, shares: SmallVec::new() };
-    if let (true, Some(input)) = (plan.is_replayable(), &inputs[0]) {
+    if let Some(input) = &inputs[0]
+        && plan.is_replayable()
+        && input.dtype() == target.dtype()
+    {
         let link = Link { shares: smallvec![Share::Input(0, input.dtype())], ..link };
         let output = run_one::<B>(&plan, &mut [Some(input.primitive().clone())], target)?;
         return Ok(replayable::<B, C>(link, Some((plan, 0)), input, output));

@@ -6,15 +6,14 @@ use burn::backend::cubecl::dtype_to_storage_type;
 use burn::tensor::DType;
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 
-use super::Input;
+use super::{Input, allocate_dense};
 use crate::backend::stock::{self, Uniform};
 use crate::backend::{Target, to_shape};
 use crate::error::Cause;
 use crate::plan::{Move, ReduceOp};
-use crate::strided::dense_strides;
 
 /// So many terms stay within 1e-5 in any order. Burn may add all of a longer sum into one total.
-const MOST_STOCK_TERMS: usize = 160;
+pub(super) const MOST_STOCK_TERMS: usize = 160;
 /// The most axes that Burn's GPU tensors have.
 pub(in crate::backend) const MOST_AXES: usize = 8;
 
@@ -77,7 +76,7 @@ pub(super) fn copy(plan: &Move, output: usize, input: &Input) -> Result<Option<C
         _ => None,
     };
     let Some(source) = source else { return Ok(None) };
-    let dense = input.allocate(&shape, &dense_strides(&shape), *dtype)?;
+    let dense = allocate_dense(&input.tensor, &shape, *dtype)?;
     cubecl::std::tensor::copy_into(
         client,
         source.binding(),

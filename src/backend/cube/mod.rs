@@ -5,23 +5,21 @@ mod kernels;
 mod launch;
 mod layout;
 mod quantized;
+mod scatter;
 #[cfg(all(test, feature = "wgpu"))]
 mod tests;
 
 use alloc::vec::Vec;
 
-use burn::backend::ops::FloatTensorOps;
+use burn::backend::{get_device_settings, ops::FloatTensorOps};
 use burn::tensor::DType;
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
 
-use super::{Emit, Mover, Outputs, Target, apply, converted, fill, first_present, stock};
+use super::{Emit, Mover, Outputs, Target, all_inputs, apply, fill, first_present, stock};
 use super::{assign, to_shape, widened};
 use crate::error::Cause;
-use crate::plan::check_limit;
-use crate::plan::{
-    Dims, Lookup, Move, Output, Pass, PerAxis, ReduceOp, Walk, Window, broadcast_window,
-};
+use crate::plan::{Dims, Lookup, Move, Output, Pass, PerAxis, ReduceOp, Walk, Window};
 use crate::strided::{Assembly, Destination, Element, Pick, Source, Sum, View, dense_strides};
 use launch::Binding;
 
@@ -63,12 +61,28 @@ pub(super) fn check_buffers(
     dtype: DType,
     device: &CubeDevice,
 ) -> Result<(), Cause> {
-    let is_put = matches!(plan, Move::Put(_) | Move::Scatter(..));
-    check_buffer(&plan.output_shape(output), if is_put { widened(dtype) } else { dtype }, device)?;
-    // A put and the stock operations both make a broadcast dense.
-    let dense =
-        terms(plan).filter(|terms| is_put || terms.iter().product::<usize>() > MOST_ELEMENTS);
+    check_buffer(&plan.output_shape(output), dtype, device)?;
+    // A scatter may make its values and their positions dense.
+    if let Move::Put(lookup) | Move::Scatter(lookup, ..) = plan {
+        let along = lookup.as_along();
+        let merges_axes = along.most_terms() > along.rows[along.axis];
+        let positions = along.along.as_ref().filter(|_| !merges_axes).unwrap_or(&along.rows);
+        check_buffer(positions, DType::I32, device)?;
+        return check_buffer(&lookup.rows, dtype, device);
+    }
+    // So do the stock operations with a broadcast.
+    let dense = terms(plan).filter(|terms| terms.iter().product::<usize>() > MOST_ELEMENTS);
     dense.map_or(Ok(()), |terms| check_buffer(terms, dtype, device))
+}
+
+/// An uninitialised dense tensor on the device of `like`.
+fn allocate_dense(like: &CubeTensor, shape: &[usize], dtype: DType) -> Result<CubeTensor, Cause> {
+    let CubeTensor { client, device, .. } = like;
+    check_buffer(shape, dtype, device)?;
+    let mut tensor =
+        empty_device_contiguous_dtype(client.clone(), device.clone(), to_shape(shape), dtype);
+    *tensor.meta = layout::metadata(shape, &dense_strides(shape));
+    Ok(tensor)
 }
 
 /// A tensor with its layout in the form that regions take.
@@ -118,21 +132,6 @@ impl Input {
         shape.len() > 2 && self.strides[1] == 1 && (2..shape.len()).all(inside)
     }
 
-    /// An uninitialised tensor on this one's device.
-    fn allocate(
-        &self,
-        shape: &[usize],
-        strides: &[isize],
-        dtype: DType,
-    ) -> Result<CubeTensor, Cause> {
-        let CubeTensor { client, device, .. } = &self.tensor;
-        check_buffer(shape, dtype, device)?;
-        let mut tensor =
-            empty_device_contiguous_dtype(client.clone(), device.clone(), to_shape(shape), dtype);
-        *tensor.meta = layout::metadata(shape, strides);
-        Ok(tensor)
-    }
-
     fn view(&self, plan: &Move, output: usize, dtype: DType) -> Option<CubeTensor> {
         let (shape, CubeTensor { client, handle, .. }) = (plan.output_shape(output), &self.tensor);
         let padded = handle.size_in_used().next_multiple_of(client.properties().memory.alignment);
@@ -144,6 +143,8 @@ impl Input {
     }
 }
 
+/// Burn's operations get clones of the inputs, so that they never write into one. `into_data` may
+/// not have read it yet, and Burn does not count such a reader.
 impl Mover for CubeBackend {
     fn run(
         plan: &Move,
@@ -154,9 +155,9 @@ impl Mover for CubeBackend {
         if let Move::Assign(window, _) = plan {
             return assign::<Self>(window, inputs).map(emit);
         }
-        if plan.lookup().is_some() {
+        if let Move::Take(_) = plan {
             check_buffers(plan, 0, target.dtype(), &first_present(inputs).device)?;
-            if let Some(made) = stock::along::<Self, _>(plan, inputs, target.dtype())? {
+            if let Some(made) = stock::gather_along::<Self, _>(plan, &mut inputs.to_vec()) {
                 emit(made);
                 return Ok(());
             }
@@ -171,7 +172,27 @@ impl Mover for CubeBackend {
         emit: Emit<'_, CubeTensor>,
     ) -> Result<(), Cause> {
         check_pass(pass, &first_present(inputs).device)?;
-        stock::compute::<Self, _>(pass, inputs, false, emit)
+        stock::compute::<Self, _>(pass, &mut inputs.to_vec(), false, emit)
+    }
+
+    fn share_among_ties(
+        plan: &Move,
+        input: CubeTensor,
+        grad: CubeTensor,
+    ) -> Result<CubeTensor, Cause> {
+        super::gradient::share_by_masks::<Self>(plan, input.clone(), grad.clone())
+    }
+
+    fn nan_mask(input: CubeTensor) -> CubeTensor {
+        let bools = get_device_settings::<Self>(&input.device).bool_dtype;
+        let is_in_reach = (1..=MOST_ELEMENTS).contains(&input.meta.num_elements());
+        match allocate_dense(&input, input.meta.shape(), bools.into()) {
+            Ok(mask) if is_in_reach => {
+                kernels::find_nans(&input, &mask);
+                mask
+            }
+            _ => Self::float_is_nan(input, bools),
+        }
     }
 }
 
@@ -182,10 +203,23 @@ fn run_within(
     inputs: &mut [Option<CubeTensor>],
     target: Target<CubeTensor>,
 ) -> Result<Outputs<CubeTensor>, Cause> {
-    let inputs: Vec<_> = inputs.iter_mut().map(|input| input.take().map(Input::new)).collect();
-    let Target::New(dtype) = target else {
-        return Ok([make(most, plan, 0, &inputs, writable(target)?)?].into());
+    let mut inputs: Vec<_> = inputs.iter_mut().map(|input| input.take().map(Input::new)).collect();
+    let dtype = match target {
+        Target::New(dtype) => dtype,
+        Target::Over(tensor) => {
+            return Ok([make(most, plan, 0, &inputs, Target::Over(writable(tensor)?))?].into());
+        }
+        Target::Onto(tensor) => {
+            return Ok([make(most, plan, 0, &inputs, Target::Onto(owned(tensor, true)?))?].into());
+        }
     };
+    if let Move::Scatter(lookup, _, update) = plan
+        && !needs_stock(most, plan, 0, &inputs)
+    {
+        check_buffers(plan, 0, dtype, &first_present(&inputs).tensor.device)?;
+        let [table, indices, values] = all_inputs(&mut inputs).map(|input| input.tensor);
+        return Ok([scatter::scatter(lookup, [writable(table)?, indices, values], *update)?].into());
+    }
     let output = |output| match &inputs[..] {
         [Some(input)] if let Some(view) = input.view(plan, output, dtype) => Ok(view),
         _ => make(most, plan, output, &inputs, Target::New(dtype)),
@@ -193,28 +227,30 @@ fn run_within(
     (0..plan.output_count()).map(output).collect()
 }
 
-/// A given tensor's values, dense, in a buffer that nothing else can read.
-fn writable(target: Target<CubeTensor>) -> Result<Target<CubeTensor>, Cause> {
-    let owned = |tensor: CubeTensor, is_free: bool| {
-        let (dense, dtype) = (Move::Dense(tensor.meta.shape()[..].into()), tensor.dtype);
-        match is_free && tensor.can_mut() {
-            true => apply::<CubeBackend>(&dense, tensor),
-            false => {
-                make(MOST_ELEMENTS, &dense, 0, &[Some(Input::new(tensor))], Target::New(dtype))
-            }
-        }
-    };
-    Ok(match target {
-        Target::New(dtype) => Target::New(dtype),
-        Target::Over(tensor) => {
-            // `into_data` reads later, through a binding that `can_mut` does not count. A launch
-            // has one too, but only until it is sent.
-            let is_bound = || tensor.handle.memory.is_bound();
-            let is_free = !is_bound() || (tensor.client.flush().is_ok() && !is_bound());
-            Target::Over(owned(tensor, is_free)?)
-        }
-        Target::Onto(tensor) => Target::Onto(owned(tensor, true)?),
-    })
+/// Whether an output is left to Burn's operations: an empty lookup, or a move that counts past `most`.
+fn needs_stock(most: usize, plan: &Move, output: usize, inputs: &[Option<Input>]) -> bool {
+    let shape = plan.output_shape(output);
+    let counts = terms(plan).into_iter().chain([&shape[..]]).map(|shape| shape.iter().product());
+    plan.lookup().is_some_and(|lookup| lookup.rows.contains(&0))
+        || counts.chain(inputs.iter().flatten().map(Input::reach)).any(|count: usize| count > most)
+}
+
+/// A caller's tensor, dense, in a buffer that nothing else can read.
+fn writable(tensor: CubeTensor) -> Result<CubeTensor, Cause> {
+    // `into_data` reads later, through a binding that `can_mut` does not count. A launch has one
+    // too, but only until it is sent.
+    let is_bound = || tensor.handle.memory.is_bound();
+    let is_unread = !is_bound() || (tensor.client.flush().is_ok() && !is_bound());
+    owned(tensor, is_unread)
+}
+
+/// The tensor made dense, and copied unless it `is_unread` and has no clone.
+fn owned(tensor: CubeTensor, is_unread: bool) -> Result<CubeTensor, Cause> {
+    let (dense, dtype) = (Move::Dense(tensor.meta.shape()[..].into()), tensor.dtype);
+    match is_unread && tensor.can_mut() {
+        true => apply::<CubeBackend>(&dense, tensor),
+        false => make(MOST_ELEMENTS, &dense, 0, &[Some(Input::new(tensor))], Target::New(dtype)),
+    }
 }
 
 /// An output that is no view. A given target is dense, and may be written.
@@ -226,9 +262,7 @@ fn make(
     target: Target<CubeTensor>,
 ) -> Result<CubeTensor, Cause> {
     check_buffers(plan, output, target.dtype(), &first_present(inputs).tensor.device)?;
-    let shape = plan.output_shape(output);
-    let counts = terms(plan).into_iter().chain([&shape[..]]).map(|shape| shape.iter().product());
-    if counts.chain(inputs.iter().flatten().map(Input::reach)).any(|count: usize| count > most) {
+    if needs_stock(most, plan, output, inputs) {
         let part = plan.window(output).map(Move::Read);
         let tensor = |input: &Option<Input>| Some(input.as_ref()?.tensor.clone());
         let inputs = &mut inputs.iter().map(tensor).collect::<Vec<_>>();
@@ -238,7 +272,9 @@ fn make(
     }
     match (plan, inputs) {
         (Move::Take(lookup), [Some(table), Some(indices)]) => take(lookup, table, indices),
-        (Move::Put(lookup), [Some(rows), Some(indices)]) => put(lookup, rows, indices),
+        (Move::Put(lookup), [Some(rows), Some(indices)]) => {
+            scatter::add_into_zeros(lookup, rows.tensor.clone(), indices.tensor.clone())
+        }
         (_, [Some(input)]) if let Target::New(dtype) = target => {
             let mut stock =
                 by_stock::arithmetic::<CubeBackend, _>(plan, &mut input.readable(), dtype);
@@ -284,7 +320,11 @@ fn copy(
         Destination { element, shape: &shape, strides: &strides, mode, fill: Binding::FILL };
     let assembly = Assembly::new(plan, output, source, destination)?;
     let result = match target {
-        Target::New(_) => first.allocate(&shape, &strides, dtype)?,
+        Target::New(_) => {
+            let mut fresh = allocate_dense(&first.tensor, &shape, dtype)?;
+            *fresh.meta = layout::metadata(&shape, &strides);
+            fresh
+        }
         Target::Over(tensor) | Target::Onto(tensor) => tensor,
     };
     let tensors: Vec<_> =
@@ -311,7 +351,7 @@ fn sum_in_parts(
     team: usize,
 ) -> Result<CubeTensor, Cause> {
     let combine = assembly.combine();
-    let partial = input.allocate(&shape, &dense_strides(&shape), widened(result.dtype))?;
+    let partial = allocate_dense(&input.tensor, &shape, widened(result.dtype))?;
     kernels::sum(assembly, &input.tensor, &partial, [parts, team]);
     let walks = [Walk { len: parts, axis: 0, step: 0 }, Walk { len: summed, axis: 0, step: 1 }];
     let window = Window::new(&[summed], shape[..].into(), [0][..].into(), walks, None);
@@ -327,39 +367,9 @@ fn dense(input: &Input) -> Result<CubeTensor, Cause> {
 }
 
 fn take(lookup: &Lookup, table: &Input, indices: &Input) -> Result<CubeTensor, Cause> {
-    let rows = table.allocate(&lookup.rows, &dense_strides(&lookup.rows), table.tensor.dtype)?;
-    if !lookup.rows.contains(&0) {
-        let pick = Pick::new(lookup, &table.source(0))?;
-        kernels::take(&pick, &table.tensor, &dense(indices)?, &rows);
-    }
+    let rows = allocate_dense(&table.tensor, &lookup.rows, table.tensor.dtype)?;
+    kernels::take(&Pick::new(lookup, &table.source(0))?, &table.tensor, &dense(indices)?, &rows);
     Ok(rows)
-}
-
-fn put(lookup: &Lookup, rows: &Input, indices: &Input) -> Result<CubeTensor, Cause> {
-    let CubeTensor { device, dtype, .. } = &rows.tensor;
-    if lookup.rows.contains(&0) {
-        return Ok(CubeBackend::float_zeros(to_shape(&lookup.table), device, (*dtype).into()));
-    }
-    let (shape, wide) = (&lookup.table, widened(*dtype));
-    if lookup.along.is_none() {
-        let table = rows.allocate(shape, &dense_strides(shape), wide)?;
-        let errors = rows.allocate(&[shape.iter().product()], &[1], wide)?;
-        let links = rows.allocate(&[kernels::link_words(lookup)], &[1], DType::U32)?;
-        kernels::put(lookup, &dense(rows)?, &dense(indices)?, [&table, &errors, &links]);
-        return converted::<CubeBackend>(table, *dtype);
-    }
-    // Each line of the rows gets a line of totals, and those of a broadcast table are added.
-    let lines = lookup.spread_table();
-    check_limit("the number of totals", lines.iter().product(), MOST_ELEMENTS)?;
-    check_buffer(&lookup.rows, indices.tensor.dtype, device)?;
-    let errors = rows.allocate(&lines, &dense_strides(&lines), wide)?;
-    let totals =
-        dense(&Input::new(CubeBackend::float_zeros(to_shape(&lines), device, wide.into())))?;
-    let indices =
-        Input::new(CubeBackend::float_expand(indices.tensor.clone(), to_shape(&lookup.rows)));
-    kernels::put_along(lookup, &dense(rows)?, &dense(&indices)?, [&totals, &errors]);
-    let sum = Move::write(broadcast_window(shape, &lines), ReduceOp::Sum);
-    converted::<CubeBackend>(apply::<CubeBackend>(&sum, totals)?, *dtype)
 }
 
 impl super::Storage for CubeBackend {

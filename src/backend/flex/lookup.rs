@@ -71,7 +71,8 @@ fn put(
 ) -> Result<Option<FlexTensor>, Cause> {
     let (dtype, values) =
         (values.dtype(), dense(Flex::float_expand(values, to_shape(&lookup.rows)))?);
-    let put = Put { lookup, indices, values: values.bytes(), element: Element::of(dtype), update };
+    let (element, is_bool) = (Element::of(dtype), dtype.is_bool());
+    let put = Put { lookup, indices, values: values.bytes(), element, update, is_bool };
     match table.map(dense).transpose()? {
         Some(table) if is_writable(&table) => {
             let (table, are_inside) =

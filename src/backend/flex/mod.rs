@@ -1,6 +1,7 @@
 //! The moves on Burn's CPU backend: views where possible, and otherwise one tuned pass.
 
 mod kernels;
+mod long_reductions;
 mod lookup;
 mod quantized;
 mod tiles;
@@ -13,10 +14,11 @@ use burn_std::Bytes;
 
 pub(crate) use kernels::{DEFAULT_CAP, POOL};
 
-use super::{Emit, Mover, Target, apply, assign, fill, to_shape};
+use super::{Emit, Mover, Target, all_inputs, apply, assign, fill, to_shape};
 use crate::error::Cause;
 use crate::plan::{Dims, Move, Pass};
 use crate::strided::{Assembly, Destination, Element, Mode, Source, dense_strides};
+use long_reductions::{reduce_in_parts, walk_to_divide};
 use lookup::look_up;
 use views::view;
 
@@ -44,6 +46,12 @@ impl Mover for Flex {
                     emit(look_up(plan, lookup, inputs)?)
                 }
                 (None, Move::Assign(window, _)) => emit(assign::<Self>(window, inputs)?),
+                (None, Move::Write(window, op))
+                    if let Some(walk) = walk_to_divide(window, dtype) =>
+                {
+                    let [input] = all_inputs(inputs);
+                    emit(reduce_in_parts(window, *op, walk, input, dtype)?)
+                }
                 (None, _) => emit(copy(plan, output, inputs, Target::New(dtype))?),
             }
         }

@@ -3,12 +3,12 @@
 #[cfg(any(feature = "flex", feature = "cube"))]
 mod native;
 
-use alloc::format;
+use alloc::{format, vec::Vec};
 
 use burn::backend::ops::QTensorOps;
 use burn::backend::{
-    Backend, Dispatch, DispatchAutodiffContext as Context, DispatchDevice, DispatchTensor,
-    DispatchTensorKind as Kind, TensorMetadata,
+    AutodiffBackend, Backend, Dispatch, DispatchAutodiffContext as Context, DispatchDevice,
+    DispatchTensor, DispatchTensorKind as Kind, TensorMetadata,
 };
 use burn::tensor::{DType, Device};
 
@@ -94,11 +94,7 @@ impl Mover for Dispatch {
     ) -> Routed {
         try_native!((plan, target), inputs, emit);
         check_room(first_present(inputs), stock::peak_bytes(plan, &target))?;
-        // While this is held, Burn writes into a copy.
-        let _held = inputs[0]
-            .as_ref()
-            .filter(|own| matches!(plan, Move::Assign(..)) && hides_readers(own))
-            .cloned();
+        let _held = prepare_for_stock(inputs);
         let outputs = match inputs.iter().flatten().any(on_tape) {
             true => stock::run_taped::<Self, _>(plan, inputs, target),
             false => stock::run_plain::<Self, _>(plan, inputs, target),
@@ -113,6 +109,7 @@ impl Mover for Dispatch {
     ) -> Result<DispatchTensor, Cause> {
         let route = |inputs: &mut [Option<DispatchTensor>; 2], emit: Emit<'_, DispatchTensor>| {
             try_native!(native::Ties(plan), inputs, emit);
+            let _held = prepare_for_stock(inputs);
             let [input, grad] = all_inputs(inputs);
             // Stock operations find the ties, and hold about so many tensors like the input.
             check_room(
@@ -143,10 +140,40 @@ impl Mover for Dispatch {
             ));
         }
         try_native!(pass, inputs, emit);
+        let _held = prepare_for_stock(inputs);
         let taped = inputs.iter().flatten().any(on_tape);
         check_room(first_present(inputs), stock::pass_bytes(pass, taped))?;
         stock::compute::<Self, _>(pass, inputs, taped, emit)
     }
+}
+
+/// Puts all inputs on the autodiff device if one is there, as Burn does for an operation's inputs.
+///
+/// Returns the clones to hold until the operations are done. They stop Burn from writing in place
+/// into a buffer that `into_data` has yet to read.
+fn prepare_for_stock(inputs: &mut [Option<DispatchTensor>]) -> Vec<Option<DispatchTensor>> {
+    let context = autodiff_context(inputs.iter().flatten());
+    for input in inputs.iter_mut() {
+        *input = input.take().map(|input| with_context(input, context));
+    }
+    if hides_readers(first_present(inputs)) { inputs.to_vec() } else { Vec::new() }
+}
+
+/// The context of a call's outputs. The tensors have passed [`check_together`].
+#[inline]
+pub(crate) fn autodiff_context<'a>(tensors: impl Iterator<Item = &'a DispatchTensor>) -> Context {
+    tensors.fold(Context::Disabled, |all, tensor| all.merge(tensor.autodiff))
+}
+
+/// The tensor on the autodiff device of `context`, if that is enabled.
+pub(crate) fn with_context(mut tensor: DispatchTensor, context: Context) -> DispatchTensor {
+    if context != Context::Disabled && tensor.dtype().is_float() && !on_tape(&tensor) {
+        tensor = Dispatch::from_inner(tensor);
+    }
+    if context != Context::Disabled {
+        tensor.autodiff = context;
+    }
+    tensor
 }
 
 /// The groups of a quantized table, or all of it on a backend that cannot take them exactly.
@@ -213,6 +240,13 @@ pub(crate) fn check_room(like: &DispatchTensor, bytes: usize) -> Result<(), Caus
 /// reads so, and only this crate's GPU path looks for such readers.
 pub(crate) fn hides_readers(tensor: &DispatchTensor) -> bool {
     path_of(tensor) == BackendPath::Stock && runs(tensor, &["cubecl"])
+}
+
+/// Whether work that another thread queues on the tensor's device may overtake a write in place.
+/// CubeCL's wgpu runtime first sends the writer's queue. Its other runtimes wait only until the buffer
+/// is allocated.
+pub(crate) fn has_unordered_streams(tensor: &DispatchTensor) -> bool {
+    path_of(tensor) != BackendPath::Cpu && runs(tensor, &["cubecl"]) && !runs(tensor, &["wgpu"])
 }
 
 fn path_of(tensor: &DispatchTensor) -> BackendPath {

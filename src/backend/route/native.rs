@@ -2,7 +2,6 @@
 
 use alloc::{boxed::Box, vec::Vec};
 
-#[cfg(feature = "cube")]
 use burn::backend::TensorMetadata;
 use burn::backend::autodiff::checkpoint::strategy::{
     BalancedCheckpointing, CheckpointStrategy, NoCheckpointing,
@@ -139,19 +138,14 @@ pub(super) fn run<B: Variant>(
     inputs: &mut [Option<DispatchTensor>],
     emit: Emit<'_, DispatchTensor>,
 ) -> Routed {
-    let (mut context, mut is_taped) = (Context::Disabled, false);
-    for tensor in inputs.iter().flatten().chain(call.target()) {
-        is_taped |= matches!(tensor.kind, Kind::Autodiff(_));
-        if context == Context::Disabled {
-            context = tensor.autodiff;
-        }
-    }
-    match (is_taped, context) {
-        (false, _) => unwrapped::<B>(call, inputs, emit, context, B::plain, B::by_dtype),
-        (true, Context::Enabled(GradientCheckpointingStrategy::Balanced)) => {
+    // As in Burn, one input from an autodiff device puts the outputs on that device.
+    let context = super::autodiff_context(inputs.iter().flatten().chain(call.target()));
+    match context {
+        Context::Disabled => unwrapped::<B>(call, inputs, emit, context, B::plain, B::by_dtype),
+        Context::Enabled(GradientCheckpointingStrategy::Balanced) => {
             taped::<B, BalancedCheckpointing>(call, inputs, emit, context)
         }
-        (true, _) => taped::<B, NoCheckpointing>(call, inputs, emit, context),
+        Context::Enabled(_) => taped::<B, NoCheckpointing>(call, inputs, emit, context),
     }
 }
 
@@ -175,7 +169,10 @@ fn taped<B: Variant, C: CheckpointStrategy>(
         // A move may mix tensors on the tape with plain ones, and with indices.
         _ => Autodiff::<B, C>::from_inner(B::plain(tensor)),
     };
-    let wrap = |primitive| Kind::Autodiff(Box::new(B::wrap(BackendTensor::Autodiff(primitive))));
+    let wrap = |primitive: Primitive<Autodiff<B, C>>| match primitive.dtype().is_float() {
+        true => Kind::Autodiff(Box::new(B::wrap(BackendTensor::Autodiff(primitive)))),
+        false => B::by_dtype(Autodiff::<B, C>::inner(primitive)),
+    };
     unwrapped::<Autodiff<B, C>>(call, inputs, emit, context, unwrap, wrap)
 }
 

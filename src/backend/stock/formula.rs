@@ -45,7 +45,7 @@ pub(in crate::backend) fn compute<B: Mover + Uniform<T>, T: TensorMetadata<Devic
     };
     for output in &pass.outputs {
         let finish = |value: T, shape: &[usize]| {
-            spread::<B, T>(Stock::<B, T>::new(value).cast(output.dtype).0, shape).map(Some)
+            spread::<B, T>(rounded_once::<B, T>(value, output.dtype), shape).map(Some)
         };
         let parts = results[output.values()].iter_mut().filter_map(Option::take);
         let parts = parts.map(|part| finish(part, &pass.shape)).collect::<Result<_, _>>()?;
@@ -63,6 +63,24 @@ pub(in crate::backend) fn pass_bytes(pass: &Pass, taped: bool) -> usize {
     let steps = pass.formula.steps();
     let values = 2 * steps.outputs.len() + if taped { steps.values() } else { 2 };
     pass.shape.iter().fold(values * pass.precision.size(), |bytes, &len| bytes.saturating_mul(len))
+}
+
+/// Burn's cast from f64 to f16 or bf16 may round to f32 first, and so give the second nearest number.
+/// The nearest is then the one on the other side of the value.
+fn rounded_once<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(value: T, dtype: DType) -> T {
+    let cast = |value: T, dtype: DType| Stock::<B, T>::new(value).cast(dtype).0;
+    if value.dtype() != DType::F64 || dtype.size() > 2 {
+        return cast(value, dtype);
+    }
+    let (bools, exact) =
+        (get_device_settings::<B>(&value.device()).bool_dtype, B::float_detach(value.clone()));
+    let error = |rounded: &T| {
+        B::float_sub(cast(B::float_detach(rounded.clone()), DType::F64), exact.clone())
+    };
+    let first = cast(value.clone(), dtype);
+    let other = cast(B::float_sub(value, error(&first)), dtype);
+    let is_nearer = B::float_lower(B::float_abs(error(&other)), B::float_abs(error(&first)), bools);
+    B::float_mask_where(first, is_nearer, other)
 }
 
 fn spread<B: Mover + Uniform<T>, T: TensorMetadata>(value: T, shape: &[usize]) -> Result<T, Cause> {
@@ -172,7 +190,10 @@ fn replay<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
         let mut operands = of.iter().map(|&value| read(&mut values, value));
         let result = match (*op, operands.next(), operands.next()) {
             (Op::Constant(constant), ..) => {
-                values.push(Some(Number(constant.value().into())));
+                // Burn panics on a number that the tensor's dtype cannot hold.
+                let is_double = pass.precision == DType::F64;
+                let number = if is_double { constant.0 } else { f64::from(constant.0 as f32) };
+                values.push(Some(Number(number)));
                 continue;
             }
             (op, Some(x), None) => function::<B, T>(op, tensor(x, &pass.shape)),
@@ -213,8 +234,6 @@ fn function<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T) 
     let plus = |x: T, term: f64| B::float_add_scalar(x, term.into());
     let square = |x: &T| B::float_mul(x.clone(), x.clone());
     let normal = |x: &T| times(plus(B::float_erf(times(x.clone(), FRAC_1_SQRT_2)), 1.0), 0.5);
-    // The sigmoid of the cubic is 0 or 1 long before its square overflows.
-    let tame = |x: &T| B::float_clamp(x.clone(), (-30.0).into(), 30.0.into());
     let [a, b] = Op::GELU_CUBIC;
     let cubic = |x: &T| B::float_mul(plus(times(square(x), b), a), x.clone());
     match op {
@@ -225,21 +244,43 @@ fn function<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T) 
         Op::Tanh => B::float_tanh(x),
         Op::Relu => B::relu(x),
         Op::Sigmoid => sigmoid::<B, T>(x),
-        Op::Silu => B::float_mul(sigmoid::<B, T>(x.clone()), x),
-        Op::Gelu => B::float_mul(normal(&x), x),
-        Op::GeluTanh => B::float_mul(sigmoid::<B, T>(cubic(&tame(&x))), x),
+        Op::Silu => gated_by::<B, T>(x, |x| sigmoid::<B, T>(x.clone())),
+        Op::Gelu => gated_by::<B, T>(x, normal),
+        Op::GeluTanh => gated_by::<B, T>(x, |x| sigmoid::<B, T>(cubic(x))),
         Op::GeluSlope => {
+            let (x, _) = saturated::<B, T>(x);
             let density = times(B::float_exp(times(square(&x), -0.5)), Op::NORMAL_PEAK);
             B::float_add(normal(&x), B::float_mul(density, x))
         }
         Op::GeluTanhSlope => {
-            let tamed = tame(&x);
-            let weight = sigmoid::<B, T>(cubic(&tamed));
-            let bend = B::sigmoid_backward(weight.clone(), plus(times(square(&tamed), 3.0 * b), a));
+            let (x, _) = saturated::<B, T>(x);
+            let weight = sigmoid::<B, T>(cubic(&x));
+            let bend = B::sigmoid_backward(weight.clone(), plus(times(square(&x), 3.0 * b), a));
             B::float_add(weight, B::float_mul(bend, x))
         }
         _ => unreachable!("it is no function of one value"),
     }
+}
+
+/// `x` clamped to where every gate is already 0 or 1, and the mask of the elements above that.
+/// Burn's `clamp` may drop a NaN.
+fn saturated<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> (T, T) {
+    const LIMIT: f64 = 1000.0;
+    let bools = get_device_settings::<B>(&x.device()).bool_dtype;
+    let is_low = B::float_lower_elem(x.clone(), (-LIMIT).into(), bools);
+    let is_high = B::float_greater_elem(x.clone(), LIMIT.into(), bools);
+    let x = B::float_mask_fill(x, is_low, (-LIMIT).into());
+    (B::float_mask_fill(x, is_high.clone(), LIMIT.into()), is_high)
+}
+
+/// `x * gate(x)`, for a gate that rises from 0 to 1. No infinity enters the product, where it would
+/// make the value or the gradient NaN.
+fn gated_by<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    x: T,
+    gate: impl Fn(&T) -> T,
+) -> T {
+    let (clamped, is_high) = saturated::<B, T>(x.clone());
+    B::float_mask_where(B::float_mul(gate(&clamped), clamped), is_high, x)
 }
 
 /// Burn's own works in f32 on most backends. Its `log_sigmoid` does not, but fails at -∞.

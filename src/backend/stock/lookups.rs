@@ -8,7 +8,7 @@ use burn::backend::TensorMetadata;
 use super::sums;
 use super::tensor::{Stock, Uniform};
 use crate::allocation::reserved;
-use crate::backend::{read_positions, widened};
+use crate::backend::{read_positions, wide_int, widened};
 use crate::error::Cause;
 use crate::plan::{Lookup, Update};
 
@@ -45,6 +45,15 @@ pub(super) fn scatter<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     values: Stock<B, T>,
     update: Update,
 ) -> Result<Stock<B, T>, Cause> {
+    if update == Update::Add && table.0.dtype().is_bool() {
+        let (bools, ints) = (table.0.dtype(), wide_int::<B>(&table.0.device()));
+        let counts =
+            put(lookup, Stock::<B, T>::new(B::bool_into_int(values.0, ints.into())), indices)?;
+        return Ok(Stock::new(B::bool_or(
+            table.0,
+            B::int_not_equal_elem(counts.0, 0.into(), bools.into()),
+        )));
+    }
     if update == Update::Add {
         let sums = put(lookup, values, indices)?;
         return Ok(table.cast(sums.0.dtype()).add(sums));

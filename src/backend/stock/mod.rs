@@ -14,9 +14,9 @@ use burn::tensor::DType;
 
 use super::{Mover, Outputs, Target, all_inputs, apply, fill, gradient, read_positions, widened};
 use crate::error::Cause;
-use crate::plan::{Move, Partition, ReduceOp, Window};
+use crate::plan::{Move, Partition, ReduceOp, Update, Window};
 #[cfg(feature = "cube")]
-pub(super) use along::along;
+pub(super) use along::{gather_along, scatter_along};
 pub(super) use formula::{compute, pass_bytes};
 use tensor::Stock;
 pub(super) use tensor::Uniform;
@@ -49,7 +49,13 @@ pub(super) fn peak_bytes(plan: &Move, target: &Target<impl TensorMetadata>) -> u
         (Move::Split(partition), _) => count(partition.shape()),
         _ => count(&plan.output_shape(0)),
     };
-    elements.saturating_mul(widened(target.dtype()).size())
+    // Bools are added as ints.
+    let adds_bools = target.dtype().is_bool() && matches!(plan, Move::Scatter(.., Update::Add));
+    elements.saturating_mul(if adds_bools {
+        size_of::<i64>()
+    } else {
+        widened(target.dtype()).size()
+    })
 }
 
 /// Burn fails on some empty tensors. Only a tape needs them to go through real operations.

@@ -193,22 +193,12 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
         )
     }
 
+    /// Bools go as the ints that a GPU stores them as.
     pub fn scatter(self, axis: usize, positions: Self, values: Self, op: IndexingUpdateOp) -> Self {
-        let dtype = self.0.dtype();
-        if !dtype.is_bool() {
-            return by_kind!(
-                dtype,
-                float_scatter | int_scatter,
-                (axis, self.0, positions.0, values.0, op)
-            );
-        }
-        // Burn's bools can only be set.
-        let ints = get_device_settings::<B>(&self.0.device()).int_dtype;
-        let [table, values] = [self, values].map(|own| Self::new(B::bool_into_int(own.0, ints)));
-        Self::new(B::int_not_equal_elem(
-            table.scatter(axis, positions, values, op).0,
-            0.into(),
-            dtype.into(),
-        ))
+        by_kind!(
+            self.0.dtype(),
+            float_scatter | int_scatter,
+            (axis, self.0, positions.0, values.0, op)
+        )
     }
 }

@@ -181,6 +181,19 @@ impl Window {
         self.walks.iter().filter(|walk| walk.step == 0).map(|walk| walk.len).product()
     }
 
+    /// An upper bound on how often the window shows any one element.
+    pub fn most_overlaps(&self) -> usize {
+        let on_axis = |axis: usize| {
+            let mut walks = self.walks_on(axis).map(|(_, walk)| walk);
+            let (Some(a), Some(b)) = (walks.next(), walks.next()) else { return 1 };
+            let steps_over = |outer: Walk, inner: Walk| outer.step.abs() > inner.reach().abs();
+            let are_apart =
+                self.nested_range(axis).is_some() || steps_over(a, b) || steps_over(b, a);
+            if are_apart { 1 } else { a.len.min(b.len) }
+        };
+        self.repeats() * (0..self.whole.len()).map(on_axis).product::<usize>()
+    }
+
     /// The lowest index that the walks on an axis reach, and one past the highest.
     #[inline]
     pub fn hull(&self, axis: usize) -> Range<isize> {

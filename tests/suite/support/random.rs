@@ -12,7 +12,10 @@ macro_rules! property {
             #[test]
             fn matches_the_oracle() {
                 for seed in 0..$crate::support::random::cases() $(/ $fewer)? {
-                    $(super::$name::<$($rank),*>(&mut fastrand::Rng::with_seed(seed));)*
+                    $(
+                        super::$name::<$($rank),*>(&mut fastrand::Rng::with_seed(seed));
+                        $crate::support::tensors::forget_shared_buffer();
+                    )*
                 }
             }
         }

@@ -1,6 +1,8 @@
 //! Tensors with known contents in random layouts.
 
-use burn::backend::flex::Layout;
+use std::cell::RefCell;
+
+use burn::backend::{DispatchTensor, flex::Layout};
 use burn::prelude::*;
 use burn::tensor::{DType, Slice, TensorData, kind::Basic};
 use fastrand::Rng;
@@ -27,20 +29,98 @@ impl Placement {
         Self { first, step, room: before + reach + 1 + rng.usize(..2) }
     }
 
+    /// Every second element, with room for another view in between.
+    fn interleaved(len: usize) -> Self {
+        Self { first: 0, step: 2, room: 2 * len }
+    }
+
+    /// Another place in the same room: often one element further, and else the same, the start or
+    /// a broadcast.
+    fn sibling(self, rng: &mut Rng, len: usize) -> Self {
+        let fits = |place: &Self| {
+            let last = place.first as isize + (len as isize - 1) * place.step;
+            place.first < place.room && (0..place.room as isize).contains(&last)
+        };
+        let broadcast = Self { step: 0, ..self };
+        let choices = [
+            Self { first: self.first + 1, ..self },
+            self,
+            Self { first: 0, step: 1, ..self },
+            broadcast,
+        ];
+        let skipped = [0, 0, 0, 1, 2, 3][rng.usize(..6)];
+        choices.into_iter().skip(skipped).find(fits).unwrap_or(broadcast)
+    }
+
     fn index(&self, at: usize) -> usize {
         self.first.strict_add_signed(at as isize * self.step)
     }
 }
 
+/// A buffer that later tensors of the same case may be views of, and the first view's places.
+#[derive(Clone)]
+struct Parent {
+    tensor: DispatchTensor,
+    array: Array,
+    places: Vec<Placement>,
+    made_by: (DType, usize),
+}
+
+thread_local! {
+    static SHARED: RefCell<Option<Parent>> = const { RefCell::new(None) };
+}
+
+/// Starts a case, whose tensors share no buffer with earlier ones.
+pub fn forget_shared_buffer() {
+    SHARED.take();
+}
+
 /// A tensor that may be permuted, flipped, stepped, offset or broadcast, and its elements'
-/// bits. `bits` makes each element of the parent buffer.
+/// bits. `bits` makes each element of the parent buffer, which an earlier tensor may share.
 pub fn strided<const D: usize, K: Basic>(
     rng: &mut Rng,
     shape: &[usize],
     dtype: DType,
     bits: fn(&mut Rng) -> u64,
 ) -> (Tensor<D, K>, Array) {
-    let places: Vec<_> = shape.iter().map(|&len| Placement::random(rng, len)).collect();
+    if shape.contains(&0) {
+        let array = Array::from_fn(shape, |_| 0);
+        return (dense(&array, dtype), array);
+    }
+    let made_by = (dtype, bits as usize);
+    let suits = |parent: &Parent| parent.made_by == made_by && parent.places.len() == D;
+    let parent = match SHARED.with_borrow(Clone::clone).filter(suits).filter(|_| rng.u8(..4) > 0) {
+        Some(parent) => {
+            let places =
+                parent.places.iter().zip(shape).map(|(place, &len)| place.sibling(rng, len));
+            Parent { places: places.collect(), ..parent }
+        }
+        None => {
+            let mut places: Vec<_> = shape.iter().map(|&len| Placement::random(rng, len)).collect();
+            let is_shared = rng.u8(..3) == 0;
+            if is_shared && rng.bool() {
+                places[D - 1] = Placement::interleaved(shape[D - 1]);
+            }
+            let (tensor, array) = permuted::<D, K>(rng, &places, dtype, bits);
+            let parent = Parent { tensor: tensor.into_dispatch(), array, places, made_by };
+            SHARED.set(is_shared.then(|| parent.clone()));
+            parent
+        }
+    };
+    let Parent { tensor, mut array, places, .. } = parent;
+    for (axis, place) in places.iter().enumerate() {
+        array = array.take(axis, &(0..shape[axis]).map(|at| place.index(at)).collect::<Vec<_>>());
+    }
+    (view(Tensor::from_dispatch(tensor), shape, &places), array)
+}
+
+/// A tensor with room for these places, whose axes may lie in any order.
+fn permuted<const D: usize, K: Basic>(
+    rng: &mut Rng,
+    places: &[Placement],
+    dtype: DType,
+    bits: fn(&mut Rng) -> u64,
+) -> (Tensor<D, K>, Array) {
     let mut order: [usize; D] = std::array::from_fn(|axis| axis);
     if rng.bool() {
         rng.shuffle(&mut order);
@@ -49,14 +129,7 @@ pub fn strided<const D: usize, K: Basic>(
     (0..D).for_each(|axis| stored_shape[order[axis]] = places[axis].room);
     let mask = if dtype.is_bool() { 1 } else { u64::MAX >> (64 - 8 * dtype.size()) };
     let stored = Array::from_fn(&stored_shape, |_| bits(rng) & mask);
-    let mut array = stored.permute(&order);
-    for (axis, place) in places.iter().enumerate() {
-        array = array.take(axis, &(0..shape[axis]).map(|at| place.index(at)).collect::<Vec<_>>());
-    }
-    if array.items.is_empty() {
-        return (dense(&array, dtype), array);
-    }
-    (view(dense::<D, K>(&stored, dtype).permute(order), shape, &places), array)
+    (dense::<D, K>(&stored, dtype).permute(order), stored.permute(&order))
 }
 
 fn view<const D: usize, K: Basic>(

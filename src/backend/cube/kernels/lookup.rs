@@ -97,3 +97,37 @@ pub(in super::super) fn take(
         );
     }
 }
+
+#[cube(launch_unchecked)]
+fn write_positions<X: Int, W: Int>(
+    indices: &[X],
+    positions: &mut [u32],
+    count: u32,
+    len: u32,
+    #[define(X, W)] _types: [ElemType; 2],
+) {
+    if (ABSOLUTE_POS as u32) < count {
+        let picked = position::<X, W>(indices[ABSOLUTE_POS], len);
+        positions[ABSOLUTE_POS] = select(picked < len, picked, 0u32);
+    }
+}
+
+/// Writes each index's position on an axis of length `len`, or 0 for an index out of range. The
+/// tensors are dense, and the positions have 32 bits.
+pub(in super::super) fn resolve_indices(indices: &CubeTensor, len: usize, positions: &CubeTensor) {
+    let (client, count) = (&indices.client, indices.meta.num_elements());
+    assert!(has(indices, count) && holds(positions, count * size_of::<u32>()));
+    // SAFETY: both buffers hold that many elements.
+    unsafe {
+        write_positions::launch_unchecked(
+            client,
+            grid(client, count.div_ceil(CUBE)),
+            cube_dim(),
+            buffer(indices, indices.dtype),
+            buffer(positions, DType::U32),
+            count as u32,
+            len as u32,
+            index_types(indices),
+        );
+    }
+}

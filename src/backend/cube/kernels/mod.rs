@@ -7,7 +7,8 @@
 
 mod copy;
 mod lookup;
-mod put;
+mod nan;
+mod scatter;
 mod sum;
 
 use std::prelude::rust_2024::*;
@@ -20,8 +21,9 @@ use cubecl::prelude::*;
 
 use super::launch::{AXES, AXIS_WORDS, DIVISOR_WORDS, DST, FIRST_CUBE, RANK, SRC, Table};
 pub(super) use copy::copy;
-pub(super) use lookup::take;
-pub(super) use put::{link_words, put, put_along};
+pub(super) use lookup::{resolve_indices, take};
+pub(super) use nan::find_nans;
+pub(super) use scatter::{TOTAL_WORDS, add_exactly, mark_bad_indices};
 pub(super) use sum::{place, sum, team};
 
 /// The threads in a cube, which every device has. Each other size would be a kernel of its own.
@@ -137,6 +139,10 @@ fn element_type(dtype: DType) -> ElemType {
 
 fn holds(tensor: &CubeTensor, bytes: usize) -> bool {
     tensor.handle.size_in_used() >= bytes as u64
+}
+
+fn has(tensor: &CubeTensor, elements: usize) -> bool {
+    holds(tensor, elements * tensor.elem_size())
 }
 
 /// The most lanes of this width that the device moves at once, and that the place where each

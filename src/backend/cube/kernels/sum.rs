@@ -7,6 +7,7 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::super::launch::{Binding, COUNT, INPUT, LANE_STRIDE, RANK, Table, batches};
+use super::nan::has_nan_bits;
 use super::*;
 use crate::backend::widened;
 use crate::plan::ReduceOp;
@@ -49,8 +50,8 @@ fn combined<A: Numeric>(total: A, value: A, #[comptime] form: Form) -> A {
         }
         // A shader's compiler may assume that no comparison meets a NaN, so the bits decide.
         if comptime![form.is_f32] {
-            let is_nan = u32::reinterpret(f32::cast_from(value)) << 1 > 0xff00_0000u32;
-            let was_nan = u32::reinterpret(f32::cast_from(total)) << 1 > 0xff00_0000u32;
+            let is_nan = has_nan_bits(f32::cast_from(value));
+            let was_nan = has_nan_bits(f32::cast_from(total));
             wins = is_nan || (wins && !was_nan);
         } else {
             wins = wins || value != value;

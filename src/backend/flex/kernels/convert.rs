@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16, slice::HalfFloatSliceExt};
 use num_traits::AsPrimitive;
 
@@ -87,6 +87,45 @@ by_instruction! {
     f16 => f32: widen, |from, to| from.convert_to_f32_slice(to);
     f32 => f16: narrow, |from, to| to.convert_from_f32_slice(from);
 }
+
+/// An f64 that is rounded once on its way to f16 or bf16. Burn's `cast` rounds it to f32 first, which
+/// can land on a tie that the f64 was not on.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct RoundedOnce(f64);
+
+// SAFETY: it is an f64 and nothing else.
+unsafe impl Zeroable for RoundedOnce {}
+// SAFETY: as above.
+unsafe impl Pod for RoundedOnce {}
+
+impl RoundedOnce {
+    /// Rounds to odd: of the two f32 around an inexact value, the one whose last bit is set. That
+    /// f32 is never a tie in a narrower float, so a second rounding gives the nearest one.
+    #[inline(always)]
+    fn to_odd_f32(self) -> f32 {
+        let nearest = self.0 as f32;
+        let is_inexact = f64::from(nearest) != self.0;
+        let is_further_from_zero = f64::from(nearest).abs() > self.0.abs();
+        let truncated = nearest.to_bits() - u32::from(is_further_from_zero);
+        f32::from_bits(truncated | u32::from(is_inexact))
+    }
+}
+
+macro_rules! rounded_once {
+    ($($half:ty),*) => {$(
+        impl AsPrimitive<$half> for RoundedOnce {
+            #[inline(always)]
+            fn as_(self) -> $half {
+                <$half>::from_f32(self.to_odd_f32())
+            }
+        }
+
+        impl ConvertTo<$half> for RoundedOnce {}
+    )*};
+}
+
+rounded_once!(f16, bf16);
 
 /// # Safety
 /// `len` elements can be read at `from` and written at `to`, and the two are apart.

@@ -87,33 +87,15 @@ unsafe fn run(
     let block = (fitting / LEAST_BLOCK * LEAST_BLOCK).max(LEAST_BLOCK).min(limits.block);
     let grid = Grid::new(sweep, block);
     let mut work = Evaluation { sweep, grid, ports: SmallVec::new(), precision, isa };
-    let mut last = None;
-    let mut add = |register: usize, origin: *mut u8, element: Element, is_read: bool| {
-        let port = Port::new(
-            register,
-            origin,
-            work.grid.strides(work.ports.len()),
-            [element, precision],
-            is_read,
-            isa,
-        );
-        let previous = work.ports.last_mut().filter(|_| last == Some((element, is_read)));
-        previous.into_iter().for_each(|previous| previous.pair_with(&port, is_read, isa));
-        work.ports.push(port);
-        last = Some((element, is_read));
-    };
     for read in sweep.reads() {
-        add(
-            read.register,
-            read.memory.as_ptr().wrapping_add(read.offset).cast_mut(),
-            read.element,
-            true,
-        );
+        let (memory, strides) = (read.memory.as_ptr(), work.grid.strides(work.ports.len()));
+        work.ports.push(Port::new::<_, true>(read, memory.cast_mut(), strides, precision, isa));
     }
     let mut starts = SmallVec::<[*mut u8; 4]>::new();
     outputs.iter_mut().for_each(|output| starts.push(output.as_mut_ptr().cast()));
     for write in sweep.writes() {
-        add(write.register, starts[write.memory].wrapping_add(write.offset), write.element, false);
+        let (memory, strides) = (starts[write.memory], work.grid.strides(work.ports.len()));
+        work.ports.push(Port::new::<_, false>(write, memory, strides, precision, isa));
     }
     // The thresholds count bytes that are both read and written.
     let each =
@@ -148,8 +130,8 @@ impl Evaluation<'_, '_> {
         unsafe {
             for &(register, value) in program.constants() {
                 match self.precision {
-                    Element::F32 => fill(home(register), block, value),
-                    _ => fill(home(register), block, f64::from(value)),
+                    Element::F32 => fill(home(register), block, value as f32),
+                    _ => fill(home(register), block, value),
                 }
             }
         }

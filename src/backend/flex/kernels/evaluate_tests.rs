@@ -9,8 +9,8 @@ use fastrand::Rng;
 use super::{evaluate::evaluate, isa::Isa, tests::thresholds};
 use crate::formula::Formula;
 use crate::plan::{Cut, Dims, Output, Pass};
-use crate::strided::Element;
 use crate::strided::samples::{Sample, indices};
+use crate::strided::{Element, Source};
 
 const FLOATS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
 const INTS: [DType; 8] =
@@ -103,6 +103,49 @@ fn random_passes_write_each_byte_with_its_value() {
                     "seed {seed}, {isa:?}"
                 );
             }
+        }
+    }
+}
+
+/// The second input often begins one element after the first, with the same strides on some axes.
+#[test]
+fn views_of_one_buffer_are_read_at_their_own_strides() {
+    let formula = Formula::of(|[a, b]| [a * 4096.0 + b]);
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let shape: Dims = [rng.usize(1..4), rng.usize(1..4), rng.usize(1..70)][..].into();
+        let row = 2 * shape[2] as isize - rng.isize(0..2);
+        let first = [row * shape[1] as isize, row, 2];
+        let second = first.map(|stride| if rng.u8(..4) == 0 { rng.isize(0..3) } else { stride });
+        let views = [(0, first), ([1, 1, 0, 2][rng.usize(..4)], second)];
+        let element = |(offset, strides): (usize, [isize; 3]), index: &[usize]| {
+            offset
+                + index.iter().zip(strides).map(|(&at, stride)| at * stride as usize).sum::<usize>()
+        };
+        let all = || indices(&shape).map(|index| views.map(|view| element(view, &index)));
+        // The buffer ends with the last element that is read, so that a memory checker sees an overrun.
+        let buffer: Vec<f32> = (0..=all().flatten().max().unwrap()).map(|at| at as f32).collect();
+        let expected: Vec<f32> = all().map(|[a, b]| (a * 4096 + b) as f32).collect();
+        let pass = Pass {
+            is_backward: false,
+            formula: formula.clone(),
+            shape: shape.clone(),
+            inputs: [Cut::WHOLE; 2][..].into(),
+            outputs: [Output::new(Cut::WHOLE, 0, DType::F32)][..].into(),
+            precision: DType::F32,
+        };
+        let input = |at: usize| {
+            let (memory, (offset, strides)) = (bytemuck::cast_slice(&buffer), &views[at]);
+            Some((Source { memory, element: Element::F32, offset: *offset, strides }, &shape[..]))
+        };
+        for isa in Isa::available() {
+            let mut found = vec![MaybeUninit::new(0); 4 * expected.len()];
+            evaluate(&pass, input, &mut [&mut found], isa, &thresholds(rng)).unwrap();
+            // SAFETY: every byte was initialised when the vector was made.
+            assert!(
+                unsafe { found.assume_init_ref() } == bytemuck::cast_slice::<f32, u8>(&expected),
+                "seed {seed}"
+            );
         }
     }
 }

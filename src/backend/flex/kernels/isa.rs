@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 
 use super::arithmetic::{Add, Extreme, Reduction, Summand};
-use super::convert::Convert;
+use super::convert::{Convert, RoundedOnce};
 use super::execute::{Execute, Registers};
 use super::functions::{Double, Single};
 use super::portable::{Gather, General};
@@ -114,7 +114,8 @@ impl Isa {
         if !to_place {
             return pairs! { false:
                 F32 f32 => F16 f16, BF16 bf16, F64 f64;
-                F64 f64 => F16 f16, BF16 bf16, F32 f32;
+                F64 f64 => F32 f32;
+                F64 RoundedOnce => F16 f16, BF16 bf16;
             };
         }
         pairs! { true:
@@ -135,8 +136,12 @@ impl Isa {
 
     pub fn reduction<'a>(self, elements: (Element, Element), op: ReduceOp) -> TaskEntry<Steps<'a>> {
         match (elements, op) {
-            ((Element::F16, Element::F32), ReduceOp::Sum) => self.task::<Reduce<f16, f32, Add>>(),
-            ((Element::BF16, Element::F32), ReduceOp::Sum) => self.task::<Reduce<bf16, f32, Add>>(),
+            ((Element::F16, Element::F32), ReduceOp::Sum | ReduceOp::Mean) => {
+                self.task::<Reduce<f16, f32, Add>>()
+            }
+            ((Element::BF16, Element::F32), ReduceOp::Sum | ReduceOp::Mean) => {
+                self.task::<Reduce<bf16, f32, Add>>()
+            }
             ((from, to), ReduceOp::Sum) if from != to && to.width() == 4 => widening::<i32>(from),
             ((from, to), ReduceOp::Sum) if from != to && to.width() == 8 => widening::<i64>(from),
             ((from, to), _) if from != to => unreachable!("only sums are widened"),

@@ -3,7 +3,7 @@
 use super::isa::Isa;
 use super::routines::TaskEntry;
 use super::transfer::{LEAST_PAIRS, PairTransfer, Tile, Transfer};
-use crate::strided::Element;
+use crate::strided::{Element, Operand};
 
 /// An input or an output of the formula.
 pub(super) struct Port {
@@ -19,33 +19,25 @@ pub(super) struct Port {
 }
 
 impl Port {
-    /// `strides` are across a tile's rows, and along them.
+    /// `memory` is the start of the operand's buffer.
     #[inline(always)]
-    pub fn new(
-        register: usize,
-        origin: *mut u8,
+    pub fn new<M, const IS_READ: bool>(
+        operand: &Operand<M>,
+        memory: *mut u8,
         strides: [isize; 2],
-        [element, precision]: [Element; 2],
-        is_read: bool,
+        precision: Element,
         isa: Isa,
     ) -> Self {
-        let carry = if is_read { isa.carry::<true>(element) } else { isa.carry::<false>(element) };
-        let cast = (element != precision).then(|| isa.cast(element, precision, is_read));
-        Self { register, origin, strides, width: element.width(), carry, cast, pair: None }
-    }
-
-    /// Lets it move its elements together with those of the next port, if those take
-    /// turns with its own.
-    #[inline(always)]
-    pub fn pair_with(&mut self, next: &Self, is_read: bool, isa: Isa) {
-        if (self.origin.wrapping_add(self.width), self.strides) == (next.origin, next.strides)
-            && self.strides[1] == 2 * self.width as isize
-        {
-            self.pair = if is_read {
-                isa.carry_pairs::<true>(self.width)
-            } else {
-                isa.carry_pairs::<false>(self.width)
-            };
+        let Operand { register, element, offset, interleaved_with_next, .. } = *operand;
+        let width = element.width();
+        Self {
+            register,
+            origin: memory.wrapping_add(offset),
+            strides,
+            width,
+            carry: isa.carry::<IS_READ>(element),
+            cast: (element != precision).then(|| isa.cast(element, precision, IS_READ)),
+            pair: if interleaved_with_next { isa.carry_pairs::<IS_READ>(width) } else { None },
         }
     }
 

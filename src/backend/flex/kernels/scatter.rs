@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bytemuck::Zeroable;
 use num_traits::AsPrimitive;
 
-use super::arithmetic::{Summand, Wide};
+use super::arithmetic::{Reduction, Summand, Wide};
 use super::block::prefetch;
 use super::cursor::Cursor;
 use super::isa::Isa;
@@ -21,40 +21,20 @@ use crate::error::Cause;
 use crate::plan::{Update, product};
 use crate::strided::Element;
 
-/// So many terms stay within 1e-5 in one f32 total.
-const MOST_DIRECT_TERMS: usize = 128;
-
-/// What is done with each tile of a block, in one pass over them.
+/// What is done with each value.
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    /// The values go straight into the table.
+enum Action {
     Replace,
     AddInPlace,
-    /// The elements that get a value are loaded into f64 totals.
-    Load,
-    Add,
-    /// Those totals are rounded into the table.
-    Store,
-}
-
-fn stages(put: &Put<'_>, blocks: &Blocks) -> &'static [Stage] {
-    match put.element {
-        _ if put.update == Update::Replace => &[Stage::Replace],
-        Element::F32 if blocks.terms <= MOST_DIRECT_TERMS => &[Stage::AddInPlace],
-        // With so many values it is faster to load and store all of a block.
-        Element::F16 | Element::BF16 | Element::F32 if blocks.terms >= blocks.len / 16 => {
-            &[Stage::Add]
-        }
-        Element::F16 | Element::BF16 | Element::F32 => &[Stage::Load, Stage::Add, Stage::Store],
-        _ => &[Stage::AddInPlace],
-    }
+    /// It is added to an f64 copy of its block, which is rounded into the table at the end.
+    AddToTotals,
 }
 
 struct Work<'a> {
     put: &'a Put<'a>,
     table: Table,
     blocks: Blocks,
-    stages: &'static [Stage],
+    action: Action,
     is_outside: AtomicBool,
     lacks_memory: AtomicBool,
 }
@@ -62,24 +42,24 @@ struct Work<'a> {
 impl Work<'_> {
     /// The number of totals that a thread needs.
     fn room(&self) -> usize {
-        if self.stages.contains(&Stage::Add) { self.blocks.width * self.blocks.len } else { 0 }
+        if self.action == Action::AddToTotals { self.blocks.width * self.blocks.len } else { 0 }
     }
 }
 
 /// Its numbered parts are the blocks.
-struct Scatter<T>(PhantomData<T>);
+struct Scatter<T, R>(PhantomData<(T, R)>);
 
-impl<T: Summand> Task for Scatter<T> {
+impl<T: Summand, R: Reduction> Task for Scatter<T, R> {
     type Work<'a> = Work<'a>;
 
     #[inline(always)]
     unsafe fn run(work: &Work<'_>, numbers: Range<usize>) {
-        let Work { put, table, ref blocks, stages, .. } = *work;
+        let Work { put, table, ref blocks, action, .. } = *work;
         let Blocks { len, apart, .. } = *blocks;
         let Ok(mut totals) = reserved::<f64>(work.room()) else {
             return work.lacks_memory.store(true, Relaxed);
         };
-        let (totals, is_whole) = (totals.spare_capacity_mut(), stages == [Stage::Add]);
+        let (totals, has_totals) = (totals.spare_capacity_mut(), action == Action::AddToTotals);
         let (mut positions, mut resolved) = ([0; TILE], 0..0);
         let mut scratch = Scratch { wide: [T::Wide::zeroed(); TILE], offsets: [0; TILE] };
         let mut block = Cursor::new(&blocks.in_values, numbers.start);
@@ -93,10 +73,10 @@ impl<T: Summand> Task for Scatter<T> {
             let (stretches, stretch) = if width < apart { (len, width) } else { (1, width * len) };
             let origin = place.src as usize;
             let out = table.out.cast::<T>().wrapping_add(origin);
-            for at in 0..stretches {
+            for at in 0..if has_totals || !table.is_in_place() { stretches } else { 0 } {
                 // SAFETY: the block lies in the table.
                 unsafe {
-                    if is_whole {
+                    if has_totals {
                         let totals = &mut totals[at * stretch..][..stretch];
                         load::<T>(table, origin + at * apart, totals, &mut scratch.wide);
                     } else {
@@ -106,34 +86,31 @@ impl<T: Summand> Task for Scatter<T> {
             }
             let spot =
                 Spot { out, apart, totals: totals.as_mut_ptr().cast(), near: width.min(apart) };
-            for &stage in stages {
-                for _ in 0..tiles {
-                    let count = blocks.in_tile(most, tile.index());
-                    let (starts, picks) = (&blocks.starts[..count], &blocks.picks[..count]);
-                    let (first, span) = ((block.dst + tile.dst) as usize, picks[count - 1] + 1);
-                    if core::mem::replace(&mut resolved, first..first + span) != resolved
-                        && !put.indices.resolve(first, len, &mut positions[..span])
-                    {
-                        work.is_outside.store(true, Relaxed);
-                    }
-                    let places = Places { starts, picks, positions: &positions[..span] };
-                    // SAFETY: the tile is in the values, and each position is on the axis. The
-                    // totals have room for the block, and an earlier stage or `load` has written
-                    // those that this one reads.
-                    unsafe {
-                        let values = put.values.as_ptr().cast::<T>().offset(block.src + tile.src);
-                        let before = table.before.map_or(values, <*const u8>::cast);
-                        let ahead = [
-                            values.wrapping_add(count).cast(),
-                            before.wrapping_add(origin + stretch + tile.src as usize).cast(),
-                            put.indices.address(first + span),
-                        ];
-                        spot.apply(stage, places, values, &mut scratch, ahead);
-                    }
-                    tile.advance();
+            for _ in 0..tiles {
+                let count = blocks.in_tile(most, tile.index());
+                let (starts, picks) = (&blocks.starts[..count], &blocks.picks[..count]);
+                let (first, span) = ((block.dst + tile.dst) as usize, picks[count - 1] + 1);
+                if core::mem::replace(&mut resolved, first..first + span) != resolved
+                    && !put.indices.resolve(first, len, &mut positions[..span])
+                {
+                    work.is_outside.store(true, Relaxed);
                 }
+                let places = Places { starts, picks, positions: &positions[..span] };
+                // SAFETY: the tile is in the values, and each position is on the axis. Where
+                // totals are used, `load` has written those of the block.
+                unsafe {
+                    let values = put.values.as_ptr().cast::<T>().offset(block.src + tile.src);
+                    let before = table.before.map_or(values, <*const u8>::cast);
+                    let ahead = [
+                        values.wrapping_add(count).cast(),
+                        before.wrapping_add(origin + stretch + tile.src as usize).cast(),
+                        put.indices.address(first + span),
+                    ];
+                    spot.apply::<R>(action, places, values, &mut scratch, ahead);
+                }
+                tile.advance();
             }
-            for at in 0..if is_whole { stretches } else { 0 } {
+            for at in 0..if has_totals { stretches } else { 0 } {
                 // SAFETY: `load` wrote these totals, for this stretch of the table.
                 unsafe {
                     let totals = totals[at * stretch..][..stretch].assume_init_ref();
@@ -189,16 +166,16 @@ struct Scratch<W> {
 }
 
 impl<T: Summand> Spot<T> {
-    /// Runs a stage on one tile. The memory at `ahead`, which may be any addresses, is fetched
+    /// Puts the values of one tile. The memory at `ahead`, which may be any addresses, is fetched
     /// meanwhile.
     ///
     /// # Safety
     /// There is a value for each place. The block has each place, and so do the totals, if the
-    /// stage uses them.
+    /// action uses them.
     #[inline(always)]
-    unsafe fn apply(
+    unsafe fn apply<R: Reduction>(
         self,
-        stage: Stage,
+        action: Action,
         places: Places<'_>,
         values: *const T,
         scratch: &mut Scratch<T::Wide>,
@@ -230,25 +207,17 @@ impl<T: Summand> Spot<T> {
         // SAFETY: the caller's promise.
         unsafe {
             let read = |element: *const T| element.read_unaligned();
-            match stage {
-                Stage::Replace => {
+            match action {
+                Action::Replace => {
                     each!(apart, |at, to| out.add(to).write_unaligned(read(values.add(at))))
                 }
-                Stage::AddInPlace => each!(apart, |at, to| {
-                    let sum = read(out.add(to)).widen().plus(read(values.add(at)).widen());
+                Action::AddInPlace => each!(apart, |at, to| {
+                    let sum = R::apply(read(out.add(to)).widen(), read(values.add(at)).widen());
                     out.add(to).write_unaligned(T::narrow(sum))
                 }),
-                Stage::Load => {
-                    each!(apart, |at, from| wide[at] = read(out.add(from)).widen());
-                    each!(near, |at, to| totals.add(to).write(wide[at].as_()))
-                }
-                Stage::Add => {
+                Action::AddToTotals => {
                     T::widen_dense(values, wide);
                     each!(near, |at, to| *totals.add(to) += wide.get_unchecked(at).as_())
-                }
-                Stage::Store => {
-                    each!(near, |at, from| wide[at] = T::Wide::from_f64(*totals.add(from)));
-                    each!(apart, |at, to| out.add(to).write_unaligned(T::narrow(wide[at])))
                 }
             }
         }
@@ -312,8 +281,13 @@ pub(super) unsafe fn scatter(
     // A value takes about as long as 16 bytes of a copy.
     let bytes = copied.saturating_add(values.saturating_mul(16));
     let count = product(blocks.in_table.iter().map(|axis| &axis.len));
-    let (stages, (is_outside, lacks_memory)) = (stages(put, &blocks), Default::default());
-    let work = Work { put, table, blocks, stages, is_outside, lacks_memory };
+    let action = match put.update {
+        Update::Replace => Action::Replace,
+        Update::Add if put.needs_wide_totals() => Action::AddToTotals,
+        Update::Add => Action::AddInPlace,
+    };
+    let (is_outside, lacks_memory) = Default::default();
+    let work = Work { put, table, blocks, action, is_outside, lacks_memory };
     // SAFETY: each block is run once, and the CPU has the instruction set.
     share(count, bytes, limits, &|numbers| unsafe { entry(&work, numbers) });
     match work.lacks_memory.load(Relaxed) {

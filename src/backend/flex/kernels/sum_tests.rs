@@ -99,7 +99,7 @@ fn random_along(rng: &mut Rng) -> (Lookup, Vec<usize>, Vec<usize>) {
         rows.iter().map(|&len| if rng.u8(..odds) == 0 { 1 } else { len }).collect::<Dims>()
     };
     let (mut table, mut indices) = (thinned(6), thinned(3));
-    (table[axis], indices[axis]) = ([1, 3, 7, 90][rng.usize(..4)], rows[axis]);
+    (table[axis], indices[axis]) = ([1, 3, 7, 90, 700][rng.usize(..5)], rows[axis]);
     let positions: Vec<_> =
         (0..indices.iter().product()).map(|_| rng.usize(..table[axis])).collect();
     let target = |mut number: usize| {
@@ -156,6 +156,7 @@ fn random_puts() {
             values: &values,
             element,
             update,
+            is_bool: false,
         };
         let kernel = |out: &mut [_], isa, limits: &_| {
             // SAFETY: the output is initialised.

@@ -24,8 +24,6 @@ pub(crate) struct Blocks {
     pub picks: Vec<usize>,
     /// The elements of a block at one position.
     pub width: usize,
-    /// How many values can meet in one element.
-    pub terms: usize,
     /// The axes that count blocks: in the values and the indices, and in the table.
     pub in_values: PerAxis<Axis>,
     pub in_table: PerAxis<Axis>,
@@ -54,9 +52,8 @@ impl Blocks {
         };
         let mut axes: PerAxis<Line> = lookup.rows.iter().zip(strides).filter_map(line).collect();
         merge(&mut axes);
-        let terms = product(axes.iter().filter(|own| own.strides[0] == 0).map(|own| &own.len));
         // Every axis of the table is walked, so the blocks cover it.
-        assert_eq!(product(&lookup.rows) / terms * len, product(&lookup.table));
+        assert_eq!(product(&lookup.rows) / lookup.most_terms() * len, product(&lookup.table));
 
         let (mut starts, mut picks, mut width) = (vec![0], vec![0], 1);
         let mut cut = Cut { counts_blocks: false, step: 1, last: 1 };
@@ -88,7 +85,7 @@ impl Blocks {
         };
         let (in_values, in_table) = (counting(true, 1), counting(true, 0));
         let (tiles, apart) = (counting(false, 1), apart as usize);
-        Self { len, apart, starts, picks, width, terms, in_values, in_table, tiles, cut }
+        Self { len, apart, starts, picks, width, in_values, in_table, tiles, cut }
     }
 
     /// A count of a whole tile's elements, for the block at this index.
