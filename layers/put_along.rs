@@ -5,7 +5,7 @@ use crate::layer::prelude::*;
 /// ScatterElements. A tensor that something else holds is never changed.
 ///
 /// An index out of range is an error. For floats on a GPU, [`Self::forward`] does not wait to
-/// report it, and gives NaNs along the axis where it stands; the `try_` calls wait.
+/// report it, and gives NaN at position 0 of the axis; the `try_` calls wait.
 ///
 /// # Shapes
 ///

@@ -20,12 +20,13 @@ fn no_call_changes_data_that_was_read_back() {
     let formula = Elementwise::new(|[a, b]| [(a * 3.0 + b).silu()]);
     let put = |update| PutAlongLayerConfig::new(0, update).init();
     let reduce = |op| ReduceLayerConfig::new("(a 2) -> a", op).init();
-    let on_floats: [(&str, &dyn Fn(Tensor<1>) -> Tensor<1>); 13] = [
+    let on_floats: [(&str, &dyn Fn(Tensor<1>) -> Tensor<1>); 14] = [
         ("assign", &|table| table.assigned(s![..1], r([1]) + 9)),
         ("replace", &|table| table.put_along(0, picks(), x() * 9, Update::Replace)),
         ("add", &|table| table.put_along(0, picks(), x(), Update::Add)),
         ("added values", &|values| x().put_along(0, picks(), values, Update::Add)),
         ("formula", &|a| formula.forward_concat([a, x()], 0)),
+        ("function", &|a| Elementwise::new(|[a]| [a * 3.0 + 1.0]).forward([a])[0].clone()),
         ("formula's gradient", &|grad| formula.backward([grad], [x(), x()])[0].clone()),
         ("gate", &|value| x().gated(value, Gate::Silu)),
         ("rotary", &|heads| heads.rotated(r([2]), r([2]), Pairs::Adjacent)),

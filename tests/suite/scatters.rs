@@ -99,7 +99,7 @@ fn bools_are_added_without_a_wider_copy_or_refused() {
 fn the_gradient_of_a_broadcast_table_has_the_tables_size() {
     const LEN: usize = 50_000;
     let table = tracked([1, LEN]);
-    let picks = Tensor::<1, Int>::arange(0..LEN as i64, &Device::default()) / 2;
+    let picks = r([LEN]).int() / 2;
     let grads = table.clone().taken_along(1, picks.reshape([LEN, 1])).sum().backward();
     let expected: Vec<i32> = (0..LEN).map(|at| if at < LEN / 2 { 2 } else { 0 }).collect();
     assert_values(table.grad(&grads).unwrap(), [1, LEN], &expected);
@@ -123,7 +123,7 @@ fn the_gradient_of_large_f16_logits_needs_no_wider_table() {
 
 #[test]
 fn a_histogram_of_many_ints() {
-    let ids = Tensor::<1, Int>::arange(0..300_000, &Device::default()) % 3;
+    let ids = r([300_000]).int() % 3;
     let [counts, one] = [3, 1].map(|len| Tensor::<1, Int>::ones([len], &Device::default()));
     assert_values(counts.put_along(0, ids, one, Update::Add), [3], &[100_001; 3]);
 }

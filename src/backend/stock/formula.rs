@@ -41,7 +41,7 @@ pub(in crate::backend) fn compute<B: Mover + Uniform<T>, T: TensorMetadata<Devic
             false => Ok(B::int_into_float(value, pass.precision.into())),
         };
         let values = values.into_iter().map(|value| value.map(widen).transpose());
-        replay::<B, T>(pass, values.collect::<Result<_, _>>()?, &device)
+        replay::<B, T>(pass, values.collect::<Result<_, _>>()?, taped, &device)
     };
     for output in &pass.outputs {
         let finish = |value: T, shape: &[usize]| {
@@ -172,6 +172,7 @@ enum Value<T> {
 fn replay<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     pass: &Pass,
     inputs: Vec<Option<T>>,
+    taped: bool,
     device: &B::Device,
 ) -> Vec<Option<T>> {
     use Value::{Number, Tensor};
@@ -196,7 +197,7 @@ fn replay<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
                 values.push(Some(Number(number)));
                 continue;
             }
-            (op, Some(x), None) => function::<B, T>(op, tensor(x, &pass.shape)),
+            (op, Some(x), None) => function::<B, T>(op, tensor(x, &pass.shape), taped),
             (Op::Add, Some(Tensor(x)), Some(Number(n)))
             | (Op::Add, Some(Number(n)), Some(Tensor(x))) => B::float_add_scalar(x, n.into()),
             (Op::Mul, Some(Tensor(x)), Some(Number(n)))
@@ -229,11 +230,16 @@ fn operator<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T, 
 }
 
 /// Burn's own `gelu` has the gradient of `gelu_tanh` on most backends, so it is spelled out.
-fn function<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T) -> T {
+fn function<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T, taped: bool) -> T {
     let times = |x: T, factor: f64| B::float_mul_scalar(x, factor.into());
     let plus = |x: T, term: f64| B::float_add_scalar(x, term.into());
     let square = |x: &T| B::float_mul(x.clone(), x.clone());
     let normal = |x: &T| times(plus(B::float_erf(times(x.clone(), FRAC_1_SQRT_2)), 1.0), 0.5);
+    // Fused, Burn's sigmoid drops a NaN. But only Burn's has a gradient where `exp` overflows.
+    let sigmoid = |x: T| match taped {
+        true => differentiable_sigmoid::<B, T>(x),
+        false => B::float_recip(plus(B::float_exp(B::float_neg(x)), 1.0)),
+    };
     let [a, b] = Op::GELU_CUBIC;
     let cubic = |x: &T| B::float_mul(plus(times(square(x), b), a), x.clone());
     match op {
@@ -243,10 +249,10 @@ fn function<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T) 
         Op::Sqrt => B::float_sqrt(x),
         Op::Tanh => B::float_tanh(x),
         Op::Relu => B::relu(x),
-        Op::Sigmoid => sigmoid::<B, T>(x),
-        Op::Silu => gated_by::<B, T>(x, |x| sigmoid::<B, T>(x.clone())),
+        Op::Sigmoid => sigmoid(x),
+        Op::Silu => gated_by::<B, T>(x, |x| sigmoid(x.clone())),
         Op::Gelu => gated_by::<B, T>(x, normal),
-        Op::GeluTanh => gated_by::<B, T>(x, |x| sigmoid::<B, T>(cubic(x))),
+        Op::GeluTanh => gated_by::<B, T>(x, |x| sigmoid(cubic(x))),
         Op::GeluSlope => {
             let (x, _) = saturated::<B, T>(x);
             let density = times(B::float_exp(times(square(&x), -0.5)), Op::NORMAL_PEAK);
@@ -254,7 +260,7 @@ fn function<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T) 
         }
         Op::GeluTanhSlope => {
             let (x, _) = saturated::<B, T>(x);
-            let weight = sigmoid::<B, T>(cubic(&x));
+            let weight = sigmoid(cubic(&x));
             let bend = B::sigmoid_backward(weight.clone(), plus(times(square(&x), 3.0 * b), a));
             B::float_add(weight, B::float_mul(bend, x))
         }
@@ -284,7 +290,7 @@ fn gated_by<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// Burn's own works in f32 on most backends. Its `log_sigmoid` does not, but fails at -∞.
-fn sigmoid<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> T {
+fn differentiable_sigmoid<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> T {
     if x.dtype() != DType::F64 {
         return B::sigmoid(x);
     }

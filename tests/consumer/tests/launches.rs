@@ -2,6 +2,7 @@
 //! launches are counted over all threads.
 //!
 //! A take has one more: Burn fuses its `select` with what follows, but reads out of range unchecked.
+//! Its gradient has three more, for totals that do not drift.
 
 #[path = "../../../benches/layers/seam_cases.rs"]
 mod seam_cases;
@@ -16,7 +17,12 @@ fn no_call_takes_more_launches_than_stock_burn() {
         for seam in formulas(2, &device).into_iter().chain(moves(2, &device)) {
             let [ours, stock] = seam.steps(&device).map(launches);
             assert!(ours > 0, "{} launched nothing", seam.name);
-            worse.extend((ours > stock + usize::from(seam.name == "take")).then_some((
+            let extra = match seam.name {
+                "take" if device.is_autodiff() => 4,
+                "take" => 1,
+                _ => 0,
+            };
+            worse.extend((ours > stock + extra).then_some((
                 seam.name,
                 device.is_autodiff(),
                 ours,

@@ -4,12 +4,13 @@
 //! under Burn's own description, with our kernel as the way to run it alone. Burn then fuses
 //! it exactly where it would fuse the stock operation.
 
+mod custom;
+
 use alloc::{format, vec::Vec};
 use core::marker::PhantomData;
 
 use burn::backend::ir::{BaseOperationIr, CatOpIr, ShapeOpIr};
 use burn::backend::{get_device_settings, tensor::BoolTensor};
-use burn::tensor::{DType, Shape};
 use burn_cubecl::CubeDevice;
 use burn_fusion::custom::{
     CustomOpIr, HandleContainer, Operation, OperationIr, StreamId, TensorIr,
@@ -23,7 +24,8 @@ use super::{
     to_shape,
 };
 use crate::error::Cause;
-use crate::plan::{Move, Pass};
+use crate::plan::{Lookup, Move, Pass};
+use custom::{InputGuard, custom_unary};
 
 /// A fused cat tests each element against its inputs' ranges in turn.
 const MOST_FUSED_INPUTS: usize = 8;
@@ -122,6 +124,9 @@ where
                 Target::New(dtype),
             )?;
         }
+        let is_elementwise =
+            matches!(&plan, Move::Take(Lookup { along: Some(_), .. }) | Move::Divide(..));
+        let _guard = is_elementwise.then(|| InputGuard::new(&client, inputs.iter().flatten()));
         if let Target::New(_) = target
             && let Some(made) = stock::gather_along::<Self, _>(&plan, inputs)
                 .or_else(|| by_stock::arithmetic::<Self, _>(&plan, &mut inputs[0], dtype))
@@ -183,8 +188,19 @@ where
         inputs: &mut [Option<Primitive<Self>>],
         emit: Emit<'_, Primitive<Self>>,
     ) -> Result<(), Cause> {
-        check_pass(pass, first_present(inputs).client.device())?;
+        let client = &first_present(inputs).client;
+        check_pass(pass, client.device())?;
+        let _guard = InputGuard::new(client, inputs.iter().flatten());
         stock::compute::<Self, _>(pass, inputs, false, emit)
+    }
+
+    fn share_among_ties(
+        plan: &Move,
+        input: Primitive<Self>,
+        grad: Primitive<Self>,
+    ) -> Result<Primitive<Self>, Cause> {
+        let _guard = InputGuard::new(&input.client, [&input, &grad].into_iter());
+        super::gradient::share_by_masks::<Self>(plan, input, grad)
     }
 
     fn nan_mask(input: Primitive<Self>) -> BoolTensor<Self> {
@@ -196,46 +212,6 @@ where
             Ok(())
         })
     }
-}
-
-/// A closure on the inner backend's tensors, waiting in a fusion stream.
-struct Closure<F>(F);
-
-impl<F> core::fmt::Debug for Closure<F> {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.write_str("Closure")
-    }
-}
-
-impl<R: FusionRuntime, F> Operation<R> for Closure<F>
-where
-    F: Fn(&mut HandleContainer<R::FusionHandle>) -> Result<(), Cause> + Send + Sync,
-{
-    fn execute(
-        &self,
-        handles: &mut HandleContainer<R::FusionHandle>,
-    ) -> Result<(), ExecutionError> {
-        self.0(handles).map_err(|cause| ExecutionError::generic(format!("{cause}")))
-    }
-}
-
-/// Queues an operation from one tensor to another. `run` is given the input and the output.
-fn custom_unary<R: FusionRuntime>(
-    input: FusionTensor<R>,
-    shape: Shape,
-    dtype: DType,
-    run: impl Fn(&mut HandleContainer<R::FusionHandle>, &TensorIr, &TensorIr) -> Result<(), Cause>
-    + Send
-    + Sync
-    + 'static,
-) -> FusionTensor<R> {
-    let client = input.client.clone();
-    let (input, output) =
-        (input.into_ir(), TensorIr::uninit(client.create_empty_handle(), shape, dtype));
-    let [inputs, outputs] = [&input, &output].map(core::slice::from_ref);
-    let description = OperationIr::Custom(CustomOpIr::new("shape_layers", inputs, outputs));
-    let operation = Closure(move |handles: &mut HandleContainer<_>| run(handles, &input, &output));
-    client.register(StreamId::current(), description, operation).swap_remove(0)
 }
 
 impl<B: FusionBackend + GroupPicker> GroupPicker for Fusion<B> {
