@@ -195,6 +195,12 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
 
     /// Bools go as the ints that a GPU stores them as.
     pub fn scatter(self, axis: usize, positions: Self, values: Self, op: IndexingUpdateOp) -> Self {
+        // At rank 1, Mesa's software driver runs Burn's SPIR-V kernel past its last index, and crashes.
+        if let [len] = self.0.shape()[..] {
+            let count: usize = values.0.shape()[0];
+            let [positions, values] = [positions, values].map(|own| own.reshape(&[1, count]));
+            return self.reshape(&[1, len]).scatter(1, positions, values, op).reshape(&[len]);
+        }
         by_kind!(
             self.0.dtype(),
             float_scatter | int_scatter,
