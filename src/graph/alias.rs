@@ -3,16 +3,15 @@
 //! A backward pass uses up the tape's entry for a transpose, so a tied matrix cannot be
 //! transposed once and kept. Burn's `Reparameterization` lets `val()` make a new one.
 
-use burn::module::{
-    Devices, Module, ModuleMapper, ModuleVisitor, Param, Reparameterization, Reparameterizer,
-};
-use burn::tensor::{Device, Tensor};
+use burn::module::{Module, Param, Reparameterization, Reparameterizer};
+use burn::tensor::Tensor;
 
 use super::weight::{Weight, at_rank};
 
 /// The graph makes its aliases anew after every change, so none needs to follow one.
-#[derive(Clone, Debug)]
+#[derive(Module, Debug)]
 struct Alias {
+    #[module(skip)]
     source: Weight,
     transposed: bool,
 }
@@ -42,39 +41,5 @@ impl Reparameterizer for Alias {
         param: Param<Tensor<D>>,
     ) -> (Param<Tensor<D>>, Option<Self>) {
         (param, Some(self.clone()))
-    }
-}
-
-impl Module for Alias {
-    fn visit<V: ModuleVisitor>(&self, visitor: &mut V) {
-        at_rank!(&self.source, source => source.visit(visitor));
-    }
-
-    fn map<M: ModuleMapper>(self, _: &mut M) -> Self {
-        self
-    }
-
-    fn collect_devices(&self, devices: Devices) -> Devices {
-        devices
-    }
-
-    fn fork(self, _: &Device) -> Self {
-        self
-    }
-
-    fn to_device(self, _: &Device) -> Self {
-        self
-    }
-
-    fn train(self) -> Self {
-        self
-    }
-
-    fn valid(&self) -> Self {
-        self.clone()
-    }
-
-    fn materialize(self) -> Self {
-        self
     }
 }

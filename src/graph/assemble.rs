@@ -1,28 +1,45 @@
 //! Turns what a builder collected into a graph.
 
 use std::collections::{HashMap, HashSet};
-use std::{boxed::Box, format, string::String, string::ToString, sync::Arc, vec::Vec};
+use std::{boxed::Box, format, string::String, sync::Arc, vec::Vec};
 
 use burn::tensor::Device;
 
 use super::catalogue::make_module;
 use super::config::{LayerConfig, Node};
-use super::container::Outline;
-use super::erased::Parameter;
+use super::erased::{AnyModule, Parameter};
 use super::error::Fault;
 use super::input::{Input, declared_shapes};
-use super::parameters::{Listed, Named, list, mapping};
-use super::program::Program;
-use super::ties::Modules;
+use super::parameters::{Listed, Named, NodePath};
+use super::program::{Action, Program};
+use super::shape_rule::ShapeRule;
+use super::ties::{Modules, Wishes};
 use super::weight::MAX_PARAM_RANK;
-use super::{Graph, GraphBuilder, GraphConfig, GraphError, Operator, shapes, symbol};
+use super::{Graph, GraphBuilder, GraphConfig, GraphError, symbol};
 
-/// The modules attached to one node.
-#[derive(Default)]
-struct Attached {
-    own: Option<Operator>,
-    /// If the node is a graph, by their paths in it.
-    inside: Vec<(String, Operator)>,
+pub(super) type Rules = HashMap<NodePath, ShapeRule>;
+
+/// What a graph has besides its wiring, by the paths of the nodes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Parts {
+    pub modules: HashMap<NodePath, Box<dyn AnyModule>>,
+    pub rules: Rules,
+    pub wishes: Wishes,
+}
+
+impl Parts {
+    pub fn new(modules: Vec<Named>, rules: Rules, wishes: Wishes) -> Self {
+        let modules = modules.into_iter().map(|own| (own.names, own.module)).collect();
+        Self { modules, rules, wishes }
+    }
+
+    /// Adds those of the node at `node`.
+    pub fn insert(&mut self, node: &[Arc<str>], inner: Self) {
+        self.modules
+            .extend(inner.modules.into_iter().map(|(path, own)| ([node, &path].concat(), own)));
+        self.rules.extend(inner.rules.into_iter().map(|(path, own)| ([node, &path].concat(), own)));
+        self.wishes.inherit(node, inner.wishes);
+    }
 }
 
 impl GraphConfig {
@@ -52,155 +69,123 @@ impl GraphBuilder {
     /// assert!(error.to_string().starts_with("node `node0`: SqueezeLayer"));
     /// ```
     pub fn build(mut self) -> Result<Graph, GraphError> {
-        if self.config.outputs.is_empty() {
-            self.config.outputs = self.config.nodes.last().map_or(&[][..], Node::outputs).to_vec();
+        let mut shown: GraphConfig = self.config.clone();
+        for (path, operator) in core::mem::take(&mut self.attached) {
+            let (names, saved) = self.config.node_at(&path)?;
+            if self.parts.modules.keys().any(|taken| taken.starts_with(&names)) {
+                return Err(Fault::Other("its module is attached twice".into()).at(&path));
+            }
+            check_fit(saved, &operator.config)
+                .map_err(|problem| Fault::Other(problem).at(&path))?;
+            *saved = operator.config;
+            self.parts.insert(&names, operator.parts);
         }
-        let frozen = core::mem::take(&mut self.config.frozen);
-        self.config.save_id = None;
-        let program = Program::link(self.config)?;
-        let mut attached = by_node(&program, self.modules)?;
+        let (config, mut modules) = (core::mem::take(&mut self.config), Vec::new());
+        let program = Arc::new(self.program(config, &[], &mut modules)?);
+        (shown.outputs, shown.frozen, shown.save_id) =
+            (program.config.outputs.clone(), Vec::new(), None);
+        let Parts { rules, wishes, .. } = self.parts;
+        let modules = Modules::new(prepared(modules, &wishes.frozen)?, &wishes, self.awaits_ties)?;
+        Ok(Graph { program, config: Arc::new(shown), rules: Arc::new(rules), modules }
+            .with_current_ties())
+    }
 
-        let (mut whole, mut modules, mut rules) = (program.config.clone(), Vec::new(), Vec::new());
-        let mut paths = HashSet::new();
-        for node in whole.nodes.iter_mut().filter(|node| node.layer.module_label().is_some()) {
-            let attached = attached.remove(node.name.as_str()).unwrap_or_default();
-            let fault = |problem: String| Fault::Other(problem).at(&node.name);
-            let Operator { config, module, ties } =
-                operator_of(node, attached, self.device.as_ref()).map_err(fault)?;
-            let (module, rule) = module.expect("the fit was checked");
-            let listed = list(|visitor| module.visit(visitor));
-            check_parameters(&node.name, listed, &mut paths).map_err(fault)?;
-            self.wishes.inherited.extend(ties.iter().map(|link| link.inside(&node.name)));
-            modules.push(Named::new(&node.name, module));
-            rules.push(rule);
-            node.layer = config;
+    /// Checks the graph at the path `around`, and adds its modules to those of the graphs around it.
+    fn program(
+        &mut self,
+        mut config: GraphConfig,
+        around: &[Arc<str>],
+        modules: &mut Vec<Named>,
+    ) -> Result<Program, GraphError> {
+        if config.outputs.is_empty() {
+            config.outputs = config.nodes.last().map_or(&[][..], Node::outputs).to_vec();
         }
+        let (tied, frozen) =
+            (config.ties.take().unwrap_or_default(), config.frozen.drain(..).collect());
+        self.parts.wishes.inherit(around, Wishes { tied, frozen, ..Wishes::default() });
+        config.save_id = None;
 
-        let inputs = &program.config.inputs;
-        let shapes = shapes::infer(&program, &rules, declared_shapes(inputs));
-        let shapes = shapes.map_err(|error| match inputs.iter().any(Input::is_open) {
+        let mut program: Program = Program::link(config, |Node { name, layer, .. }| {
+            let path: NodePath = [around, &[name.as_str().into()]].concat();
+            let action: Action = if let LayerConfig::Graph(inner) = layer {
+                let nested = self.program(core::mem::take(inner), &path, modules);
+                let nested: Program = nested.map_err(|error| error.inside(name))?;
+                **inner = nested.config.clone();
+                Action::Graph(Box::new(nested))
+            } else {
+                let module =
+                    self.module(&path, layer).map_err(|problem| Fault::Other(problem).at(name))?;
+                modules.push(Named::new(path.clone(), module));
+                Action::Module(modules.len() - 1)
+            };
+            Ok((action, self.parts.rules.get(&path).cloned()))
+        })?;
+        let inputs: &[Input] = &program.config.inputs;
+        let shapes = program.infer_shapes(declared_shapes(inputs));
+        program.shapes = shapes.map_err(|error| match inputs.iter().any(Input::is_open) {
             true => GraphError::OpenAxes { len: symbol::EXAMPLE, error: Box::new(error) },
             false => error,
         })?;
-        let modules = freeze(Modules::new(modules, &self.wishes, self.awaits_ties)?, &frozen)?;
-        let (config, outline) =
-            (Arc::new(program.config.clone()), Outline { whole, rules, shapes });
-        Ok(Graph { program: Arc::new(program), outline: Arc::new(outline), config, modules }
-            .with_current_ties())
+        Ok(program)
     }
-}
 
-fn by_node(
-    program: &Program,
-    modules: Vec<(String, Operator)>,
-) -> Result<HashMap<&str, Attached>, GraphError> {
-    let mut attached: HashMap<&str, Attached> =
-        program.module_names().map(|name| (name.as_str(), Attached::default())).collect();
-    for (path, operator) in modules {
-        let (name, inside) = match attached.contains_key(path.as_str()) {
-            true => (path.as_str(), None),
-            false => match program.config.nested_place(&path) {
-                Some((node, inside)) => (program.config.nodes[node].name.as_str(), Some(inside)),
-                None => {
-                    return Err(GraphError::unknown("module node", &path, program.module_names()));
-                }
-            },
-        };
-        let node = attached.get_mut(name).expect("a graph is a module");
-        if node.own.is_some() || (inside.is_none() && !node.inside.is_empty()) {
-            return Err(Fault::Other("its module is attached twice".into()).at(&path));
+    /// The module that was given for a node, or else a new one with its settings.
+    fn module(
+        &mut self,
+        path: &NodePath,
+        settings: &LayerConfig,
+    ) -> Result<Box<dyn AnyModule>, String> {
+        if !self.parts.modules.contains_key(path)
+            && let Some(made) =
+                self.device.as_ref().and_then(|device| make_module(settings, device))
+        {
+            self.parts.insert(path, made?.parts);
         }
-        match inside {
-            Some(inside) => node.inside.push((inside.into(), operator)),
-            None => node.own = Some(operator),
-        }
-    }
-    Ok(attached)
-}
-
-fn operator_of(
-    node: &Node,
-    attached: Attached,
-    device: Option<&Device>,
-) -> Result<Operator, String> {
-    match (attached.own, &node.layer) {
-        (Some(operator), saved) => check_fit(saved, operator),
-        (None, LayerConfig::Graph(config)) => {
-            let inner = GraphBuilder {
-                modules: attached.inside,
-                device: device.cloned(),
-                ..config.builder()
-            };
-            inner.build().map(Operator::from).map_err(|error| error.to_string())
-        }
-        (None, LayerConfig::Module(_)) => Err("no module is attached; call `attach`".into()),
-        (None, settings) => {
-            device.and_then(|device| make_module(settings, device)).unwrap_or_else(|| {
-                Err("no module is attached; call `attach`, or `with_device` to make one".into())
-            })
-        }
+        let advice: &str = "call `attach`, or `with_device` if it is built in";
+        self.parts.modules.remove(path).ok_or_else(|| format!("no module is attached; {advice}"))
     }
 }
 
 /// Settings are compared where both sides have them. A label that a user wrote fits any module.
-fn check_fit(saved: &LayerConfig, operator: Operator) -> Result<Operator, String> {
-    if operator.module.is_none() {
-        return Err("only a module can be attached; a layer belongs in the wiring".into());
-    }
-    let fits = match (saved, &operator.config) {
+fn check_fit(saved: &LayerConfig, given: &LayerConfig) -> Result<(), String> {
+    let fits = match (saved, given) {
+        _ if given.module_label().is_none() => {
+            return Err("only a module can be attached; a layer belongs in the wiring".into());
+        }
         (LayerConfig::Module(label), _) if !LayerConfig::names_a_builtin(label) => true,
-        (LayerConfig::Module(_), given) | (_, given @ LayerConfig::Module(_)) => {
+        (LayerConfig::Module(_), _) | (_, LayerConfig::Module(_)) => {
             saved.module_label() == given.module_label()
         }
-        (_, given) => saved == given,
+        _ => saved == given,
     };
-    let shown = |config| serde_json::to_string(config).unwrap_or_default();
-    match fits {
-        true => Ok(operator),
-        false => Err(format!(
-            "the attached module is {:.300}, but {:.300} was saved",
-            shown(&operator.config),
-            shown(saved)
-        )),
-    }
+    let [saved, given] = [saved, given].map(|own| serde_json::to_string(own).unwrap_or_default());
+    let problem = || format!("the attached module is {given:.300}, but {saved:.300} was saved");
+    fits.then_some(()).ok_or_else(problem)
 }
 
-/// Refuses parameters that a record could not hold or tell apart. `paths` has the earlier ones.
-fn check_parameters(
-    node: &str,
-    listed: Vec<Listed>,
-    paths: &mut HashSet<String>,
-) -> Result<(), String> {
-    for Listed { path, param, other_rank, .. } in listed {
-        if other_rank > MAX_PARAM_RANK {
-            return Err(format!("a parameter's rank is past the limit of {MAX_PARAM_RANK}"));
+/// Freezes the `frozen` paths, and refuses parameters that a record could not hold or tell apart.
+fn prepared(modules: Vec<Named>, frozen: &HashSet<String>) -> Result<Vec<Named>, GraphError> {
+    let mut paths: HashSet<String> = HashSet::new();
+    for named in &modules {
+        for Listed { path, param, other_rank, .. } in named.list() {
+            // A record holds no flags.
+            let is_new = paths.insert(path.clone()) || matches!(param, Some(Parameter::Flag(_)));
+            let problem: String = if other_rank > MAX_PARAM_RANK {
+                format!("a parameter's rank is past the limit of {MAX_PARAM_RANK}")
+            } else if !is_new {
+                format!(
+                    "its parameter would be saved as `{path}`, as an earlier node's is; rename one"
+                )
+            } else {
+                continue;
+            };
+            return Err(Fault::Other(problem).at(&named.names.join(".")));
         }
-        let path = if path.is_empty() { node.into() } else { format!("{node}.{path}") };
-        // A record holds no flags.
-        if !matches!(param, Some(Parameter::Flag(_)))
-            && let Some(path) = paths.replace(path)
-        {
-            return Err(format!(
-                "its parameter would be saved as `{path}`, as an earlier node's is; rename one"
-            ));
-        }
     }
-    Ok(())
-}
-
-fn freeze(modules: Modules, paths: &[String]) -> Result<Modules, GraphError> {
-    if paths.is_empty() {
-        return Ok(modules);
+    if let Some(path) = frozen.difference(&paths).min() {
+        return Err(GraphError::unknown("frozen parameter", path, paths.iter()));
     }
-    let known: HashSet<String> = modules.list().into_iter().map(|listed| listed.path).collect();
-    if let Some(path) = paths.iter().find(|path| !known.contains(*path)) {
-        return Err(GraphError::unknown("frozen parameter", path, known.iter()));
-    }
-    let paths: HashSet<&str> = paths.iter().map(String::as_str).collect();
-    Ok(modules.map(&mut mapping(
-        &mut (),
-        |path, own, _| {
-            if paths.contains(path) { own.frozen() } else { own }
-        },
-    )))
+    let freeze =
+        |path: &str, own: Parameter| if frozen.contains(path) { own.frozen() } else { own };
+    Ok(modules.into_iter().map(|named| named.edit(freeze)).collect())
 }

@@ -4,9 +4,10 @@ use std::{format, string::String, vec::Vec};
 
 use burn::tensor::Device;
 
+use super::assemble::Parts;
 use super::config::Node;
 use super::input::Input;
-use super::ties::{Link, Wishes};
+use super::ties::Link;
 use super::{Graph, GraphConfig, InputSpec, Operator};
 
 /// Collects a [`Graph`]. Nodes run in the order given, so each reads only earlier names.
@@ -26,10 +27,10 @@ use super::{Graph, GraphConfig, InputSpec, Operator};
 #[must_use]
 pub struct GraphBuilder {
     pub(super) config: GraphConfig,
-    /// By the paths of their nodes.
-    pub(super) modules: Vec<(String, Operator)>,
+    pub(super) parts: Parts,
+    /// By the paths of their nodes, as the user wrote them.
+    pub(super) attached: Vec<(String, Operator)>,
     pub(super) device: Option<Device>,
-    pub(super) wishes: Wishes,
     /// The wiring came from a file that leaves the ties to its record.
     pub(super) awaits_ties: bool,
 }
@@ -70,17 +71,15 @@ impl GraphConfig {
     /// assert!(graph.config().builder().build().is_ok());
     /// ```
     pub fn builder(&self) -> GraphBuilder {
-        GraphBuilder::new(self.clone())
+        GraphBuilder {
+            config: self.clone(),
+            awaits_ties: self.ties.is_none(),
+            ..Default::default()
+        }
     }
 }
 
 impl GraphBuilder {
-    fn new(mut config: GraphConfig) -> Self {
-        let awaits_ties = config.ties.is_none();
-        let wishes = Wishes { tied: config.ties.take().unwrap_or_default(), ..Wishes::default() };
-        Self { config, wishes, awaits_ties, ..Self::default() }
-    }
-
     /// Adds an input. In a shape, `-1` leaves an axis open; [`InputSpec::axes`] names axes.
     ///
     /// ```
@@ -165,7 +164,7 @@ impl GraphBuilder {
     /// assert!(config.builder().attach("node0", Relu).build().is_ok());
     /// ```
     pub fn attach(mut self, node: &str, module: impl Into<Operator>) -> Self {
-        self.modules.push((node.into(), module.into()));
+        self.attached.push((node.into(), module.into()));
         self
     }
 
@@ -187,7 +186,7 @@ impl GraphBuilder {
     /// # Ok::<(), GraphError>(())
     /// ```
     pub fn tie(mut self, path: &str, to: &str) -> Self {
-        self.wishes.tied.push(Link { path: path.into(), to: to.into(), transposed: false });
+        self.parts.wishes.tied.push(Link { path: path.into(), to: to.into(), transposed: false });
         self
     }
 
@@ -202,7 +201,7 @@ impl GraphBuilder {
     /// # Ok::<(), GraphError>(())
     /// ```
     pub fn tie_transposed(mut self, path: &str, to: &str) -> Self {
-        self.wishes.tied.push(Link { path: path.into(), to: to.into(), transposed: true });
+        self.parts.wishes.tied.push(Link { path: path.into(), to: to.into(), transposed: true });
         self
     }
 
@@ -217,7 +216,7 @@ impl GraphBuilder {
     /// # Ok::<(), GraphError>(())
     /// ```
     pub fn keep_apart(mut self, path: &str) -> Self {
-        self.wishes.apart.push(path.into());
+        self.parts.wishes.apart.push(path.into());
         self
     }
 
@@ -228,12 +227,8 @@ impl GraphBuilder {
         inputs: Vec<String>,
         outputs: Option<Vec<String>>,
     ) -> Self {
-        self.config.nodes.push(Node {
-            name: name.into(),
-            layer: operator.config.clone(),
-            inputs,
-            outputs,
-        });
-        if operator.module.is_some() { self.attach(name, operator) } else { self }
+        self.config.nodes.push(Node { name: name.into(), layer: operator.config, inputs, outputs });
+        self.parts.insert(&[name.into()], operator.parts);
+        self
     }
 }

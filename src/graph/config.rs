@@ -5,8 +5,10 @@ use std::{boxed::Box, format, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
 use super::arithmetic::{Scale, Softmax};
+use super::error::GraphError;
 use super::input::Input;
 use super::nn::{self, each_module};
+use super::parameters::{NodePath, is_under};
 use super::ties::Link;
 use crate::layer::config::json_config;
 use crate::layers::{Computation, each_layer, types};
@@ -48,13 +50,32 @@ pub struct GraphConfig {
 }
 
 impl GraphConfig {
-    /// The position of the nested graph that `path` leads into, and the rest of the path.
-    pub(super) fn nested_place<'a>(&self, path: &'a str) -> Option<(usize, &'a str)> {
-        let graphs = self.nodes.iter().enumerate();
-        graphs
-            .filter(|(_, node)| matches!(node.layer, LayerConfig::Graph(_)))
-            .filter_map(|(at, node)| Some((at, path.strip_prefix(&node.name)?.strip_prefix('.')?)))
-            .min_by_key(|(_, rest)| rest.len())
+    /// The node that `path` names, here or in a nested graph. A name may have dots of its own.
+    pub(super) fn node_at(
+        &mut self,
+        path: &str,
+    ) -> Result<(NodePath, &mut LayerConfig), GraphError> {
+        let leads_there = |node: &Node| match node.layer {
+            LayerConfig::Graph(_) => is_under(path, &node.name),
+            _ => path == node.name,
+        };
+        let found = (0..self.nodes.len()).filter(|&at| leads_there(&self.nodes[at]));
+        let Some(at) = found.max_by_key(|&at| self.nodes[at].name.len()) else {
+            return Err(GraphError::unknown(
+                "node",
+                path,
+                self.nodes.iter().map(|node| &node.name),
+            ));
+        };
+        let Node { name, layer, .. } = &mut self.nodes[at];
+        let (mut names, layer) = match (path.get(name.len() + 1..), layer) {
+            (Some(rest), LayerConfig::Graph(inner)) => {
+                inner.node_at(rest).map_err(|error| error.inside(name))?
+            }
+            (_, layer) => (Vec::new(), layer),
+        };
+        names.insert(0, name.as_str().into());
+        Ok((names, layer))
     }
 }
 

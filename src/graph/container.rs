@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, vec::Vec};
 
+use super::assemble::Rules;
 use super::config::GraphConfig;
 use super::error::GraphError;
 use super::program::Program;
-use super::shape_rule::{KnownShape, ShapeRule};
 use super::ties::Modules;
-use super::value::{Tensors, Value, take_all};
+use super::value::{Tensors, take_all};
 use crate::error::or_panic;
 
 /// Layers and modules wired by name. It is a Burn `Module`, so it trains, saves and loads as
@@ -26,26 +26,12 @@ use crate::error::or_panic;
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub(super) program: Arc<Program>,
-    pub(super) outline: Arc<Outline>,
-    /// The program's wiring, with the ties as they stand.
+    /// The wiring as it was given, with the ties as they stand.
     pub(super) config: Arc<GraphConfig>,
+    /// For `replace`, and for a graph that gets this one as a node.
+    pub(super) rules: Arc<Rules>,
+    /// Those of its nested graphs too, so that one table has all the ties.
     pub(super) modules: Modules,
-}
-
-/// What is known of a graph once its modules are.
-pub(super) struct Outline {
-    /// The wiring with the settings of every built-in module, also of an attached one.
-    pub whole: GraphConfig,
-    /// One for each module.
-    pub rules: Vec<Option<ShapeRule>>,
-    /// One for each value.
-    pub shapes: Vec<KnownShape>,
-}
-
-impl core::fmt::Debug for Outline {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        self.shapes.fmt(f)
-    }
 }
 
 impl Graph {
@@ -80,12 +66,8 @@ impl Graph {
         let mut values = Vec::new();
         inputs.push_to(&mut values);
         self.program.check_inputs(&values)?;
-        let mut outputs = self.run(values)?;
+        let mut outputs = self.program.run(&self.modules, values)?;
         take_all(&mut outputs).map_err(|problem| GraphError::Outputs { problem })
-    }
-
-    pub(super) fn run(&self, inputs: Vec<Value>) -> Result<Vec<Value>, GraphError> {
-        self.program.run(&self.modules, inputs)
     }
 
     /// The wiring and the ties, which save as JSON. A module that is not built in appears by name only.

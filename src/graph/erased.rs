@@ -5,9 +5,10 @@
 
 use std::{any::Any, boxed::Box, fmt, string::String, sync::Arc, vec::Vec};
 
-use burn::module::{Devices, Flag, Module, ModuleMapper, ModuleVisitor, Param};
-use burn::tensor::{Bool, Device, Int, Tensor};
+use burn::module::{Devices, Flag, Module, ModuleMapper, ModuleVisitor, Param, ParamId};
+use burn::tensor::{Bool, Device, Float, Int, Tensor};
 
+use super::bytes::read_now;
 use super::value::Value;
 use super::weight::{MAX_PARAM_RANK, Weight, at_rank};
 
@@ -32,9 +33,21 @@ impl Parameter {
         }
     }
 
+    /// With `id`, if there is one.
+    pub fn with_id(mut self, id: Option<&ParamId>) -> Self {
+        match (&mut self, id) {
+            (Self::Float(weight), Some(&id)) => at_rank!(weight, param => param.id = id),
+            (Self::Flag(flag), Some(&id)) => flag.id = id,
+            (_, None) => {}
+        }
+        self
+    }
+
     pub fn frozen(self) -> Self {
         match self {
-            Self::Float(weight) => Self::Float(weight.frozen()),
+            Self::Float(weight) => {
+                Self::Float(at_rank!(weight, param => param.set_require_grad(false).into()))
+            }
             Self::Flag(flag) => Self::Flag(flag.with_value(false)),
         }
     }
@@ -71,9 +84,8 @@ pub(super) trait AnyModule: Send + Sync + fmt::Debug {
     fn duplicate(&self) -> Box<dyn AnyModule>;
     fn change(self: Box<Self>, change: Change<'_>) -> Box<dyn AnyModule>;
     fn map(self: Box<Self>, mapper: &mut dyn AnyMapper) -> Box<dyn AnyModule>;
-    fn visit(&self, visitor: &mut dyn AnyVisitor);
+    fn visit(&self, visitor: &mut dyn AnyMapper);
     fn collect_devices(&self, devices: Devices) -> Devices;
-    fn as_any(&self) -> &dyn Any;
 }
 
 impl Clone for Box<dyn AnyModule> {
@@ -125,22 +137,18 @@ impl<M: Module + Sync + 'static> AnyModule for Held<M> {
         self
     }
 
-    fn visit(&self, visitor: &mut dyn AnyVisitor) {
+    fn visit(&self, visitor: &mut dyn AnyMapper) {
         self.module.visit(&mut Erasing(visitor));
     }
 
     fn collect_devices(&self, devices: Devices) -> Devices {
         self.module.collect_devices(devices)
     }
-
-    fn as_any(&self) -> &dyn Any {
-        &self.module
-    }
 }
 
 /// A weight is a small module: its base, then the parameters of its adapter, such as LoRA's.
 impl Weight {
-    pub fn visit(&self, visitor: &mut dyn AnyVisitor) {
+    pub fn visit(&self, visitor: &mut dyn AnyMapper) {
         at_rank!(self, param => param.visit(&mut Erasing(visitor)));
     }
 
@@ -153,110 +161,86 @@ impl Weight {
     }
 }
 
-pub(super) trait AnyVisitor {
-    fn enter(&mut self, _name: &str, _container: &str) {}
-    fn exit(&mut self, _name: &str, _container: &str) {}
-    fn param(&mut self, _param: Parameter) {}
-    /// A parameter of ints or bools, or one past the highest rank.
-    fn other(&mut self, _param: &dyn Any, _rank: usize) {}
-}
-
+/// A mapper, or a visitor, which gives back what it got.
 pub(super) trait AnyMapper {
     fn enter(&mut self, _name: &str, _container: &str) {}
     fn exit(&mut self, _name: &str, _container: &str) {}
     fn param(&mut self, param: Parameter) -> Parameter {
         param
     }
-    /// `slot` is an `Option` of a parameter of ints or bools, which is taken and put back.
-    fn other(&mut self, _slot: &mut dyn Any) {}
+    /// `slot` is an `Option` of a parameter of ints or bools, or of one past the highest rank.
+    fn other(&mut self, _slot: &mut dyn Any, _rank: usize) {}
 }
 
 /// Looks at nothing and changes nothing.
-impl AnyVisitor for () {}
 impl AnyMapper for () {}
 
 /// The module's side of the crossing.
-struct Erasing<'a, T: ?Sized>(&'a mut T);
+struct Erasing<'a>(&'a mut dyn AnyMapper);
 
 const KEEPS_ITS_TYPE: &str = "the far side returns a parameter of the type that it got";
 
-impl<T: AnyVisitor + ?Sized> ModuleVisitor for Erasing<'_, T> {
-    fn enter_module(&mut self, name: &str, container: &str) {
-        self.0.enter(name, container);
-    }
-
-    fn exit_module(&mut self, name: &str, container: &str) {
-        self.0.exit(name, container);
-    }
-
-    fn visit_flag(&mut self, flag: &Param<Flag>) {
-        self.0.param(Parameter::Flag(flag.clone()));
-    }
-
-    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-        match Weight::take_from(&mut Some(param.clone())) {
-            Some(weight) => self.0.param(Parameter::Float(weight)),
-            None => self.0.other(param, D),
-        }
-    }
-
-    fn visit_int<const D: usize>(&mut self, param: &Param<Tensor<D, Int>>) {
-        self.0.other(param, D);
-    }
-
-    fn visit_bool<const D: usize>(&mut self, param: &Param<Tensor<D, Bool>>) {
-        self.0.other(param, D);
-    }
-}
-
-impl<T: AnyMapper + ?Sized> Erasing<'_, T> {
-    fn map_other<P: 'static>(&mut self, param: P) -> P {
-        let mut slot = Some(param);
-        self.0.other(&mut slot);
-        slot.expect(KEEPS_ITS_TYPE)
-    }
-}
-
-impl<T: AnyMapper + ?Sized> ModuleMapper for Erasing<'_, T> {
-    fn enter_module(&mut self, name: &str, container: &str) {
-        self.0.enter(name, container);
-    }
-
-    fn exit_module(&mut self, name: &str, container: &str) {
-        self.0.exit(name, container);
-    }
-
-    fn map_flag(&mut self, flag: Param<Flag>) -> Param<Flag> {
-        match self.0.param(Parameter::Flag(flag)) {
-            Parameter::Flag(flag) => flag,
-            Parameter::Float(_) => unreachable!("{KEEPS_ITS_TYPE}"),
-        }
-    }
-
-    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        let mut slot = Some(param);
-        if let Some(weight) = Weight::take_from(&mut slot)
-            && let Parameter::Float(mapped) = self.0.param(Parameter::Float(weight))
-        {
-            mapped.put_into(&mut slot);
+impl Erasing<'_> {
+    fn pass<P: 'static>(&mut self, param: P, rank: usize) -> P {
+        let mut slot: Option<P> = Some(param);
+        match Weight::take_from(&mut slot).map(|weight| self.0.param(Parameter::Float(weight))) {
+            Some(Parameter::Float(weight)) => weight.put_into(&mut slot),
+            _ => self.0.other(&mut slot, rank),
         }
         slot.expect(KEEPS_ITS_TYPE)
     }
-
-    fn map_int<const D: usize>(&mut self, param: Param<Tensor<D, Int>>) -> Param<Tensor<D, Int>> {
-        self.map_other(param)
-    }
-
-    fn map_bool<const D: usize>(
-        &mut self,
-        param: Param<Tensor<D, Bool>>,
-    ) -> Param<Tensor<D, Bool>> {
-        self.map_other(param)
-    }
 }
 
-/// The visitor's or mapper's side of the crossing.
-pub(super) struct Restoring<'a, T>(pub &'a mut T);
+macro_rules! erasing {
+    ($($visit:ident $map:ident $kind:ty),*) => {
+        impl ModuleVisitor for Erasing<'_> {
+            fn enter_module(&mut self, name: &str, container: &str) {
+                self.0.enter(name, container);
+            }
+
+            fn exit_module(&mut self, name: &str, container: &str) {
+                self.0.exit(name, container);
+            }
+
+            fn visit_flag(&mut self, flag: &Param<Flag>) {
+                self.0.param(Parameter::Flag(flag.clone()));
+            }
+
+            $(fn $visit<const D: usize>(&mut self, param: &Param<Tensor<D, $kind>>) {
+                self.pass(param.clone(), D);
+            })*
+        }
+
+        impl ModuleMapper for Erasing<'_> {
+            fn enter_module(&mut self, name: &str, container: &str) {
+                self.0.enter(name, container);
+            }
+
+            fn exit_module(&mut self, name: &str, container: &str) {
+                self.0.exit(name, container);
+            }
+
+            fn map_flag(&mut self, flag: Param<Flag>) -> Param<Flag> {
+                match self.0.param(Parameter::Flag(flag)) {
+                    Parameter::Flag(flag) => flag,
+                    Parameter::Float(_) => unreachable!("{KEEPS_ITS_TYPE}"),
+                }
+            }
+
+            $(fn $map<const D: usize>(&mut self, param: Param<Tensor<D, $kind>>) -> Param<Tensor<D, $kind>> {
+                self.pass(param, D)
+            })*
+        }
+    };
+}
+
+erasing!(visit_float map_float Float, visit_int map_int Int, visit_bool map_bool Bool);
+
+/// The visitor's side of the crossing.
+pub(super) struct Visiting<'a, V>(pub &'a mut V);
+
+/// The mapper's side of the crossing.
+pub(super) struct Mapping<'a, M>(pub &'a mut M);
 
 /// Calls `$attempt!(visit, map, rank)` for each type of int or bool parameter.
 macro_rules! each_other_type {
@@ -270,7 +254,7 @@ macro_rules! each_other_type {
     )*};
 }
 
-impl<V: ModuleVisitor> AnyVisitor for Restoring<'_, V> {
+impl<V: ModuleVisitor> AnyMapper for Visiting<'_, V> {
     fn enter(&mut self, name: &str, container: &str) {
         self.0.enter_module(name, container);
     }
@@ -279,17 +263,18 @@ impl<V: ModuleVisitor> AnyVisitor for Restoring<'_, V> {
         self.0.exit_module(name, container);
     }
 
-    fn param(&mut self, param: Parameter) {
-        match param {
-            Parameter::Float(weight) => at_rank!(weight, param => self.0.visit_float(&param)),
-            Parameter::Flag(flag) => self.0.visit_flag(&flag),
+    fn param(&mut self, param: Parameter) -> Parameter {
+        match &param {
+            Parameter::Float(weight) => at_rank!(weight, param => self.0.visit_float(param)),
+            Parameter::Flag(flag) => self.0.visit_flag(flag),
         }
+        param
     }
 
-    fn other(&mut self, param: &dyn Any, _: usize) {
+    fn other(&mut self, slot: &mut dyn Any, _: usize) {
         macro_rules! attempt {
             ($visit:ident, $map:ident, $rank:tt) => {
-                if let Some(param) = param.downcast_ref() {
+                if let Some(Some(param)) = slot.downcast_ref::<Option<_>>() {
                     return self.0.$visit::<$rank>(param);
                 }
             };
@@ -298,7 +283,7 @@ impl<V: ModuleVisitor> AnyVisitor for Restoring<'_, V> {
     }
 }
 
-impl<M: ModuleMapper> AnyMapper for Restoring<'_, M> {
+impl<M: ModuleMapper> AnyMapper for Mapping<'_, M> {
     fn enter(&mut self, name: &str, container: &str) {
         self.0.enter_module(name, container);
     }
@@ -309,18 +294,18 @@ impl<M: ModuleMapper> AnyMapper for Restoring<'_, M> {
 
     fn param(&mut self, param: Parameter) -> Parameter {
         match param {
-            Parameter::Float(weight) => {
-                Parameter::Float(at_rank!(weight, param => self.0.map_float(param).into()))
-            }
+            Parameter::Float(weight) => Parameter::Float(
+                at_rank!(weight, param => read_now(self.0.map_float(param)).into()),
+            ),
             Parameter::Flag(flag) => Parameter::Flag(self.0.map_flag(flag)),
         }
     }
 
-    fn other(&mut self, slot: &mut dyn Any) {
+    fn other(&mut self, slot: &mut dyn Any, _: usize) {
         macro_rules! attempt {
             ($visit:ident, $map:ident, $rank:tt) => {
                 if let Some(slot) = slot.downcast_mut::<Option<_>>() {
-                    *slot = slot.take().map(|param| self.0.$map::<$rank>(param));
+                    *slot = slot.take().map(|param| read_now(self.0.$map::<$rank>(param)));
                     return;
                 }
             };

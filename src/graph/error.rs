@@ -65,6 +65,11 @@ impl GraphError {
         Self::Parameter { path: path.into(), problem: problem.into() }
     }
 
+    /// The error of a nested graph, as that of its node.
+    pub(super) fn inside(self, node: &str) -> Self {
+        Fault::Other(format!("{self}")).at(node)
+    }
+
     pub(super) fn file(path: &std::path::Path, problem: impl fmt::Display) -> Self {
         Self::File { path: format!("{}", path.display()), problem: format!("{problem}") }
     }
@@ -78,9 +83,15 @@ impl GraphError {
         let start =
             |name: &str| name.chars().take(64).flat_map(char::to_lowercase).collect::<String>();
         let typed = start(name);
+        let nearest = known.map(|known| (strsim::osa_distance(&typed, &start(known)), known)).min();
+        // A name that shares less than half of the letters is no slip of the fingers.
         let nearest =
-            known.min_by_key(|known| (strsim::osa_distance(&typed, &start(known)), *known));
-        Self::UnknownName { role: role.into(), name: name.into(), nearest: nearest.cloned() }
+            nearest.filter(|(distance, _)| *distance <= typed.chars().count().div_ceil(2));
+        Self::UnknownName {
+            role: role.into(),
+            name: name.into(),
+            nearest: nearest.map(|(_, known)| known.clone()),
+        }
     }
 }
 

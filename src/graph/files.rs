@@ -14,6 +14,7 @@ use super::config::LayerConfig;
 use super::error::caught;
 use super::folder::{self, Save, WEIGHTS, WIRING};
 use super::parameters::list;
+use super::weight::Weight;
 use super::{Graph, GraphBuilder, GraphConfig, GraphError};
 
 /// The key of a save's id among the weights' metadata.
@@ -48,16 +49,12 @@ impl Graph {
             self.tensors().map_err(|problem| GraphError::file(&folder.join(WEIGHTS), problem))?;
         let shapes =
             tensors.iter().map(|tensor| (tensor.name.clone(), tensor.shape.to_vec())).collect();
-        check_built_ins(
-            &self.outline.whole,
-            "",
-            &shapes,
-            &self.devices().pop().unwrap_or_default(),
-        )?;
+        let device: Device = self.devices().pop().unwrap_or_default().without_autodiff();
+        check_built_ins(&self.program.config, "", &shapes, &device)?;
 
         let weights = Writer::new(tensors).with_metadata(SAVE_ID, &id);
         let write = |path: &Path| weights.write_to_file_in_place(path).map_err(io::Error::other);
-        Save { folder, id: &id, wiring: wiring.as_bytes(), write_weights: Some(write) }.run()
+        Save { folder, id: &id, wiring: wiring.as_bytes() }.run(write)
     }
 
     /// Opens what [`Self::save`] wrote, on `device`, and has read all of it when it returns. Every
@@ -66,7 +63,8 @@ impl Graph {
         Self::load_with(folder, device, |builder| builder)
     }
 
-    /// As [`Self::load`], where `attach` supplies the modules that are not built in.
+    /// As [`Self::load`], where `attach` supplies the modules that are not built in. The saved ties
+    /// hold, whether or not those modules are clones.
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -89,7 +87,9 @@ impl Graph {
         let config = config.map_err(|error| GraphError::file(&folder.join(WIRING), error))?;
         let in_weights = |problem: String| GraphError::file(&folder.join(WEIGHTS), problem);
         let record = record_of(weights, config.save_id.as_ref()).map_err(in_weights)?;
-        let graph = attach(config.builder().with_device(device)).build()?;
+        let mut builder = attach(config.builder().with_device(device));
+        builder.parts.wishes.ignores_clones = true;
+        let graph = builder.build()?;
         let loaded = caught(|| graph.try_load_record(record).map_err(|error| error.to_string()));
         let mut graph = loaded.flatten().map_err(in_weights)?;
         graph.modules.awaits_ties = false;
@@ -97,7 +97,7 @@ impl Graph {
     }
 
     fn saved_config(&self, id: &str) -> Result<GraphConfig, GraphError> {
-        let mut config = self.outline.whole.clone();
+        let mut config = self.program.config.clone();
         (config.ties, config.save_id) = (Some(self.modules.links()), Some(id.into()));
         let statistics = self.modules.statistics();
         for listed in self.modules.list() {
@@ -107,9 +107,9 @@ impl Graph {
                 return Err(GraphError::parameter(&listed.path, problem));
             }
             let is_frozen = listed.param.is_some_and(|param| !param.trains());
-            config
-                .frozen
-                .extend((is_frozen && !statistics.contains(&listed.path)).then_some(listed.path));
+            if is_frozen && !statistics.contains(&listed.path) {
+                config.frozen.push(listed.path);
+            }
         }
         Ok(config)
     }
@@ -153,18 +153,13 @@ fn check_built_ins(
             node: path.clone(),
             problem: format!("it could not be made again from its settings: {problem}"),
         };
-        if let Some((module, _)) = made.map_err(refused)?.module {
-            for listed in list(|visitor| module.visit(visitor)) {
-                let (wanted, saved) = (
-                    listed.float().map(|own| own.lazy_shape()),
-                    shapes.get(&format!("{path}.{}", listed.path)),
-                );
-                if let Some(wanted) = wanted.filter(|wanted| Some(wanted) != saved) {
-                    return Err(refused(format!(
-                        "`{}` would have the shape {wanted:?}",
-                        listed.path
-                    )));
-                }
+        let modules = made.map_err(refused)?.parts.modules;
+        for listed in modules.values().flat_map(|module| list(|visitor| module.visit(visitor))) {
+            let saved: Option<&Vec<usize>> = shapes.get(&format!("{path}.{}", listed.path));
+            if let Some(wanted) =
+                listed.float().map(Weight::lazy_shape).filter(|own| Some(own) != saved)
+            {
+                return Err(refused(format!("`{}` would have the shape {wanted:?}", listed.path)));
             }
         }
     }

@@ -6,7 +6,7 @@
 //! needs no lock.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::{format, string::String, vec::Vec};
 
@@ -16,6 +16,7 @@ pub(super) const WIRING: &str = "graph.json";
 pub(super) const WEIGHTS: &str = "weights.bpk";
 /// Saves to one folder take turns by this file.
 const LOCK: &str = ".lock";
+const MARKER: &str = ".lock-held";
 const WAITING: &str = ".saving-";
 
 fn waiting(folder: &Path, id: &str, name: &str) -> PathBuf {
@@ -39,81 +40,113 @@ fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Step {
-    TidyUp,
-    WriteWeights,
-    WriteWiring,
-    Commit,
-    PlaceWeights,
-}
-
-const STEPS: [Step; 5] =
-    [Step::TidyUp, Step::WriteWeights, Step::WriteWiring, Step::Commit, Step::PlaceWeights];
-
 /// One save of a graph. Its wiring has `id` as its `save_id`.
-pub(super) struct Save<'a, W> {
+pub(super) struct Save<'a> {
     pub folder: &'a Path,
     pub id: &'a str,
     pub wiring: &'a [u8],
-    /// Writes the weights to the path that it is given.
-    pub write_weights: Option<W>,
 }
 
-impl<W: FnOnce(&Path) -> io::Result<()>> Save<'_, W> {
-    pub fn run(mut self) -> Result<(), GraphError> {
-        let lock = fs::create_dir_all(self.folder).and_then(|()| locked(&self.folder.join(LOCK)));
+impl Save<'_> {
+    /// `write_weights` writes into the file at the path that it is given. After an error, the folder
+    /// has the model that it had before.
+    pub fn run(
+        self,
+        write_weights: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<(), GraphError> {
+        let lock = fs::create_dir_all(self.folder).and_then(|()| Lock::new(self.folder));
         let _lock = lock.map_err(|error| GraphError::file(self.folder, error))?;
-        for step in STEPS {
-            if let Err(error) = self.take(step) {
-                // Whatever this cannot remove, the next save does.
-                tidy_up(self.folder).ok();
-                let is_weights = matches!(step, Step::WriteWeights | Step::PlaceWeights);
-                return Err(GraphError::file(
-                    &self.folder.join(if is_weights { WEIGHTS } else { WIRING }),
-                    error,
-                ));
-            }
-        }
-        Ok(())
+        let saved = self.replace_files(write_weights);
+        // Whatever this cannot remove, the next save does.
+        tidy_up(self.folder).ok();
+        saved
     }
 
-    fn take(&mut self, step: Step) -> io::Result<()> {
-        let [wiring, weights] = [WIRING, WEIGHTS].map(|name| waiting(self.folder, self.id, name));
-        match step {
-            Step::TidyUp => tidy_up(self.folder),
-            Step::WriteWeights => {
-                self.write_weights.take().map_or(Ok(()), |write| write(&weights))?;
-                File::options().write(true).open(weights)?.sync_all()
+    fn replace_files(
+        &self,
+        write_weights: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<(), GraphError> {
+        let failed =
+            |name: &'static str| move |error| GraphError::file(&self.folder.join(name), error);
+        let old_wiring =
+            unless_missing(fs::read(self.folder.join(WIRING))).map_err(failed(WIRING))?;
+        tidy_up(self.folder)
+            .and_then(|()| self.prepare(WEIGHTS, write_weights))
+            .map_err(failed(WEIGHTS))?;
+        self.prepare(WIRING, |path| fs::write(path, self.wiring)).map_err(failed(WIRING))?;
+        self.flush_names().and_then(|()| self.place(WIRING)).map_err(failed(WIRING))?;
+        let finished = self.flush_names().and_then(|()| self.place(WEIGHTS));
+        // The old weights are still there, so the old wiring takes the commit back.
+        let undo = || match &old_wiring {
+            Some(old) => {
+                self.prepare(WIRING, |path| fs::write(path, old)).and_then(|()| self.place(WIRING))
             }
-            Step::WriteWiring => {
-                let mut file = File::create(wiring)?;
-                file.write_all(self.wiring).and_then(|()| file.sync_all())
-            }
-            Step::Commit => {
-                sync_names(self.folder);
-                fs::rename(wiring, self.folder.join(WIRING))
-            }
-            Step::PlaceWeights => {
-                sync_names(self.folder);
-                fs::rename(weights, self.folder.join(WEIGHTS)).map(|()| sync_names(self.folder))
-            }
+            None => fs::remove_file(self.folder.join(WIRING)),
+        };
+        finished.inspect_err(|_| _ = undo()).map_err(failed(WEIGHTS))
+    }
+
+    /// Writes a file under its waiting name, with the permissions of the file that it will replace.
+    fn prepare(&self, name: &str, write: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+        let path = waiting(self.folder, self.id, name);
+        let (file, old) =
+            (File::create(&path)?, unless_missing(fs::metadata(self.folder.join(name)))?);
+        let restrict =
+            || old.as_ref().map_or(Ok(()), |old| file.set_permissions(old.permissions()));
+        // A private file is private from its first byte. A read-only one must be written first.
+        if old.as_ref().is_some_and(|old| !old.permissions().readonly()) {
+            restrict()?;
         }
+        write(&path).and_then(|()| restrict()).and_then(|()| file.sync_all())
+    }
+
+    fn place(&self, name: &str) -> io::Result<()> {
+        fs::rename(waiting(self.folder, self.id, name), self.folder.join(name))
+    }
+
+    /// Makes the folder's names outlast a power cut, on the systems that can flush a folder.
+    fn flush_names(&self) -> io::Result<()> {
+        let flushed = File::open(self.folder).and_then(|folder| folder.sync_all());
+        flushed.or_else(|error| match error.kind() {
+            ErrorKind::InvalidInput | ErrorKind::Unsupported => Ok(()),
+            _ if cfg!(unix) => Err(error),
+            _ => Ok(()),
+        })
     }
 }
 
-fn locked(path: &Path) -> io::Result<File> {
-    let file = File::options().append(true).create(true).read(true).open(path)?;
-    match file.lock() {
-        // Some cluster file systems have no locks, and a single writer needs none.
-        Err(error) if error.kind() != ErrorKind::Unsupported => Err(error),
-        _ => Ok(file),
+/// Keeps other saves out of a folder.
+struct Lock {
+    _file: File,
+    /// Where the file system has no locks, a file that only one save can create.
+    marker: Option<PathBuf>,
+}
+
+impl Lock {
+    fn new(folder: &Path) -> io::Result<Self> {
+        let file = File::options().append(true).create(true).read(true).open(folder.join(LOCK))?;
+        match file.lock() {
+            Err(error) if error.kind() == ErrorKind::Unsupported => Self::by_marker(folder),
+            locked => locked.map(|()| Self { _file: file, marker: None }),
+        }
+    }
+
+    fn by_marker(folder: &Path) -> io::Result<Self> {
+        let path = folder.join(MARKER);
+        let file = File::create_new(&path).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => {
+                io::Error::other(format!("another save is running; if none is, remove `{MARKER}`"))
+            }
+            _ => error,
+        })?;
+        Ok(Self { _file: file, marker: Some(path) })
     }
 }
 
-/// Makes a folder's names outlast a power cut, on the systems that allow that.
-fn sync_names(folder: &Path) {
-    File::open(folder).and_then(|folder| folder.sync_all()).ok();
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.marker.iter().for_each(|marker| _ = fs::remove_file(marker));
+    }
 }
 
 /// Finishes a save that was committed, and removes the files of any other.
@@ -161,21 +194,25 @@ mod tests {
         [wiring.into_bytes(), id.repeat(9).into_bytes()]
     }
 
-    /// Takes the first `steps` steps, and half of the next if that is a write, as a kill would.
+    const STEPS: usize = 5;
+    const COMMIT: usize = 4;
+
+    /// Takes the first `steps` steps of a save, and half of the next if that is a write, as a kill would.
     fn interrupted(folder: &Path, id: &str, steps: usize) {
-        let [wiring, weights] = files(id);
-        let write_weights = Some(|path: &Path| fs::write(path, &weights));
-        let mut save = Save { folder, id, wiring: &wiring, write_weights };
-        STEPS[..steps].iter().for_each(|&step| save.take(step).unwrap());
-        match STEPS.get(steps) {
-            Some(Step::WriteWeights) => {
-                fs::write(waiting(folder, id, WEIGHTS), &weights[..4]).unwrap()
-            }
-            Some(Step::WriteWiring) => {
-                fs::write(waiting(folder, id, WIRING), &wiring[..1]).unwrap()
-            }
-            _ => {}
-        }
+        let ([wiring, weights], save) = (files(id), Save { folder, id, wiring: &[] });
+        let write = |name: &str, bytes: &[u8], step: usize| {
+            save.prepare(name, |path| {
+                fs::write(path, &bytes[..if steps < step { 1 } else { bytes.len() }])
+            })
+        };
+        let all: [&dyn Fn() -> io::Result<()>; STEPS] = [
+            &|| tidy_up(folder),
+            &|| write(WEIGHTS, &weights, 2),
+            &|| write(WIRING, &wiring, 3),
+            &|| save.place(WIRING),
+            &|| save.place(WEIGHTS),
+        ];
+        all[..steps + usize::from(matches!(steps, 1 | 2))].iter().for_each(|step| step().unwrap());
     }
 
     fn names(folder: &Path) -> Vec<std::ffi::OsString> {
@@ -187,45 +224,55 @@ mod tests {
 
     #[test]
     fn two_saves_that_stop_anywhere_leave_the_last_committed_model() {
-        let commits = |steps: usize| STEPS[..steps].contains(&Step::Commit);
         for (start, first, second) in ["old", "a"]
             .into_iter()
             .flat_map(|start| (0..36).map(move |at| (start, at / 6, at % 6)))
         {
             let folder = tempfile::tempdir().unwrap();
             let folder = folder.path();
-            interrupted(folder, start, STEPS.len());
+            interrupted(folder, start, STEPS);
             let mut expected = start;
             for (id, steps) in [("b", first), ("c", second)] {
                 interrupted(folder, id, steps);
-                expected = if commits(steps) { id } else { expected };
+                expected = if steps >= COMMIT { id } else { expected };
                 assert_eq!(read(folder).unwrap(), files(expected), "{start} {first} {second}");
             }
-            interrupted(folder, "d", STEPS.len());
+            interrupted(folder, "d", STEPS);
             assert_eq!(names(folder), [WIRING, WEIGHTS]);
         }
     }
 
     #[test]
     fn a_save_that_fails_at_a_step_leaves_the_old_model_and_no_rubbish() {
-        for fault in [Step::WriteWeights, Step::WriteWiring] {
+        // The disk is full; the wiring cannot be written; the weights cannot be renamed.
+        let faults: [fn(&Path, &Path) -> io::Result<()>; 3] = [
+            |_, _| Err(ErrorKind::StorageFull.into()),
+            |_, wiring| fs::create_dir(wiring),
+            |weights, _| fs::remove_file(weights),
+        ];
+        for fault in faults {
             let folder = tempfile::tempdir().unwrap();
             let folder = folder.path();
-            interrupted(folder, "a", STEPS.len());
-            let [wiring, weights] = files("b");
-            let blocked = waiting(folder, "b", WIRING);
-            let write_weights = Some(|path: &Path| {
-                fs::write(path, &weights)?;
-                match fault {
-                    Step::WriteWeights => Err(ErrorKind::StorageFull.into()),
-                    _ => fs::create_dir(&blocked),
-                }
-            });
-            assert!(Save { folder, id: "b", wiring: &wiring, write_weights }.run().is_err());
+            interrupted(folder, "a", STEPS);
+            let ([wiring, weights], blocked) = (files("b"), waiting(folder, "b", WIRING));
+            let write =
+                |path: &Path| fs::write(path, &weights).and_then(|()| fault(path, &blocked));
+            assert!(Save { folder, id: "b", wiring: &wiring }.run(write).is_err());
             assert_eq!(read(folder).unwrap(), files("a"));
             fs::remove_dir(&blocked).ok();
             tidy_up(folder).unwrap();
             assert_eq!(names(folder), [LOCK, WIRING, WEIGHTS]);
         }
+    }
+
+    #[test]
+    fn without_locks_a_second_save_is_refused_until_the_first_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = Lock::by_marker(folder.path()).unwrap();
+        assert!(
+            Lock::by_marker(folder.path()).is_err_and(|error| format!("{error}").contains(MARKER))
+        );
+        drop(first);
+        assert!(Lock::by_marker(folder.path()).is_ok());
     }
 }

@@ -1,16 +1,19 @@
 //! A graph as a Burn `Module`.
 
-use std::{format, fs, path::Path, sync::Arc};
+use std::{format, sync::Arc};
 
+use burn::backend::{Backend, Dispatch};
 use burn::module::{
     Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor,
     ParamGroup,
 };
 use burn::store::{ModuleRecord, RecordError};
-use burn::tensor::{Bytes, Device};
+use burn::tensor::Device;
 
 use super::Graph;
-use super::erased::{Change, Restoring};
+use super::bytes::CopyWhere;
+use super::erased::{Change, Mapping, Visiting};
+use crate::backend::keeps_given_bytes;
 
 impl Graph {
     fn change(self, change: Change<'_>) -> Self {
@@ -54,15 +57,21 @@ impl Module for Graph {
     }
 
     fn num_params(&self) -> usize {
-        self.modules.count(0..self.modules.len())
+        self.modules.count(|_| true)
     }
 
     fn visit<V: ModuleVisitor>(&self, visitor: &mut V) {
-        self.modules.visit(&mut Restoring(visitor));
+        self.modules.visit(&mut Visiting(visitor));
     }
 
+    /// Has read all the values that the mapper gave, when it returns.
     fn map<M: ModuleMapper>(self, mapper: &mut M) -> Self {
-        Self { modules: self.modules.map(&mut Restoring(mapper)), ..self }.with_current_ties()
+        let modules = self.modules.map(&mut Mapping(mapper));
+        for device in modules.collect_devices(Devices::new()) {
+            // A GPU reads a file when it sends the upload. If it fails, it says so at the next read.
+            _ = Dispatch::flush(device.as_dispatch());
+        }
+        Self { modules, ..self }.with_current_ties()
     }
 
     /// The record has each norm's latest statistics.
@@ -76,26 +85,20 @@ impl Module for Graph {
         Some(self).into_record_group(group)
     }
 
-    /// Reads the whole file at once. Burn would open it again at each parameter's first use.
-    fn try_load_file<P: AsRef<Path>>(self, path: P) -> Result<Self, RecordError> {
-        let mut path = path.as_ref().to_path_buf();
-        if path.extension().is_none() && !path.is_file() {
-            path.set_extension(burn_pack::EXTENSION);
-        }
-        let failed = |error| RecordError::Io(format!("cannot read '{}': {error}", path.display()));
-        let bytes = Bytes::from_bytes_vec(fs::read(&path).map_err(failed)?);
-        self.try_load_record(ModuleRecord::from_bytes(bytes)?)
+    /// The parameters do not keep the record's buffer alive.
+    fn try_load_record(self, record: ModuleRecord) -> Result<Self, RecordError> {
+        let loaded = Some(self).try_load_record(record)?.expect("a map keeps an `Option` filled");
+        Ok(loaded.map(&mut CopyWhere(keeps_given_bytes)))
     }
 }
 
 impl ModuleDisplayDefault for Graph {
     fn content(&self, content: Content) -> Option<Content> {
         let nodes = self.program.config.nodes.iter().zip(&self.program.steps);
-        let line =
-            |content: Content, (node, step): (&super::config::Node, &super::program::Step)| {
-                content.add(&node.name, &format!("{} <- {}", step.label, node.inputs.join(", ")))
-            };
-        nodes.fold(content.set_top_level_type("Graph"), line).optional()
+        let lines = nodes.fold(content.set_top_level_type("Graph"), |content, (node, step)| {
+            content.add(&node.name, &format!("{} <- {}", step.label, node.inputs.join(", ")))
+        });
+        lines.optional()
     }
 
     fn num_params(&self) -> usize {

@@ -1,21 +1,22 @@
 //! What a node does.
 
-use std::{boxed::Box, fmt, string::String, vec::Vec};
+use std::{boxed::Box, string::String, sync::Arc, vec::Vec};
 
 use burn::module::{Module, extract_type_name};
 
+use super::Graph;
 use super::arithmetic::{Scale, Softmax};
+use super::assemble::Parts;
 use super::config::LayerConfig;
 use super::erased::{AnyModule, Held};
 use super::length::Length;
 use super::nn::CheckedModule;
 use super::shape_rule::ShapeRule;
-use super::ties::Link;
 use super::value::{Tensors, take_all};
 use crate::number::Number;
 
 /// What a node does. This crate's layers and their configs convert to one, and so do a
-/// [`Graph`](super::Graph) and Burn's common modules, listed below as `From` impls. [`Operator::new`] takes any other module.
+/// [`Graph`] and Burn's common modules, listed below as `From` impls. [`Operator::new`] takes any other module.
 ///
 /// ```
 /// use burn::{nn::InstanceNormConfig, prelude::*};
@@ -25,12 +26,19 @@ use crate::number::Number;
 /// let operator = Operator::new(norm, |norm, input: Tensor<4>| norm.forward(input));
 /// assert!(Graph::chain([-1, 8, 4, 4]).then(operator).build().is_ok());
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Operator {
     pub(super) config: LayerConfig,
-    pub(super) module: Option<(Box<dyn AnyModule>, Option<ShapeRule>)>,
-    /// If the module is a graph, its ties.
-    pub(super) ties: Vec<Link>,
+    /// Its own module and rule have the empty path.
+    pub(super) parts: Parts,
+}
+
+impl From<Graph> for Operator {
+    fn from(graph: Graph) -> Self {
+        let config = LayerConfig::Graph(Box::new(graph.program.config.clone()));
+        let (modules, wishes) = graph.modules.taken_apart(|_| true);
+        Self { config, parts: Parts::new(modules, Arc::unwrap_or_clone(graph.rules), wishes) }
+    }
 }
 
 /// Stands in as the module of a plain function.
@@ -57,8 +65,7 @@ impl Operator {
             forward(module, take_all(values)?).push_to(values);
             Ok(())
         });
-        let label = LayerConfig::Module(extract_type_name::<M>().into());
-        Self { module: Some((held, None)), ..Self::of(label) }
+        Self::of(LayerConfig::Module(extract_type_name::<M>().into())).with_module(held)
     }
 
     /// A function without parameters.
@@ -93,7 +100,7 @@ impl Operator {
         self,
         rule: impl Fn(&[Vec<usize>]) -> Result<Vec<Vec<usize>>, String> + Send + Sync + 'static,
     ) -> Self {
-        self.with_own_rule(ShapeRule::on_numbers(rule))
+        self.with_rule(ShapeRule::on_numbers(rule))
     }
 
     /// As [`Self::with_shapes`], with a rule on [`Length`]s, which may depend on open axes.
@@ -113,11 +120,7 @@ impl Operator {
         self,
         rule: impl Fn(&[Vec<Length>]) -> Result<Vec<Vec<Length>>, String> + Send + Sync + 'static,
     ) -> Self {
-        self.with_own_rule(ShapeRule::on_lengths(rule))
-    }
-
-    fn with_own_rule(self, rule: ShapeRule) -> Self {
-        Self { module: self.module.map(|(module, _)| (module, Some(rule))), ..self }
+        self.with_rule(ShapeRule::on_lengths(rule))
     }
 
     /// The sum of two float or int inputs, which broadcast as in NumPy.
@@ -153,17 +156,21 @@ impl Operator {
     }
 
     pub(super) fn of(config: LayerConfig) -> Self {
-        Self { config, module: None, ties: Vec::new() }
+        Self { config, parts: Parts::default() }
     }
 
     /// Makes a module a built-in node.
     pub(super) fn built_in(config: LayerConfig, (module, rule): CheckedModule) -> Self {
-        Self { module: Some((module, Some(rule))), ..Self::of(config) }
+        Self::of(config).with_module(module).with_rule(rule)
     }
-}
 
-impl fmt::Debug for Operator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Operator").field(&self.config).finish()
+    fn with_module(mut self, module: Box<dyn AnyModule>) -> Self {
+        self.parts.modules.insert(Vec::new(), module);
+        self
+    }
+
+    fn with_rule(mut self, rule: ShapeRule) -> Self {
+        self.parts.rules.insert(Vec::new(), rule);
+        self
     }
 }

@@ -1,11 +1,11 @@
 //! Reads and changes parameters by their paths, which are those of a record: `block.head.weight`.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::{any::Any, boxed::Box, string::String, sync::Arc, vec::Vec};
 
 use burn::module::ParamId;
 
-use super::erased::{AnyMapper, AnyModule, AnyVisitor, Change, Parameter};
+use super::erased::{AnyMapper, AnyModule, Change, Parameter};
 use super::weight::Weight;
 
 /// Nodes are recorded as a derived module's fields are.
@@ -35,51 +35,20 @@ impl Path {
 }
 
 /// Hands each float and flag to `each`, with its path and with `inner`, which gets all else.
-struct ByPath<'a, T: ?Sized, F> {
+struct ByPath<'a, F> {
     path: Path,
-    inner: &'a mut T,
+    inner: &'a mut dyn AnyMapper,
     each: F,
 }
 
-pub(super) fn visiting<'a>(
-    inner: &'a mut dyn AnyVisitor,
-    each: impl FnMut(&str, Parameter, &mut dyn AnyVisitor) + 'a,
-) -> impl AnyVisitor + 'a {
-    ByPath { path: Path::default(), inner, each }
-}
-
-pub(super) fn mapping<'a>(
+pub(super) fn by_path<'a>(
     inner: &'a mut dyn AnyMapper,
     each: impl FnMut(&str, Parameter, &mut dyn AnyMapper) -> Parameter + 'a,
 ) -> impl AnyMapper + 'a {
     ByPath { path: Path::default(), inner, each }
 }
 
-impl<F: FnMut(&str, Parameter, &mut dyn AnyVisitor)> AnyVisitor
-    for ByPath<'_, dyn AnyVisitor + '_, F>
-{
-    fn enter(&mut self, name: &str, container: &str) {
-        self.path.push(name);
-        self.inner.enter(name, container);
-    }
-
-    fn exit(&mut self, name: &str, container: &str) {
-        self.path.pop();
-        self.inner.exit(name, container);
-    }
-
-    fn param(&mut self, param: Parameter) {
-        (self.each)(&self.path.text, param, self.inner);
-    }
-
-    fn other(&mut self, param: &dyn Any, rank: usize) {
-        self.inner.other(param, rank);
-    }
-}
-
-impl<F: FnMut(&str, Parameter, &mut dyn AnyMapper) -> Parameter> AnyMapper
-    for ByPath<'_, dyn AnyMapper + '_, F>
-{
+impl<F: FnMut(&str, Parameter, &mut dyn AnyMapper) -> Parameter> AnyMapper for ByPath<'_, F> {
     fn enter(&mut self, name: &str, container: &str) {
         self.path.push(name);
         self.inner.enter(name, container);
@@ -94,8 +63,8 @@ impl<F: FnMut(&str, Parameter, &mut dyn AnyMapper) -> Parameter> AnyMapper
         (self.each)(&self.path.text, param, self.inner)
     }
 
-    fn other(&mut self, slot: &mut dyn Any) {
-        self.inner.other(slot);
+    fn other(&mut self, slot: &mut dyn Any, rank: usize) {
+        self.inner.other(slot, rank);
     }
 }
 
@@ -133,7 +102,7 @@ impl Listing {
     }
 }
 
-impl AnyVisitor for Listing {
+impl AnyMapper for Listing {
     fn enter(&mut self, name: &str, container: &str) {
         self.path.push(name);
         if let (ADAPTER, Some(base)) = (container, self.found.last_mut()) {
@@ -147,62 +116,68 @@ impl AnyVisitor for Listing {
         self.adapted.pop_if(|_| container == ADAPTER);
     }
 
-    fn param(&mut self, param: Parameter) {
+    fn param(&mut self, param: Parameter) -> Parameter {
         if let Some(&base) = self.adapted.last() {
             self.found[base].adapter.get_or_insert_default().extend(param.float().map(Weight::id));
         }
-        self.add(Some(param), 0);
+        self.add(Some(param.clone()), 0);
+        param
     }
 
-    fn other(&mut self, _: &dyn Any, rank: usize) {
+    fn other(&mut self, _: &mut dyn Any, rank: usize) {
         self.add(None, rank);
     }
 }
 
 /// All that `visit` shows, in its order.
-pub(super) fn list(visit: impl FnOnce(&mut dyn AnyVisitor)) -> Vec<Listed> {
+pub(super) fn list(visit: impl FnOnce(&mut dyn AnyMapper)) -> Vec<Listed> {
     let mut listing = Listing::default();
     visit(&mut listing);
     listing.found
 }
 
 impl Weight {
-    pub fn is_adapted(&self) -> bool {
-        list(|visitor| self.visit(visitor))[0].adapter.is_some()
+    /// If it has an adapter, the ids of that adapter's parameters.
+    pub fn adapter(&self) -> Option<Vec<ParamId>> {
+        list(|visitor| self.visit(visitor)).swap_remove(0).adapter
     }
 
     /// `base` with this weight's adapter.
     pub fn with_base(self, base: Self) -> Self {
         let mut base = Some(Parameter::Float(base));
-        self.map(&mut mapping(&mut (), |_, own, _| base.take().unwrap_or(own)))
+        self.map(&mut by_path(&mut (), |_, own, _| base.take().unwrap_or(own)))
     }
 }
 
-/// A node's module, under the node's name.
+/// The names of the nested graphs around a node, and then its own.
+pub(super) type NodePath = Vec<Arc<str>>;
+
+/// A node's module.
 #[derive(Clone, Debug)]
 pub(super) struct Named {
-    pub name: Arc<str>,
+    pub names: NodePath,
     pub module: Box<dyn AnyModule>,
-    /// The paths of its running statistics.
-    pub statistics: Arc<HashSet<String>>,
+    /// The paths of its running statistics, and the ids that they are shown with.
+    pub statistics: Arc<HashMap<String, ParamId>>,
 }
 
 impl Named {
-    pub fn new(name: &str, module: Box<dyn AnyModule>) -> Self {
-        let named = Self { name: name.into(), module, statistics: Arc::default() };
+    pub fn new(names: NodePath, module: Box<dyn AnyModule>) -> Self {
+        let named = Self { names, module, statistics: Arc::default() };
         // Burn shows a statistic as a parameter, but does not let a mapper change its id.
-        let renamed = named.clone().edit(|_, own| own.map_float(|own| own.with_id(ParamId::new())));
+        let renamed = named.clone().edit(|_, own| own.with_id(Some(&ParamId::new())));
         let kept_its_id = |(before, after): (Listed, Listed)| {
-            (before.float()?.id() == after.float()?.id()).then_some(before.path)
+            let id: ParamId = before.float()?.id();
+            (id == after.float()?.id()).then_some((before.path, id))
         };
-        let pairs = named.list().into_iter().zip(renamed.list());
-        Self { statistics: Arc::new(pairs.filter_map(kept_its_id).collect()), ..named }
+        let statistics = named.list().into_iter().zip(renamed.list()).filter_map(kept_its_id);
+        Self { statistics: Arc::new(statistics.collect()), ..named }
     }
 
-    pub fn visit(&self, visitor: &mut dyn AnyVisitor) {
-        visitor.enter(&self.name, CONTAINER);
+    pub fn visit(&self, visitor: &mut dyn AnyMapper) {
+        self.names.iter().for_each(|name| visitor.enter(name, CONTAINER));
         self.module.visit(visitor);
-        visitor.exit(&self.name, CONTAINER);
+        self.names.iter().rev().for_each(|name| visitor.exit(name, CONTAINER));
     }
 
     pub fn list(&self) -> Vec<Listed> {
@@ -210,15 +185,15 @@ impl Named {
     }
 
     pub fn map(mut self, mapper: &mut dyn AnyMapper) -> Self {
-        mapper.enter(&self.name, CONTAINER);
+        self.names.iter().for_each(|name| mapper.enter(name, CONTAINER));
         self.module = self.module.map(mapper);
-        mapper.exit(&self.name, CONTAINER);
+        self.names.iter().rev().for_each(|name| mapper.exit(name, CONTAINER));
         self
     }
 
     /// A statistic is changed in the module's clones too, as Burn shares it among them.
     pub fn edit(self, mut each: impl FnMut(&str, Parameter) -> Parameter) -> Self {
-        self.map(&mut mapping(&mut (), |path, param, _| each(path, param)))
+        self.map(&mut by_path(&mut (), |path, param, _| each(path, param)))
     }
 
     pub fn change(self, change: Change<'_>) -> Self {
@@ -234,11 +209,18 @@ impl Named {
         }
     }
 
-    /// The module with statistics that its clones do not share.
-    pub fn with_own_statistics(self) -> Self {
+    /// The module with norms that share neither statistics nor ids of flags with their clones.
+    pub fn with_own_statistics(mut self) -> Self {
+        if self.statistics.is_empty() {
+            return self;
+        }
+        Arc::make_mut(&mut self.statistics).values_mut().for_each(|id| *id = ParamId::new());
         let on_tape =
             |listed: &Listed| listed.float().is_some_and(|own| own.device().is_autodiff());
         let change = if self.list().iter().any(on_tape) { Change::Train } else { Change::Valid };
-        self.change(change)
+        self.change(change).edit(|_, own| {
+            let id: Option<ParamId> = own.float().is_none().then(ParamId::new);
+            own.with_id(id.as_ref())
+        })
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! Values are numbered in the order of their definition: the inputs, then each node's outputs.
 
-use std::collections::{HashMap, HashSet};
-use std::{boxed::Box, fmt, format, ops::Range, string::String, vec, vec::Vec};
+use std::collections::HashMap;
+use std::{boxed::Box, fmt, format, ops::Range, string::String, string::ToString, vec, vec::Vec};
 
 use smallvec::SmallVec;
 
@@ -12,32 +12,45 @@ use super::config::{GraphConfig, Node};
 use super::error::{Fault, GraphError, caught};
 use super::input::{SameAxes, same_axes};
 use super::layer::Layer;
+use super::shape_rule::ShapeRule;
+use super::shapes::KnownShape;
 use super::ties::Modules;
 use super::value::Value;
 
 pub(super) struct Program {
+    /// It has the settings of every built-in module, also of an attached one.
     pub config: GraphConfig,
     /// One for each node.
     pub steps: Vec<Step>,
     pub input_indices: HashMap<String, usize>,
     pub output_indices: HashMap<String, usize>,
     pub outputs: Vec<usize>,
+    /// One for each value.
+    pub shapes: Vec<KnownShape>,
     /// For each value, how often it is read, as an output too.
     reads: Vec<usize>,
     same_axes: Vec<SameAxes>,
 }
 
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.config.fmt(f)
+    }
+}
+
 pub(super) struct Step {
     pub label: String,
     pub action: Action,
+    pub rule: Option<ShapeRule>,
     pub inputs: SmallVec<[usize; 2]>,
     pub outputs: Range<usize>,
 }
 
 pub(super) enum Action {
     Layer(Box<dyn Layer>),
-    /// The position among the graph's modules.
+    /// Its position among the modules of the outermost graph, which holds those of all nested ones.
     Module(usize),
+    Graph(Box<Program>),
 }
 
 impl Step {
@@ -74,7 +87,11 @@ fn unreadable(
 }
 
 impl Program {
-    pub fn link(config: GraphConfig) -> Result<Self, GraphError> {
+    /// `module` gives the action and the shape rule of a node that is no layer.
+    pub fn link(
+        mut config: GraphConfig,
+        mut module: impl FnMut(&mut Node) -> Result<(Action, Option<ShapeRule>), GraphError>,
+    ) -> Result<Self, GraphError> {
         let mut values = HashMap::new();
         for input in &config.inputs {
             input.check_declaration()?;
@@ -82,36 +99,32 @@ impl Program {
         }
         let input_indices = values.clone();
 
-        let (mut steps, mut node_names, mut module_count) = (Vec::new(), HashSet::new(), 0);
-        for node in &config.nodes {
-            if !node_names.insert(&node.name) {
-                return Err(GraphError::DuplicateName { name: node.name.clone() });
-            }
+        let (mut steps, mut node_numbers) = (Vec::new(), HashMap::new());
+        config.nodes.iter().try_for_each(|node| define(&mut node_numbers, &node.name))?;
+        for at in 0..config.nodes.len() {
+            let node: &mut Node = &mut config.nodes[at];
             let (label, layer) = init_layer(&node.layer).map_err(|fault| fault.at(&node.name))?;
-            let action = if let Some(layer) = layer {
+            let (action, rule) = if let Some(layer) = layer {
                 let wiring = layer.check_wiring(node.inputs.len(), node.outputs().len());
                 wiring.map_err(|problem| Fault::Other(problem).at(&node.name))?;
-                Action::Layer(layer)
+                (Action::Layer(layer), None)
             } else {
-                module_count += 1;
-                Action::Module(module_count - 1)
+                module(node)?
             };
+            let node: &Node = &config.nodes[at];
             let number = |name| {
                 values.get(name).copied().ok_or_else(|| unreadable(&config, node, name, &values))
             };
             let inputs = node.inputs.iter().map(number).collect::<Result<_, _>>()?;
             let outputs = values.len()..values.len() + node.outputs().len();
             node.outputs().iter().try_for_each(|name| define(&mut values, name))?;
-            steps.push(Step { label, action, inputs, outputs });
+            steps.push(Step { label, action, rule, inputs, outputs });
         }
 
         let (mut outputs, mut output_indices) = (Vec::new(), HashMap::new());
         for name in &config.outputs {
-            outputs.push(
-                *values
-                    .get(name)
-                    .ok_or_else(|| GraphError::unknown("output", name, values.keys()))?,
-            );
+            let unknown = || GraphError::unknown("output", name, values.keys());
+            outputs.push(*values.get(name).ok_or_else(unknown)?);
             define(&mut output_indices, name)?;
         }
         if outputs.is_empty() {
@@ -128,15 +141,9 @@ impl Program {
             input_indices,
             output_indices,
             outputs,
+            shapes: Vec::new(),
             reads,
         })
-    }
-
-    pub fn module_names(&self) -> impl Iterator<Item = &String> {
-        let nodes = self.config.nodes.iter().zip(&self.steps);
-        nodes
-            .filter(|(_, step)| matches!(step.action, Action::Module(_)))
-            .map(|(node, _)| &node.name)
     }
 
     pub fn check_inputs(&self, values: &[Value]) -> Result<(), GraphError> {
@@ -165,6 +172,14 @@ impl Program {
             let done = caught(|| match &step.action {
                 Action::Layer(layer) => layer.run(&mut values),
                 Action::Module(index) => modules.call(*index, &mut values).map_err(Fault::Other),
+                Action::Graph(inner) => {
+                    let checked = inner.check_inputs(&values);
+                    let outputs =
+                        checked.and_then(|()| inner.run(modules, core::mem::take(&mut values)));
+                    outputs
+                        .map(|outputs| values = outputs)
+                        .map_err(|error| error.to_string().into())
+                }
             });
             done.unwrap_or_else(|panic| Err(panic.into()))
                 .and_then(|()| step.check_output_count(values.len()))
@@ -215,11 +230,5 @@ impl Live<'_> {
                 into.extend(self.held[*place].clone());
             }
         }
-    }
-}
-
-impl fmt::Debug for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.config.fmt(f)
     }
 }

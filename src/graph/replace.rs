@@ -1,15 +1,18 @@
 //! Swaps one of a graph's nodes for another.
 
-use std::{string::ToString, vec::Vec};
+use std::vec::Vec;
 
-use super::error::Fault;
-use super::ties::Wishes;
-use super::{Graph, GraphBuilder, GraphError, Operator};
+use burn::module::Module;
+
+use super::assemble::{Parts, Rules};
+use super::parameters::Named;
+use super::{Graph, GraphBuilder, GraphConfig, GraphError, Operator};
 
 impl Graph {
     /// This graph with `operator` in place of a node, which keeps its name and its wiring. A node
     /// inside a nested graph has a path, such as `block.head`. All other nodes keep their
-    /// parameters, their ties and what is frozen, and the shapes are checked again.
+    /// parameters, their ties and what is frozen, and the shapes are checked again. Its norms have
+    /// running statistics of their own.
     ///
     /// ```
     /// # use burn::{nn::LinearConfig, prelude::*};
@@ -20,38 +23,27 @@ impl Graph {
     /// # Ok::<(), GraphError>(())
     /// ```
     pub fn replace(&self, node: &str, operator: impl Into<Operator>) -> Result<Self, GraphError> {
-        let (mut config, mut operator) = (self.outline.whole.clone(), operator.into());
-        let own = config.nodes.iter().position(|own| own.name == node).map(|at| (at, None));
-        let nested = || config.nested_place(node).map(|(at, inside)| (at, Some(inside)));
-        let (at, inside) = own.or_else(nested).ok_or_else(|| {
-            GraphError::unknown("node", node, config.nodes.iter().map(|own| &own.name))
-        })?;
-        let name = config.nodes[at].name.clone();
+        let (mut config, operator): (GraphConfig, Operator) =
+            (self.program.config.clone(), operator.into());
+        let (names, layer) = config.node_at(node)?;
+        *layer = operator.config;
 
-        let (stored, tied) = self.modules.clone().taken_apart(&name, inside.map(|_| node))?;
-        let layers = config.nodes.iter().map(|own| &own.layer);
-        let layers = layers.filter(|layer| layer.module_label().is_some());
-        let mut modules = Vec::new();
-        for ((named, layer), rule) in stored.into_iter().zip(layers).zip(&self.outline.rules) {
-            if *named.name != name {
-                let module = Some((named.module, rule.clone()));
-                modules.push((
-                    named.name.to_string(),
-                    Operator { module, ..Operator::of(layer.clone()) },
-                ));
-            } else if let Some(inside) = inside {
-                let inner = named.module.as_any().downcast_ref::<Self>();
-                let inner = inner.expect("a node with a graph's wiring holds a graph");
-                let replaced = inner.replace(inside, operator);
-                operator =
-                    replaced.map_err(|error| Fault::Other(error.to_string()).at(&name))?.into();
-            }
+        let is_kept = |named: &Named| !named.names.starts_with(&names);
+        let (modules, wishes) = self.modules.clone().taken_apart(is_kept);
+        let (kept, dropped): (Vec<Named>, Vec<Named>) = modules.into_iter().partition(is_kept);
+        if let Some(own) =
+            dropped.iter().flat_map(Named::list).find(|own| wishes.adapted.contains_key(&own.path))
+        {
+            let problem = "it is tied and has an adapter; replace nodes before `apply_lora`";
+            return Err(GraphError::parameter(&own.path, problem));
         }
-        config.nodes[at].layer = operator.config.clone();
-        modules.extend(operator.module.is_some().then_some((name, operator)));
-        let (device, wishes) =
-            (self.modules.collect_devices(Vec::new()).pop(), Wishes { tied, ..Wishes::default() });
-        GraphBuilder { config, modules, device, wishes, awaits_ties: self.modules.awaits_ties }
-            .build()
+        let mut rules: Rules = Rules::clone(&self.rules);
+        // The rule of a graph around the node may not hold any more.
+        rules.retain(|path, _| !path.starts_with(&names) && !names.starts_with(path));
+        let mut parts =
+            Parts::new(kept.into_iter().map(Named::with_own_statistics).collect(), rules, wishes);
+        parts.insert(&names, operator.parts);
+        let (device, awaits_ties) = (self.devices().pop(), self.modules.awaits_ties);
+        GraphBuilder { config, parts, attached: Vec::new(), device, awaits_ties }.build()
     }
 }

@@ -6,7 +6,6 @@ use std::{fmt, format, vec, vec::Vec};
 use burn::module::Module;
 
 use super::Graph;
-use super::program::Action;
 
 impl Graph {
     /// A table of the inputs and nodes, which is also what a graph prints as. A length is a
@@ -31,10 +30,7 @@ impl Graph {
                 _ => format!("{} x {}", same.len(), same[0]),
             };
             let shapes = shapes.chunk_by(String::eq).map(run).collect::<Vec<_>>().join(", ");
-            let parameters = match step.action {
-                Action::Module(index) => self.modules.count(index..index + 1),
-                Action::Layer(_) => 0,
-            };
+            let parameters: usize = self.modules.count(|named| *named.names[0] == *node.name);
             rows.push([node.name.clone(), step.label.clone(), shapes, parameters.to_string()]);
         }
         rows.push(["total".into(), String::new(), String::new(), self.num_params().to_string()]);
@@ -87,7 +83,7 @@ impl Graph {
     }
 
     fn shape_text(&self, value: usize) -> String {
-        match &self.outline.shapes[value] {
+        match &self.program.shapes[value] {
             Some(lens) => {
                 format!("[{}]", lens.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
             }

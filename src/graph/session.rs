@@ -97,16 +97,12 @@ impl Graph {
     /// assert_eq!(graph.session().input_index("input").unwrap(), 0);
     /// ```
     pub fn session(&self) -> Session {
-        Session::new(self.valid())
+        let (graph, inputs) = (self.valid(), vec![None; self.program.config.inputs.len()]);
+        Session { devices: graph.devices(), graph, inputs, outputs: Vec::new() }
     }
 }
 
 impl Session {
-    fn new(graph: Graph) -> Self {
-        let inputs = vec![None; graph.program.config.inputs.len()];
-        Self { devices: graph.devices(), graph, inputs, outputs: Vec::new() }
-    }
-
     /// An input's index, with which [`Self::set_input`] needs no look-up.
     ///
     #[doc = example!(
@@ -185,7 +181,8 @@ impl Session {
         let bound = self.inputs.iter().zip(declared).map(|(value, input)| {
             value.clone().ok_or_else(|| input.error("it is missing; call `set_input`"))
         });
-        self.outputs = self.graph.run(bound.collect::<Result<_, _>>()?)?;
+        self.outputs =
+            self.graph.program.run(&self.graph.modules, bound.collect::<Result<_, _>>()?)?;
         Ok(())
     }
 
@@ -200,7 +197,7 @@ impl Session {
         &self,
         output: impl Into<Key<'a>>,
     ) -> Result<Tensor<D, K>, GraphError> {
-        let program = &self.graph.program;
+        let program: &Program = &self.graph.program;
         let index = self.resolve_output(output.into())?;
         let value = self
             .outputs

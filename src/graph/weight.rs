@@ -1,8 +1,8 @@
 //! A float parameter of any rank.
 
 use std::any::Any;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::vec::Vec;
 
 use burn::module::{Module, Param, ParamId};
@@ -88,11 +88,6 @@ impl Weight {
         at_rank!(self, param => param.lazy_shape().to_vec())
     }
 
-    /// The shape that its module sees, found without initialising it.
-    pub fn shape(&self) -> Vec<usize> {
-        at_rank!(self, param => loaded_with_zeros(param).shape().to_vec())
-    }
-
     /// The values, without those of an adapter.
     pub fn base(&self) -> Value {
         at_rank!(self, param => param.base().into())
@@ -108,42 +103,54 @@ impl Weight {
         self.is_initialized() && !self.is_leaf() && at_rank!(self, param => param.is_tracked())
     }
 
-    /// Whether it is not frozen. Burn shows that only on an autodiff device.
+    /// Whether it is not frozen. Burn shows that only by what `train` does to the values.
+    ///
+    /// A new leaf would stay on Burn's tape until some backward pass, which a server never runs. So
+    /// `train` is given one leaf that the whole process shares, and either keeps it or detaches it.
     pub fn trains(&self) -> bool {
-        (self.is_initialized() && self.is_leaf())
-            || at_rank!(self.blank(&self.device()), param => param.train().is_require_grad())
+        static LEAF: OnceLock<Value> = OnceLock::new();
+        let leaf = || Tensor::<1>::zeros([1], &self.device().autodiff()).require_grad().into();
+        self.is_leaf()
+            || at_rank!(self, param => {
+                let leaf = Tensor::from_dispatch(LEAF.get_or_init(leaf).0.clone());
+                param.clone().map(|_| leaf).train().is_require_grad()
+            })
     }
 
-    /// Freezes it, and leaves a lazy one lazy.
-    pub fn frozen(self) -> Self {
-        at_rank!(self, param => param.set_require_grad(false).into())
+    /// The same values on no tape. It still says whether it trains.
+    pub fn untracked(self) -> Self {
+        at_rank!(self, param => param.map(|value| value.set_require_grad(false)).into())
     }
 
     /// The same values, with an entry on the tape that nothing else has.
     pub fn detached(self, trains: bool) -> Self {
-        at_rank!(self, param => {
-            param.map(|value| value.set_require_grad(false)).set_require_grad(trains).into()
-        })
+        at_rank!(self.untracked(), param => param.set_require_grad(trains).into())
     }
 
     /// Its id, its way to save and load and whether it trains, around a single zero.
-    pub fn blank(&self, device: &Device) -> Self {
-        at_rank!(self, param => loaded_with_zeros(param).map(|_| zero(device)).into())
+    pub fn blank(self, device: &Device) -> Self {
+        at_rank!(self, param => param.map(|old| Tensor::zeros(old.dims().map(|_| 1), device)).into())
     }
 
-    /// `source` without its adapter, but saved and loaded as this one is.
+    /// `source` without its adapter, but saved and loaded as this one is. A transpose is on no tape.
     pub fn showing(&self, source: &Self, transposed: bool) -> Self {
-        let trains = source.trains();
-        let value = match source {
+        let value: Value = match source {
             Self::R2(matrix) if transposed => {
-                matrix.base().set_require_grad(false).transpose().into()
+                // On an autodiff device, Burn's tape would keep an entry even for an untracked one.
+                let plain: Tensor<2> = matrix.base().without_autodiff().transpose();
+                match matrix.gradient_checkpointing_strategy() {
+                    Some(own) => plain.autodiff().with_gradient_checkpointing_strategy(own).into(),
+                    None => plain.into(),
+                }
             }
             _ => source.base(),
         };
-        let shown: Self = at_rank!(self.blank(&source.device()), param => {
-            param.set_require_grad(trains).map(|_| Tensor::from_dispatch(value.0)).into()
+        let shown: Self = at_rank!(self.clone(), param => {
+            // Around plain values, `set_require_grad` only notes whether the parameter trains.
+            let plain = param.map(|_| Tensor::from_dispatch(value.clone().off_tape().0));
+            plain.set_require_grad(source.trains()).map(|_| Tensor::from_dispatch(value.0)).into()
         });
-        if transposed { shown.detached(trains) } else { shown }.with_id(source.id())
+        shown.with_id(source.id())
     }
 
     /// The same parameter, which sets `loaded` when a record or a store gives it values.
@@ -161,7 +168,8 @@ impl Weight {
 
     /// Whether both are views of one buffer in one layout, or `None` if the backend hides that.
     pub fn shares_memory_with(&self, other: &Self) -> Option<bool> {
-        match self.is_clone_of(other) {
+        let address = |weight: &Self| at_rank!(weight, param => (&raw const **param).addr());
+        match address(self) == address(other) {
             true => Some(true),
             false => same_memory(&self.base().off_tape().0, &other.base().off_tape().0),
         }
@@ -175,25 +183,6 @@ impl Weight {
                 other.is_ok_and(|other| same_values(param.base().without_autodiff(), other))
             })
     }
-
-    fn is_clone_of(&self, other: &Self) -> bool {
-        let address = |weight: &Self| at_rank!(weight, param => (&raw const **param).addr());
-        address(self) == address(other)
-    }
-}
-
-fn zero<const D: usize>(device: &Device) -> Tensor<D> {
-    Tensor::zeros([1; D], device)
-}
-
-/// An initialised parameter itself. A lazy one gets zeros that take no memory, and its clones
-/// stay lazy.
-pub(super) fn loaded_with_zeros<const D: usize>(param: &Param<Tensor<D>>) -> Param<Tensor<D>> {
-    if param.is_initialized() {
-        return param.clone();
-    }
-    let zeros = zero::<D>(&param.lazy_device()).expand(param.lazy_shape());
-    param.clone().transform_for_load(zeros, param.id)
 }
 
 fn reporting_loads<const D: usize>(

@@ -5,6 +5,7 @@ use std::fs;
 use burn::module::{Lora, ModuleMapper, Param};
 use burn::nn::{self, BatchNormConfig, LinearConfig};
 use burn::prelude::*;
+use burn::store::{BurnpackStore, ModuleRecord, ModuleSnapshot};
 use burn::tensor::DType;
 use burn_shape_layers::prelude::*;
 
@@ -15,20 +16,83 @@ fn numbered(number: u8) -> Graph {
     both(times(number.into()), Operator::scale(number.into()))
 }
 
+#[derive(Module, Debug)]
+struct Holder {
+    graph: Graph,
+}
+
 #[test]
 fn a_loaded_graph_has_read_everything() {
+    for device in [Device::default(), taped()] {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, held] = ["weights.bpk", "held.bpk"].map(|name| folder.path().join(name));
+        let fresh = || {
+            Graph::chain([-1, 1])
+                .then(LinearConfig::new(1, 1).with_bias(false).init(&device))
+                .build()
+                .unwrap()
+        };
+        let save = |weight: f32| {
+            let graph = Graph::chain([-1, 1]).then(times(weight)).build().unwrap();
+            graph.save(&folder).unwrap();
+            Holder { graph }.save_file(&held).unwrap();
+        };
+        save(2.0);
+        let mut stored = fresh();
+        stored.load_from(&mut BurnpackStore::from_file(&file)).unwrap();
+        let loaded = [
+            Graph::load(&folder, &device).unwrap(),
+            fresh().load_file(&file),
+            fresh().load_file(folder.path().join("weights")),
+            fresh().load_record(ModuleRecord::load(&file).unwrap()),
+            Holder { graph: fresh() }.load_file(&held).graph,
+            stored,
+        ];
+        save(3.0);
+        // A file that is still open would outlast a save, which renames, but not this.
+        [file, held].iter().for_each(|path| fs::write(path, []).unwrap());
+        for (number, graph) in loaded.iter().enumerate() {
+            assert_eq!(weights(graph)["node0.weight"], [2.0], "{number}");
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_save_keeps_the_old_files_permissions() {
+    use std::os::unix::fs::PermissionsExt;
     let folder = tempfile::tempdir().unwrap();
+    let files = ["graph.json", "weights.bpk"].map(|name| folder.path().join(name));
     numbered(2).save(&folder).unwrap();
-    let loaded = [
-        Graph::load(&folder, &taped()).unwrap(),
-        numbered(2).load_file(folder.path().join("weights.bpk")),
-        numbered(2).load_file(folder.path().join("weights")),
-    ];
-    let more = Graph::load(&folder, &Device::flex()).unwrap();
-    numbered(3).save(&folder).unwrap();
-    loaded.iter().for_each(|graph| assert_eq!(outputs(graph), [2.0, 4.0]));
-    drop(folder);
-    assert_eq!(outputs(&more), [2.0, 4.0]);
+    for mode in [0o600, 0o440] {
+        files
+            .iter()
+            .for_each(|file| fs::set_permissions(file, fs::Permissions::from_mode(mode)).unwrap());
+        numbered(3).save(&folder).unwrap();
+        assert_eq!(
+            files.each_ref().map(|file| fs::metadata(file).unwrap().permissions().mode() & 0o777),
+            [mode; 2]
+        );
+    }
+}
+
+#[test]
+fn what_was_saved_apart_stays_apart_though_clones_are_attached() {
+    let norm = || BatchNormConfig::new(1).init(&taped());
+    let block = |norm: nn::BatchNorm| Operator::new(norm, |norm, x: Tensor<2>| norm.forward(x));
+    let folder = tempfile::tempdir().unwrap();
+    let saved = both(block(norm()), block(norm()));
+    saved.save(&folder).unwrap();
+    let template = norm();
+    let attach = |builder: GraphBuilder| {
+        builder.attach("node0", block(template.clone())).attach("node1", block(template.clone()))
+    };
+    let loaded = Graph::load_with(&folder, &taped(), attach).unwrap();
+    assert_eq!(loaded.num_params(), 8);
+    assert_eq!(
+        weights(&stepped(loaded, x([3, 1])).valid()),
+        weights(&stepped(saved, x([3, 1])).valid())
+    );
 }
 
 #[cfg(unix)]

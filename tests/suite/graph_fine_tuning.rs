@@ -46,6 +46,23 @@ fn a_replaced_node_leaves_the_others_as_they_were() {
 }
 
 #[test]
+fn a_graph_with_a_replaced_node_has_statistics_of_its_own() {
+    let norm = BatchNormConfig::new(1).init(&taped());
+    let original = Graph::chain([-1, 1])
+        .then(nested(norm.clone(), "bn"))
+        .then(norm)
+        .then(times(2.0))
+        .build()
+        .unwrap();
+    let before = weights(&original.valid());
+    let after =
+        weights(&stepped(original.replace("node2", times(3.0)).unwrap(), x([3, 1])).valid());
+    assert_eq!(weights(&original.valid()), before);
+    assert_close(&after["node0.bn.running_mean"], &[0.09]);
+    assert_eq!(after["node0.bn.running_mean"], after["node1.running_mean"]);
+}
+
+#[test]
 fn attach_reaches_into_nested_graphs() {
     let (exp, folder) = (|| Operator::function(Tensor::<2>::exp), tempfile::tempdir().unwrap());
     let block =

@@ -1,6 +1,8 @@
 //! Graphs in training, against the same models worked by hand.
 
-use burn::module::{Param, ParamGroup, RunningState};
+use std::collections::HashMap;
+
+use burn::module::{Flag, ModuleMapper, ModuleVisitor, Param, ParamGroup, ParamId, RunningState};
 use burn::nn::conv::Conv1dConfig;
 use burn::nn::{self, BatchNormConfig, LinearConfig};
 use burn::optim::GradientsParams;
@@ -59,6 +61,68 @@ impl ByHand {
                 part.values = (leaf.inner() - grad * 0.125).autodiff();
             }
         }
+    }
+
+    fn blend(&mut self, kept: Vec<Part>, share: f32) {
+        for (part, kept) in self.0.iter_mut().zip(kept) {
+            let own = part.statistics.iter_mut().flatten().chain([&mut part.values]);
+            for (own, kept) in own.zip(kept.statistics.into_iter().flatten().chain([kept.values])) {
+                *own = own.clone() * (1.0 - share) + kept * share;
+            }
+        }
+    }
+}
+
+/// A module's values by their ids, as an EMA or a snapshot keeps them, and the ids by their paths.
+#[derive(Default)]
+struct Snapshot {
+    path: Vec<String>,
+    values: HashMap<ParamId, TensorData>,
+    ids: Vec<(String, ParamId)>,
+    /// How much of these values a mapped parameter gets.
+    share: f32,
+}
+
+impl Snapshot {
+    fn of(graph: &Graph, share: f32) -> Self {
+        let mut snapshot = Self { share, ..Self::default() };
+        graph.valid().visit(&mut snapshot);
+        snapshot
+    }
+
+    fn group(&self, module: &str) -> ParamGroup {
+        let inside = self.ids.iter().filter(|(path, _)| path.starts_with(&format!("{module}.")));
+        ParamGroup::from_ids(inside.map(|&(_, id)| id).collect())
+    }
+}
+
+impl ModuleVisitor for Snapshot {
+    fn enter_module(&mut self, name: &str, _: &str) {
+        self.path.push(name.into());
+    }
+
+    fn exit_module(&mut self, _: &str, _: &str) {
+        self.path.pop();
+    }
+
+    fn visit_flag(&mut self, flag: &Param<Flag>) {
+        self.ids.push((self.path.join("."), flag.id));
+    }
+
+    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+        self.ids.push((self.path.join("."), param.id));
+        self.values.insert(param.id, param.val().into_data());
+    }
+}
+
+impl ModuleMapper for Snapshot {
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        let kept = Tensor::<D>::from_data(self.values[&param.id].clone(), &taped());
+        param.map(|own| {
+            let trains = own.is_require_grad();
+            (own.set_require_grad(false) * (1.0 - self.share) + kept * self.share)
+                .set_require_grad(trains)
+        })
     }
 }
 
@@ -132,8 +196,11 @@ fn a_random_graph_under_random_steps_stays_the_model_worked_by_hand() {
         let (mut graph, mut model, paths) = random_model(rng);
         for _ in 0..10 {
             let (input, node) = (random_matrix(rng, 3), rng.usize(..paths.len()));
-            let group = ParamGroup::from_regex(format!("^{}\\.", paths[node])).unwrap();
-            graph = match rng.u8(..10) {
+            let group = match rng.bool() {
+                true => ParamGroup::from_regex(format!("^{}\\.", paths[node])).unwrap(),
+                false => Snapshot::of(&graph, 0.0).group(&paths[node]),
+            };
+            graph = match rng.u8(..13) {
                 0 => graph.valid().train(),
                 1 => graph.fork(&taped()),
                 2 => reloaded(&graph),
@@ -145,6 +212,23 @@ fn a_random_graph_under_random_steps_stays_the_model_worked_by_hand() {
                 5 => {
                     model.0[model.1[node].0].trains = true;
                     graph.unfreeze_group(group)
+                }
+                6 => {
+                    let spared = model.1[node].0;
+                    model
+                        .0
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(at, part)| part.trains &= at == spared);
+                    let ids = Snapshot::of(&graph, 0.0).group(&paths[node]);
+                    graph.freeze_group(ParamGroup::all().exclude(ids))
+                }
+                7 | 8 => {
+                    let share = [0.5, 1.0][rng.usize(..2)];
+                    let (mut snapshot, kept) = (Snapshot::of(&graph, share), model.0.clone());
+                    model.step(input.clone());
+                    model.blend(kept, share);
+                    stepped(graph, input.clone()).map(&mut snapshot)
                 }
                 _ => {
                     model.step(input.clone());

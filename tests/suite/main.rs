@@ -18,6 +18,7 @@ mod gradients;
 mod graph;
 mod graph_files;
 mod graph_fine_tuning;
+mod graph_memory;
 mod graph_nodes;
 mod graph_shapes;
 mod graph_ties;

@@ -33,6 +33,8 @@ fn inputs_stay_bound_between_runs_and_after_errors() {
     session.set_input("left", r([2, 2])).unwrap();
     assert_error(session.run(), &["input `right`", "missing"]);
     assert_error(session.output::<2, Float>("both"), &["`both`", "after a successful `run`"]);
+    let far_fetched = session.set_input("pixels", r([2, 1])).unwrap_err();
+    assert_eq!(far_fetched.to_string(), "input `pixels` is unknown");
     assert_error(session.set_input("rihgt", r([2, 1])), &["`rihgt`", "did you mean `right`"]);
     assert_error(session.set_input(2, r([2, 1])), &["no input 2"]);
     assert_error(session.set_input("left", r([2, 3])), &["input `left`", "[2, 3]", "[-1, 2]"]);

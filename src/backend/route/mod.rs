@@ -220,6 +220,43 @@ pub(crate) fn same_memory(one: &DispatchTensor, other: &DispatchTensor) -> Optio
     }
 }
 
+/// Whether the tensor is on the very bytes that it was made from. Other backends copy or upload them.
+#[cfg(feature = "std")]
+pub(crate) fn keeps_given_bytes(tensor: &DispatchTensor) -> bool {
+    !super::is_quantized(tensor) && runs(tensor, &["flex"])
+}
+
+/// Whether the tensor's bytes may still be in a file.
+#[cfg(feature = "std")]
+pub(crate) fn may_read_file(tensor: &DispatchTensor) -> bool {
+    #[cfg(feature = "flex")]
+    if let Some(own) = on_flex(tensor) {
+        return !matches!(own.data_arc().property(), burn_std::AllocationProperty::Native);
+    }
+    keeps_given_bytes(tensor)
+}
+
+/// Whether it is known to be a matrix that is stored column by column.
+#[cfg(feature = "std")]
+pub(crate) fn is_column_major(tensor: &DispatchTensor) -> bool {
+    #[cfg(feature = "flex")]
+    if let Some(own) = on_flex(tensor).filter(|_| tensor.rank() == 2) {
+        return !own.is_contiguous() && own.transpose(0, 1).is_contiguous();
+    }
+    _ = tensor;
+    false
+}
+
+#[cfg(all(feature = "std", feature = "flex"))]
+fn on_flex(
+    tensor: &DispatchTensor,
+) -> Option<burn::backend::tensor::FloatTensor<burn::backend::Flex>> {
+    (path_of(tensor) == BackendPath::Cpu && !super::is_quantized(tensor)).then(|| {
+        let plain = if on_tape(tensor) { Dispatch::inner(tensor.clone()) } else { tensor.clone() };
+        <burn::backend::Flex as native::Variant>::plain(plain)
+    })
+}
+
 /// Whether the name of a tensor's backend has one of these parts, and it runs in this process.
 /// The application decides which backends exist, so only their names can tell those of `Stock`.
 fn runs(tensor: &DispatchTensor, backends: &[&str]) -> bool {

@@ -1,6 +1,6 @@
 //! What makes one of Burn's modules a built-in node: its settings, its shape rule and its checks.
 
-use std::{boxed::Box, format, string::String, vec, vec::Vec};
+use std::{boxed::Box, format, string::String, sync::Arc, vec, vec::Vec};
 
 use burn::backend::TensorMetadata;
 use burn::module::{Module, ModuleVisitor, Param};
@@ -115,10 +115,10 @@ pub(in crate::graph) fn checked<M: Module + Sync + 'static>(
         });
         Ok(())
     };
-    let shapes = ShapeRule::symbolic(move |inputs| match inputs {
-        [input] => Ok(vec![Some(rule(input)?)]),
+    let shapes = ShapeRule(Arc::new(move |inputs| match inputs {
+        [input] => Ok(Some(vec![rule(input)?])),
         _ => Err(format!("the module takes 1 input, but {} are named", inputs.len())),
-    });
+    }));
     (Held::boxed(module, call), shapes)
 }
 

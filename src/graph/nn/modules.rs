@@ -12,7 +12,6 @@ use super::window::{Margin1d, Margin2d, Rounding, Window, slide};
 use crate::graph::error::caught;
 use crate::graph::symbol::{Expr, Lens};
 use crate::graph::value::Value;
-use crate::graph::weight::loaded_with_zeros;
 use crate::number::Number;
 use crate::plan::Len;
 use crate::{Cause, ops};
@@ -42,6 +41,16 @@ fn convolve(shape: &mut [Expr], channels: Option<[usize; 2]>, windows: &[Window]
 fn has_column_layout(weight: &Param<Tensor<2>>) -> bool {
     let probe = Tensor::zeros([1, 2], &weight.lazy_device());
     caught(|| weight.clone().transform_for_load(probe, weight.id).dims()) == Ok([2, 1])
+}
+
+/// Until a weight is initialised, Burn gives its shape as a record has it.
+fn features(weight: &Param<Tensor<2>>) -> [usize; 2] {
+    let [rows, columns] = weight.lazy_shape().dims();
+    if !weight.is_initialized() && has_column_layout(weight) {
+        [columns, rows]
+    } else {
+        [rows, columns]
+    }
 }
 
 /// The field is private, but is among the attributes that the module offers for display.
@@ -130,7 +139,7 @@ modules! {
     |m, device, shape|
 
     Linear, any {
-        features: [usize; 2] = loaded_with_zeros(&m.weight).dims(),
+        features: [usize; 2] = features(&m.weight),
         bias: bool = m.bias.is_some(),
         column_layout: bool = has_column_layout(&m.weight),
     }

@@ -1,12 +1,12 @@
 //! Decides which paths are one parameter: those that were declared so, and clones.
 
-use std::collections::{BTreeMap, HashMap};
-use std::{format, string::String, vec, vec::Vec};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{format, string::String, sync::Arc, vec, vec::Vec};
 
 use burn::module::ParamId;
 
 use super::relation::{Relation, relation};
-use super::tie::{Link, Member, Shared, Tie, Ties};
+use super::tie::{Link, Member, Shared, Tie, family};
 use crate::graph::erased::Parameter;
 use crate::graph::error::GraphError;
 use crate::graph::parameters::{Listed, Named, is_under};
@@ -17,8 +17,27 @@ use crate::graph::weight::Weight;
 pub(in crate::graph) struct Wishes {
     pub tied: Vec<Link>,
     pub apart: Vec<String>,
-    /// The ties of nested graphs, which see to their own adapters.
-    pub inherited: Vec<Link>,
+    /// The paths of the parameters that a saved wiring freezes.
+    pub frozen: HashSet<String>,
+    /// For each path of a tie that got an adapter in an earlier graph, the weight with that adapter.
+    pub adapted: HashMap<String, Weight>,
+    /// Whether only what is declared is tied.
+    pub ignores_clones: bool,
+    /// The ids that a record gave, if that is where the ties are to come from.
+    pub recorded: Option<HashMap<String, ParamId>>,
+}
+
+impl Wishes {
+    /// Takes over those of the graph at the path `node`.
+    pub fn inherit(&mut self, node: &[Arc<str>], inner: Self) {
+        let outer =
+            |path: String| node.iter().rev().fold(path, |path, name| format!("{name}.{path}"));
+        self.frozen.extend(inner.frozen.into_iter().map(outer));
+        let link =
+            |Link { path, to, transposed }| Link { path: outer(path), to: outer(to), transposed };
+        self.tied.splice(..0, inner.tied.into_iter().map(link));
+        self.adapted.extend(inner.adapted.into_iter().map(|(path, weight)| (outer(path), weight)));
+    }
 }
 
 #[derive(Default)]
@@ -65,28 +84,24 @@ struct Entries {
     by_path: BTreeMap<String, usize>,
 }
 
-pub(super) fn decide(
-    modules: &[Named],
-    known: &Ties,
-    wishes: &Wishes,
-    recorded: Option<&HashMap<String, ParamId>>,
-) -> Result<Decision, GraphError> {
-    let mut entries = Entries::new(modules, known);
-    wishes.inherited.iter().try_for_each(|link| entries.declare(link, true))?;
-    wishes.tied.iter().try_for_each(|link| entries.declare(link, false))?;
+pub(super) fn decide(modules: &[Named], wishes: &Wishes) -> Result<Decision, GraphError> {
+    let (mut entries, recorded) =
+        (Entries::new(modules, &wishes.adapted), wishes.recorded.as_ref());
+    wishes.tied.iter().try_for_each(|link| entries.declare(link))?;
     wishes.apart.iter().try_for_each(|path| entries.under(path).map(drop))?;
     // Statistics follow their norm's weights, so those come first.
     for kind in [Kind::Weight, Kind::Statistic] {
         let mut originals: HashMap<_, Vec<usize>> = HashMap::new();
         for at in 0..entries.all.len() {
             let entry = &entries.all[at];
-            if entry.kind != kind {
+            if entry.kind != kind || wishes.ignores_clones {
                 continue;
             }
             let id = recorded.and_then(|ids| ids.get(&entry.path).copied());
             let scope: Vec<_> =
                 wishes.apart.iter().map(|path| is_under(&entry.path, path)).collect();
-            let earlier = originals.entry((id.unwrap_or(entry.weight().id()), scope)).or_default();
+            let earlier =
+                originals.entry((family(id.unwrap_or(entry.weight().id())), scope)).or_default();
             let is_tied = earlier.iter().any(|&other| entries.root(other).0 == entries.root(at).0)
                 || match kind {
                     Kind::Weight => entries.tie_weight(at, earlier, recorded.is_some())?,
@@ -95,20 +110,21 @@ pub(super) fn decide(
             earlier.extend((!is_tied).then_some(at));
         }
     }
-    entries.into_decision()
+    entries.into_decision(&wishes.adapted)
 }
 
 impl Entries {
-    fn new(modules: &[Named], known: &Ties) -> Self {
+    fn new(modules: &[Named], adapted: &HashMap<String, Weight>) -> Self {
         let mut all = Vec::new();
         for (node, named) in modules.iter().enumerate() {
             for Listed { path, param, adapter, .. } in named.list() {
-                let Some(param) = param.filter(|_| known.place(&path).is_none()) else { continue };
+                let Some(param) = param else { continue };
                 let kind = match param {
                     Parameter::Flag(_) => Kind::Flag,
-                    _ if named.statistics.contains(&path) => Kind::Statistic,
+                    _ if named.statistics.contains_key(&path) => Kind::Statistic,
                     _ => Kind::Weight,
                 };
+                let adapter = adapted.get(&path).map_or(adapter, Weight::adapter);
                 all.push(Entry {
                     path,
                     node,
@@ -156,11 +172,7 @@ impl Entries {
         }
     }
 
-    fn declare(
-        &mut self,
-        Link { path, to, transposed }: &Link,
-        is_inherited: bool,
-    ) -> Result<(), GraphError> {
+    fn declare(&mut self, Link { path, to, transposed }: &Link) -> Result<(), GraphError> {
         let (own, theirs) = (self.under(path)?, self.under(to)?);
         if !own.iter().map(|entry| &entry.0).eq(theirs.iter().map(|entry| &entry.0)) {
             let problem = format!("it cannot be tied to `{to}`, which has other parameters");
@@ -168,7 +180,7 @@ impl Entries {
         }
         for ((_, at), (_, target)) in own.into_iter().zip(theirs) {
             let mut fit = check_fit(&self.all[at], &self.all[target], *transposed);
-            if !is_inherited && self.all[at].adapter != self.all[target].adapter {
+            if self.all[at].adapter != self.all[target].adapter {
                 fit = Err("one has an adapter of its own; call `apply_lora` on the graph".into());
             }
             if fit.is_ok() && !self.join(at, target, *transposed) {
@@ -249,12 +261,12 @@ impl Entries {
         self.join(at, other, false)
     }
 
-    fn into_decision(self) -> Result<Decision, GraphError> {
+    fn into_decision(self, adapted: &HashMap<String, Weight>) -> Result<Decision, GraphError> {
         let mut groups: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-        let mut roots_by_id: HashMap<ParamId, Vec<usize>> = HashMap::new();
+        let mut roots_by_id: HashMap<u64, Vec<usize>> = HashMap::new();
         for (at, entry) in self.all.iter().enumerate() {
             let (root, transposed) = self.root(at);
-            if transposed && entry.adapter.is_some() {
+            if transposed && entry.adapter.is_some() && !adapted.contains_key(&entry.path) {
                 let problem =
                     "it has an adapter and is a transpose; call `apply_lora` on the graph";
                 return Err(GraphError::parameter(&entry.path, problem));
@@ -262,7 +274,7 @@ impl Entries {
             if at != root {
                 groups.entry(root).or_insert_with(|| vec![root]).push(at);
             } else if let Some(weight) = entry.param.float() {
-                roots_by_id.entry(weight.id()).or_default().push(at);
+                roots_by_id.entry(family(weight.id())).or_default().push(at);
             }
         }
 
@@ -274,8 +286,6 @@ impl Entries {
             if entry.kind == Kind::Statistic {
                 decision.unshared.push(entry.node);
             } else {
-                // Initialised, a lazy clone shows its own frozen state.
-                entry.weight().base();
                 decision.separate.insert(entry.path.clone(), entry.param.trains());
             }
         }
@@ -285,9 +295,12 @@ impl Entries {
                 path: self.all[at].path.clone(),
                 node: self.all[at].node,
                 transposed: self.root(at).1,
+                position: at,
             };
             let shared = match first.kind {
-                Kind::Weight => Shared::Weight(first.weight().clone()),
+                Kind::Weight => {
+                    Shared::Weight(adapted.get(&first.path).unwrap_or(first.weight()).clone())
+                }
                 Kind::Statistic => Shared::Statistic,
                 Kind::Flag => Shared::Flag,
             };
@@ -306,7 +319,7 @@ fn check_fit(own: &Entry, target: &Entry, transposed: bool) -> Result<(), String
     if own.kind != target.kind {
         return Err(format!("a {:?} is no {:?}", own.kind, target.kind).to_lowercase());
     }
-    let shapes = [own, target].map(|entry| entry.param.float().map(Weight::shape));
+    let shapes = [own, target].map(|entry| entry.param.float().map(|weight| weight.base().shape()));
     let [shape, mut wanted] = shapes.map(Option::unwrap_or_default);
     if transposed && (own.kind != Kind::Weight || wanted.len() != 2) {
         return Err("only a matrix of weights has a transpose".into());

@@ -2,7 +2,6 @@
 //!
 //! A mapper may choose by path, so it meets a tied parameter, unchanged, at each of its paths.
 //! The first path at which it changes the values, freezes them or adds an adapter speaks for all.
-//! Only that first member has the parameter's id, so an optimiser takes one step.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,10 +10,10 @@ use std::{string::String, vec, vec::Vec};
 
 use burn::module::{Flag, Param, ParamId};
 
-use super::tie::{Member, Shared, Tie, Ties, seen_at};
+use super::tie::{Member, Shared, Tie, Ties, family};
 use super::{Modules, Wishes};
 use crate::graph::erased::{AnyMapper, Parameter};
-use crate::graph::parameters::mapping;
+use crate::graph::parameters::{Named, by_path};
 use crate::graph::weight::Weight;
 
 /// What a mapper did to a weight's base, or to one of its adapter's parameters.
@@ -42,17 +41,13 @@ struct Outcome {
 }
 
 impl Outcome {
-    fn of(member: &Member, is_first: bool, shown: Weight, mapper: &mut dyn AnyMapper) -> Self {
+    fn of(member: &Member, shown: Weight, mapper: &mut dyn AnyMapper) -> Self {
         let (loaded, mut steps, mut was_loaded) =
             (Arc::new(AtomicBool::new(false)), Vec::new(), false);
-        let result = shown.map(&mut mapping(mapper, |_, param, mapper| {
-            let Parameter::Float(own) = param else { return mapper.param(param) };
-            let before = if is_first { own } else { own.with_id(ParamId::new()) };
-            let shown = if steps.is_empty() {
-                before.clone().reporting_loads(&loaded)
-            } else {
-                before.clone()
-            };
+        let result = shown.map(&mut by_path(mapper, |_, param, mapper| {
+            let Parameter::Float(before) = param else { return mapper.param(param) };
+            let own: Weight = before.clone();
+            let shown: Weight = if steps.is_empty() { own.reporting_loads(&loaded) } else { own };
             let trained = before.trains();
             mapper.param(Parameter::Float(shown)).map_float(|after| {
                 was_loaded |= loaded.load(Ordering::Relaxed);
@@ -61,6 +56,14 @@ impl Outcome {
             })
         }));
         Self { member: member.clone(), steps, result, was_loaded }
+    }
+
+    /// Whether the mapper froze or unfroze the weight, and did nothing else.
+    fn only_toggles(&self) -> bool {
+        let step = &self.steps[0];
+        step.after.trains() != step.trained
+            && !step.changed_values()
+            && self.result.adapter().is_none()
     }
 
     fn agrees_with(&self, other: &Self) -> bool {
@@ -87,7 +90,9 @@ fn take_dissenters(outcomes: &mut Vec<Outcome>) -> Vec<Outcome> {
 /// The one parameter that the outcomes come to. They are left in the order of the tie's members.
 fn merge(outcomes: &mut [Outcome]) -> Weight {
     // An adapter cannot be transposed, so the member that got one becomes the first.
-    if let Some(adapted @ 1..) = outcomes.iter().position(|outcome| outcome.result.is_adapted()) {
+    if let Some(adapted @ 1..) =
+        outcomes.iter().position(|outcome| outcome.result.adapter().is_some())
+    {
         let (id, turned) = (outcomes[0].result.id(), outcomes[adapted].member.transposed);
         outcomes.swap(0, adapted);
         outcomes.iter_mut().for_each(|outcome| outcome.member.transposed ^= turned);
@@ -111,9 +116,9 @@ fn merge(outcomes: &mut [Outcome]) -> Weight {
         {
             own = own.showing(&other.after, outcome.member.transposed).with_id(own.id());
         }
-        if own.trains() == trains { own } else { own.detached(trains) }
+        if own.trains() == trains && own.is_leaf() == trains { own } else { own.detached(trains) }
     };
-    first.result.clone().map(&mut mapping(&mut (), |_, param, _| param.map_float(&mut adopt)))
+    first.result.clone().map(&mut by_path(&mut (), |_, param, _| param.map_float(&mut adopt)))
 }
 
 /// What one pass of a mapper leaves to be written into the modules.
@@ -123,7 +128,7 @@ struct Pass {
     outcomes: Vec<Vec<Option<Outcome>>>,
     /// By their ties, the flags that changed.
     flags: HashMap<usize, Param<Flag>>,
-    ids: HashSet<ParamId>,
+    ids: HashSet<u64>,
     /// The ids that the mapper gave, if a record is to decide the ties.
     recorded: Option<HashMap<String, ParamId>>,
     repeats_an_id: bool,
@@ -141,12 +146,23 @@ impl Pass {
             let old_id = param.float().map(Weight::id);
             return mapper.param(param).map_float(|own| self.with_own_id(path, own, old_id));
         };
-        let (tie, member) = (ties.get(at), &ties.get(at).members[number]);
+        let (tie, member) = (&ties.all[at], &ties.all[at].members[number]);
         match &param {
             Parameter::Float(place) => {
-                let shown = tie.weight().map(|weight| seen_at(place, weight, member.transposed));
-                let shown = shown.unwrap_or_else(|| place.clone());
-                self.outcomes[at][number] = Some(Outcome::of(member, number == 0, shown, mapper));
+                let shown = ties.shown(path, place).unwrap_or_else(|| place.clone());
+                let mut outcome = Outcome::of(member, shown.clone(), mapper);
+                // A group of everything but one of a tie's ids must spare the members with its other ids.
+                let mut toggles = |id: ParamId| {
+                    Outcome::of(member, shown.clone().with_id(id), mapper).only_toggles()
+                };
+                let ids = tie.members.iter().filter_map(|other| tie.id_of(other));
+                if outcome.only_toggles()
+                    && !ids.filter(|&id| id != shown.id()).all(&mut toggles)
+                    && toggles(ParamId::new())
+                {
+                    outcome = Outcome::of(member, shown, &mut ());
+                }
+                self.outcomes[at][number] = Some(outcome);
             }
             Parameter::Flag(before) => {
                 let after = mapper.param(param.clone());
@@ -166,7 +182,7 @@ impl Pass {
         if let Some(recorded) = &mut self.recorded {
             recorded.insert(path.into(), weight.id());
         }
-        if self.ids.insert(weight.id()) {
+        if self.ids.insert(family(weight.id())) {
             return weight;
         }
         self.repeats_an_id |= old_id != Some(weight.id());
@@ -181,19 +197,23 @@ impl Modules {
         self.publish_statistics();
         let ties = core::mem::take(&mut self.ties);
         let mut pass = Pass {
-            outcomes: ties.iter().map(|tie| vec![None; tie.members.len()]).collect(),
+            outcomes: ties.all.iter().map(|tie| vec![None; tie.members.len()]).collect(),
             recorded: self.awaits_ties.then(HashMap::new),
             ..Pass::default()
         };
-        let mut tying = mapping(mapper, |path, param, mapper| pass.map(&ties, path, param, mapper));
-        self.update(0..self.stored.len(), |named| named.map(&mut tying));
-        drop(tying);
+        self.update(0..self.stored.len(), |named| {
+            let ids: Arc<_> = named.statistics.clone();
+            named.map(&mut by_path(mapper, |path, own, mapper| {
+                pass.map(&ties, path, own.with_id(ids.get(path)), mapper)
+            }))
+        });
         self.settle(&ties, &mut pass);
-        if let Some(recorded) = pass.recorded.filter(|_| pass.repeats_an_id) {
-            // A record leaves nothing unclear. Were a tie refused, its members would stay apart.
-            self.awaits_ties = self.add_ties(&Wishes::default(), Some(&recorded)).is_err();
+        if !(self.awaits_ties && pass.repeats_an_id) {
+            return self;
         }
-        self
+        let (modules, wishes) = self.clone().taken_apart(|_| true);
+        // A record leaves nothing unclear. Were a tie refused, its members would stay apart.
+        Self::new(modules, &Wishes { recorded: pass.recorded, ..wishes }, false).unwrap_or(self)
     }
 
     /// Makes the ties anew from the outcomes, and brings their members in line.
@@ -201,7 +221,7 @@ impl Modules {
         let (mut settled, mut unshared, mut has_dissent) = (Vec::new(), Vec::new(), false);
         // The members that hold their values themselves.
         let mut values: HashMap<String, Weight> = HashMap::new();
-        for (tie, outcomes) in ties.iter().zip(core::mem::take(&mut pass.outcomes)) {
+        for (tie, outcomes) in ties.all.iter().zip(core::mem::take(&mut pass.outcomes)) {
             let mut outcomes: Vec<_> = outcomes.into_iter().flatten().collect();
             if outcomes.len() < tie.members.len() {
                 settled.push(tie.clone());
@@ -223,15 +243,15 @@ impl Modules {
             settled.extend((members.len() > 1).then_some(Tie { members, shared }));
         }
         let settled = Ties::new(settled);
-        self.unshare_statistics(unshared);
+        self.update(unshared, Named::with_own_statistics);
         self.edit(ties.nodes(), |path, param| match param {
             Parameter::Float(place) => {
-                // A graph inside this one may have the same tie, and must let go of it too.
+                // A graph inside a user's module may have the same tie, and must let go of it too.
                 if has_dissent && ties.place(path).is_some() {
                     place.report_load();
                 }
                 Parameter::Float(match (values.get(path), settled.weight_at(path)) {
-                    (Some(weight), _) => seen_at(&place, weight, false),
+                    (Some(weight), _) => weight.clone().with_base(place.showing(weight, false)),
                     (_, Some((weight, _))) => place.blank(&weight.device()),
                     _ => place,
                 })

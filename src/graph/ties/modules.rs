@@ -1,18 +1,17 @@
 //! The modules and their ties, as a graph holds, runs and shows them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::{string::String, vec, vec::Vec};
 
 use burn::module::{Devices, ParamId};
 
-use super::decide::{Wishes, decide};
-use super::tie::{self, Link, Member, Shared, Tie, Ties};
+use super::decide::{Decision, Wishes, decide};
+use super::tie::{self, Link, Shared, Tie, Ties, family};
 use crate::graph::alias::aliased;
-use crate::graph::erased::{AnyVisitor, Change, Parameter};
+use crate::graph::erased::{AnyMapper, Change, Parameter};
 use crate::graph::error::GraphError;
-use crate::graph::parameters::{Listed, Named, is_under, list, visiting};
+use crate::graph::parameters::{Listed, Named, by_path, list};
 use crate::graph::value::Value;
-use crate::graph::weight::Weight;
 
 #[derive(Clone, Debug)]
 pub(in crate::graph) struct Modules {
@@ -27,53 +26,38 @@ pub(in crate::graph) struct Modules {
 
 impl Modules {
     pub fn new(stored: Vec<Named>, wishes: &Wishes, awaits_ties: bool) -> Result<Self, GraphError> {
+        let Decision { ties, separate, unshared } = decide(&stored, wishes)?;
         let mut modules = Self { stored, aliased: Vec::new(), ties: Ties::default(), awaits_ties };
-        modules.add_ties(wishes, None)?;
-        Ok(modules)
-    }
-
-    /// `recorded` has the ids that a record gave, if that is where the ties are to come from.
-    pub(super) fn add_ties(
-        &mut self,
-        wishes: &Wishes,
-        recorded: Option<&HashMap<String, ParamId>>,
-    ) -> Result<(), GraphError> {
-        let decision = decide(&self.stored, &self.ties, wishes, recorded)?;
         // Optimisers and the tape tell parameters apart by ids that copies have in common.
-        let mut ids = HashSet::new();
-        self.edit(0..self.stored.len(), |path, param| match decision.separate.get(path) {
+        let mut ids: HashSet<u64> = HashSet::new();
+        modules.edit(0..modules.stored.len(), |path, param| match separate.get(path) {
             Some(&trains) => param.map_float(|own| {
-                let id = if ids.insert(own.id()) { own.id() } else { ParamId::new() };
+                let id = if ids.insert(family(own.id())) { own.id() } else { ParamId::new() };
                 own.detached(trains).with_id(id)
             }),
             None => param,
         });
-        let known = self.ties.len();
-        self.ties = Ties::new(self.ties.iter().cloned().chain(decision.ties).collect());
-        self.take_weights(known);
-        self.unshare_statistics(decision.unshared);
-        self.share_first_statistics(known);
-        self.link();
-        Ok(())
+        modules.take_weights(ties);
+        modules.update(unshared, Named::with_own_statistics);
+        modules.share_first_statistics();
+        modules.link();
+        Ok(modules)
     }
 
-    /// Moves the weights of the ties from `first` on out of the modules.
-    fn take_weights(&mut self, first: usize) {
-        let mut ties = core::mem::take(&mut self.ties);
-        self.edit(ties.nodes(), |path, param| match (ties.place(path), param) {
-            (Some((tie, member)), Parameter::Float(own)) if tie >= first => {
-                let Shared::Weight(held) = ties.shared_mut(tie) else {
-                    return Parameter::Float(own);
-                };
-                let blank = own.blank(&own.device());
+    /// Makes these the ties, and moves their weights out of the modules.
+    fn take_weights(&mut self, mut all: Vec<Tie>) {
+        let ties: Ties = Ties::new(all.clone());
+        self.edit(ties.nodes(), |path, param| {
+            let Some((tie, member)) = ties.place(path) else { return param };
+            let Shared::Weight(held) = &mut all[tie].shared else { return param };
+            param.map_float(|own| {
                 if member == 0 {
-                    *held = own;
+                    *held = held.clone().with_base(own.clone());
                 }
-                Parameter::Float(blank)
-            }
-            (_, param) => param,
+                own.clone().blank(&own.device())
+            })
         });
-        self.ties = ties;
+        self.ties = Ties::new(all);
     }
 
     /// Makes the copies that run.
@@ -133,8 +117,7 @@ impl Modules {
             let left: HashSet<String> =
                 self.stored.iter().flat_map(Named::list).map(|listed| listed.path).collect();
             let is_left = |tie: &&Tie| tie.members.iter().all(|member| left.contains(&member.path));
-            self.ties = Ties::new(self.ties.iter().filter(is_left).cloned().collect());
-            self.take_weights(0);
+            self.take_weights(self.ties.all.iter().filter(is_left).cloned().collect());
         }
         self.link();
         self
@@ -143,38 +126,31 @@ impl Modules {
     /// Puts each tied weight back into its places.
     fn fill(&mut self) {
         let ties = self.ties.clone();
-        self.edit(ties.nodes(), |path, param| match ties.weight_at(path) {
-            Some((weight, transposed)) => param.map_float(|own| own.showing(weight, transposed)),
-            None => param,
+        self.edit(ties.nodes(), |path, param| {
+            let Some((weight, transposed)) = ties.weight_at(path) else { return param };
+            let filled: Parameter = param.map_float(|own| own.showing(weight, transposed));
+            if transposed { filled.map_float(|own| own.detached(weight.trains())) } else { filled }
         });
     }
 
-    /// The modules with real weights in them, and the ties without the members in the node `name`,
-    /// or only without those under `part` of it.
-    pub fn taken_apart(
-        mut self,
-        name: &str,
-        part: Option<&str>,
-    ) -> Result<(Vec<Named>, Vec<Link>), GraphError> {
-        if let Some(tie) = self.ties.iter().find(|tie| tie.weight().is_some_and(Weight::is_adapted))
-        {
-            let problem = "it is tied and has an adapter; replace nodes before `apply_lora`";
-            return Err(GraphError::parameter(&tie.members[0].path, problem));
-        }
+    /// The modules with real weights in them, and the ties among those that are kept.
+    pub fn taken_apart(mut self, is_kept: impl Fn(&Named) -> bool) -> (Vec<Named>, Wishes) {
         self.fill();
-        let kept = |tie: &Tie| {
-            let outside = |member: &&Member| {
-                *self.stored[member.node].name != *name
-                    || part.is_some_and(|part| !is_under(&member.path, part))
-            };
-            tie::links(&tie.members.iter().filter(outside).cloned().collect::<Vec<_>>())
-        };
-        let links = self.ties.iter().flat_map(kept).collect();
-        Ok((self.stored, links))
+        let mut wishes = Wishes::default();
+        for tie in &self.ties.all {
+            let kept = tie.members.iter().filter(|own| is_kept(&self.stored[own.node]));
+            wishes.tied.extend(tie::links(kept));
+            if let Some(weight) = tie.weight().filter(|weight| weight.adapter().is_some()) {
+                wishes
+                    .adapted
+                    .extend(tie.members.iter().map(|own| (own.path.clone(), weight.clone())));
+            }
+        }
+        (self.stored, wishes)
     }
 
     pub fn links(&self) -> Vec<Link> {
-        self.ties.iter().flat_map(|tie| tie::links(&tie.members)).collect()
+        self.ties.all.iter().flat_map(|tie| tie::links(tie.members.iter())).collect()
     }
 
     pub fn collect_devices(&self, devices: Devices) -> Devices {
@@ -183,25 +159,26 @@ impl Modules {
 
     /// The paths of all running statistics.
     pub fn statistics(&self) -> HashSet<&String> {
-        self.stored.iter().flat_map(|named| named.statistics.iter()).collect()
+        self.stored.iter().flat_map(|named| named.statistics.keys()).collect()
     }
 
     pub fn publish_statistics(&self) {
         self.stored.iter().for_each(Named::publish_statistics);
     }
 
-    fn visit_node(&self, node: usize, visitor: &mut dyn AnyVisitor) {
-        self.stored[node].visit(&mut visiting(visitor, |path, param, visitor| {
-            match (self.ties.weight_at(path), param) {
-                (Some((weight, transposed)), Parameter::Float(place)) => {
-                    tie::seen_at(&place, weight, transposed).visit(visitor);
+    fn visit_node(&self, node: usize, visitor: &mut dyn AnyMapper) {
+        self.stored[node].visit(&mut by_path(visitor, |path, param, visitor| {
+            match param.float().and_then(|place| self.ties.shown(path, place)) {
+                Some(weight) => weight.visit(visitor),
+                None => {
+                    return visitor.param(param.with_id(self.stored[node].statistics.get(path)));
                 }
-                (_, param) => visitor.param(param),
             }
+            param
         }));
     }
 
-    pub fn visit(&self, visitor: &mut dyn AnyVisitor) {
+    pub fn visit(&self, visitor: &mut dyn AnyMapper) {
         (0..self.stored.len()).for_each(|node| self.visit_node(node, visitor));
     }
 
@@ -209,23 +186,19 @@ impl Modules {
         list(|visitor| self.visit(visitor))
     }
 
-    /// The number of floats in these modules, in which a tied parameter counts once.
-    pub fn count(&self, nodes: core::ops::Range<usize>) -> usize {
+    /// The number of floats in the chosen modules, in which a tied parameter counts once.
+    pub fn count(&self, is_chosen: impl Fn(&Named) -> bool) -> usize {
         let (mut ids, mut ties, mut total) = (HashSet::new(), HashSet::new(), 0);
-        for node in nodes {
+        for node in (0..self.stored.len()).filter(|&node| is_chosen(&self.stored[node])) {
             for listed in list(|visitor| self.visit_node(node, visitor)) {
                 let Some(weight) = listed.float() else { continue };
-                let is_new = match self.stored[node].statistics.contains(&listed.path) {
+                let is_new = match self.stored[node].statistics.contains_key(&listed.path) {
                     true => self.ties.place(&listed.path).is_none_or(|(tie, _)| ties.insert(tie)),
-                    false => ids.insert(weight.id()),
+                    false => ids.insert(family(weight.id())),
                 };
                 total += if is_new { weight.lazy_shape().iter().product() } else { 0 };
             }
         }
         total
-    }
-
-    pub fn len(&self) -> usize {
-        self.stored.len()
     }
 }

@@ -18,7 +18,6 @@ pub(super) enum Relation {
 
 /// `recorded` says that a record gave both their id, which it did only to those that were tied.
 pub(super) fn relation(first: &Weight, later: &Weight, recorded: bool) -> Relation {
-    // Clones of a lazy parameter show their own frozen state only once it is initialised.
     let shapes = [first, later].map(|weight| weight.base().shape());
     if first.trains() != later.trains() {
         return Relation::Apart;

@@ -32,7 +32,7 @@ impl Modules {
         let mut learnt = HashMap::new();
         for (before, after) in before.iter().zip(self.stored[node].list()) {
             if let Some((tie, _)) = self.ties.place(&after.path)
-                && matches!(self.ties.get(tie).shared, Shared::Statistic)
+                && matches!(self.ties.all[tie].shared, Shared::Statistic)
                 && let (Some(old), Some(new)) = (before.float(), after.float())
                 && old.shares_memory_with(new) != Some(true)
             {
@@ -45,13 +45,12 @@ impl Modules {
         Ok(())
     }
 
-    /// Gives each statistic and flag in the ties from `first` on the value of its first member.
-    pub(super) fn share_first_statistics(&mut self, first: usize) {
+    /// Gives each statistic and flag in a tie the value of its first member.
+    pub(super) fn share_first_statistics(&mut self) {
         let mut firsts = HashMap::new();
         for listed in self.ties.nodes().into_iter().flat_map(|node| self.stored[node].list()) {
             if let (Some((tie, 0)), Some(param)) = (self.ties.place(&listed.path), listed.param)
-                && tie >= first
-                && self.ties.get(tie).weight().is_none()
+                && self.ties.all[tie].weight().is_none()
             {
                 firsts.insert(tie, param);
             }
@@ -62,16 +61,8 @@ impl Modules {
         }
     }
 
-    pub(super) fn unshare_statistics(&mut self, nodes: Vec<usize>) {
-        self.update(nodes, |named| named.with_own_statistics());
-    }
-
     fn nodes_of(&self, by_tie: &HashMap<usize, Parameter>) -> BTreeSet<usize> {
-        by_tie
-            .keys()
-            .flat_map(|&tie| &self.ties.get(tie).members)
-            .map(|member| member.node)
-            .collect()
+        by_tie.keys().flat_map(|&tie| &self.ties.all[tie].members).map(|own| own.node).collect()
     }
 
     fn shared_or(

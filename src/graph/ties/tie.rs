@@ -1,8 +1,9 @@
 //! Ties as data: in memory, and as they are saved.
 
 use std::collections::{BTreeSet, HashMap};
-use std::{format, string::String, sync::Arc, vec::Vec};
+use std::{string::String, sync::Arc, vec::Vec};
 
+use burn::module::ParamId;
 use serde::{Deserialize, Serialize};
 
 use crate::graph::erased::Change;
@@ -18,14 +19,6 @@ pub(in crate::graph) struct Link {
     pub transposed: bool,
 }
 
-impl Link {
-    /// The link as a graph sees it that has this one's graph as its node `node`.
-    pub fn inside(&self, node: &str) -> Self {
-        let [path, to] = [&self.path, &self.to].map(|path| format!("{node}.{path}"));
-        Self { path, to, transposed: self.transposed }
-    }
-}
-
 /// One of a tied parameter's places.
 #[derive(Clone, Debug)]
 pub(super) struct Member {
@@ -34,15 +27,28 @@ pub(super) struct Member {
     pub node: usize,
     /// Whether it is the transpose of the tie's first member.
     pub transposed: bool,
+    /// Its number among all parameters, in the order of a visit.
+    pub position: usize,
 }
 
-pub(super) fn links(members: &[Member]) -> Vec<Link> {
+/// The bits in which the ids of one tie may differ: see [`Tie::id_of`].
+const TRANSPOSED_BIT: u64 = 1 << 63;
+const EARLY_BIT: u64 = 1 << 62;
+
+/// What the ids at all of a tie's paths have in common.
+pub(super) fn family(id: ParamId) -> u64 {
+    id.val() & !(TRANSPOSED_BIT | EARLY_BIT)
+}
+
+/// From each of the later members to the first.
+pub(super) fn links<'a>(mut members: impl Iterator<Item = &'a Member>) -> Vec<Link> {
+    let Some(first) = members.next() else { return Vec::new() };
     let link = |member: &Member| Link {
         path: member.path.clone(),
-        to: members[0].path.clone(),
-        transposed: member.transposed != members[0].transposed,
+        to: first.path.clone(),
+        transposed: member.transposed != first.transposed,
     };
-    members.iter().skip(1).map(link).collect()
+    members.map(link).collect()
 }
 
 #[derive(Clone, Debug)]
@@ -66,17 +72,22 @@ impl Tie {
     pub fn weight(&self) -> Option<&Weight> {
         if let Shared::Weight(weight) = &self.shared { Some(weight) } else { None }
     }
-}
 
-/// A tied weight as a visitor or a mapper meets it at `place`. An adapter has no transpose.
-pub(super) fn seen_at(place: &Weight, weight: &Weight, transposed: bool) -> Weight {
-    let base = place.showing(weight, transposed);
-    if transposed { base } else { weight.clone().with_base(base) }
+    /// The weight's own id, but for two members that have a fixed id of their own and no gradient.
+    /// A transpose is another tensor. A member that is visited before the first would take the
+    /// gradient, and with it the optimiser's settings for its own path.
+    pub fn id_of(&self, member: &Member) -> Option<ParamId> {
+        let early: u64 = u64::from(member.position < self.members[0].position) * EARLY_BIT;
+        Some(
+            (self.weight()?.id().val() ^ early ^ (u64::from(member.transposed) * TRANSPOSED_BIT))
+                .into(),
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ties {
-    all: Vec<Tie>,
+    pub all: Vec<Tie>,
     /// For each path, the positions of its tie and of its member.
     places: Arc<HashMap<String, (usize, usize)>>,
     /// The modules that have a tied statistic.
@@ -96,22 +107,6 @@ impl Ties {
         Self { all, places: Arc::new(places), with_statistics: Arc::new(with_statistics) }
     }
 
-    pub fn len(&self) -> usize {
-        self.all.len()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Tie> {
-        self.all.iter()
-    }
-
-    pub fn get(&self, tie: usize) -> &Tie {
-        &self.all[tie]
-    }
-
-    pub fn shared_mut(&mut self, tie: usize) -> &mut Shared {
-        &mut self.all[tie].shared
-    }
-
     pub fn place(&self, path: &str) -> Option<(usize, usize)> {
         self.places.get(path).copied()
     }
@@ -120,6 +115,16 @@ impl Ties {
     pub fn weight_at(&self, path: &str) -> Option<(&Weight, bool)> {
         let (tie, member) = self.place(path)?;
         Some((self.all[tie].weight()?, self.all[tie].members[member].transposed))
+    }
+
+    /// The tied weight at `path` as a visitor or a mapper meets it, in the saved layout of `place`.
+    /// A transpose has no adapter.
+    pub fn shown(&self, path: &str, place: &Weight) -> Option<Weight> {
+        let (tie, member) = self.place(path).map(|(tie, member)| (&self.all[tie], member))?;
+        let (weight, member) = (tie.weight()?, &tie.members[member]);
+        let base = place.showing(weight, member.transposed).with_id(tie.id_of(member)?);
+        let base = if member.position < tie.members[0].position { base.untracked() } else { base };
+        Some(if member.transposed { base } else { weight.clone().with_base(base) })
     }
 
     /// The modules that have a member.
