@@ -21,6 +21,7 @@ use crate::run::BadIndex;
 /// let y = AssignLayerConfig::new(s![.., ..;2]).init().forward(x, Tensor::from([[8, 9]]));
 /// y.into_data().assert_eq(&[[8, 2, 9], [8, 5, 9]].into(), false);
 /// ```
+#[doc(alias("slice_assign", "slice_scatter"))]
 #[derive(Clone, Debug)]
 pub struct AssignLayer {
     config: AssignLayerConfig,
@@ -96,6 +97,7 @@ impl Plan for AssignLayerConfig {
 
 twins!(
     /// `input[ranges] = values`, in place if nothing else holds the input. The values broadcast.
+    #[doc(alias("slice_assign", "slice_scatter"))]
     #[twin(try_assign)]
     pub fn assign<const D: usize, K: Basic>(
         input: Tensor<D, K>,

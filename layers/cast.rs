@@ -14,6 +14,7 @@ use crate::layer::prelude::*;
 /// let halves = CastLayerConfig::new(FloatDType::F16).init().forward(Tensor::<1>::from([0.5, 2049.0]));
 /// assert_eq!(halves.into_data().iter::<f32>().collect::<Vec<_>>(), [0.5, 2048.0]);
 /// ```
+#[doc(alias("astype", "to"))]
 #[derive(Clone, Debug)]
 pub struct CastLayer {
     config: CastLayerConfig,
@@ -75,6 +76,7 @@ impl OneToOne for CastLayerConfig {
 
 twins!(
     /// Converts floats to `dtype`, as [`CastLayer`] does.
+    #[doc(alias("astype", "to"))]
     #[twin(try_cast)]
     pub fn cast<const D: usize>(input: Tensor<D>, dtype: FloatDType) -> Tensor<D> {
         run::transform(&CastLayerConfig { dtype }, input)

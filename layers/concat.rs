@@ -15,6 +15,7 @@ use crate::layer::prelude::*;
 /// let joined = ConcatLayerConfig::new(1).init().forward([left, right]);
 /// joined.into_data().assert_eq(&[[1, 2, 3], [4, 5, 6]].into(), false);
 /// ```
+#[doc(alias("cat", "concatenate"))]
 #[derive(Clone, Debug)]
 pub struct ConcatLayer {
     config: ConcatLayerConfig,
@@ -37,8 +38,8 @@ impl ConcatLayerConfig {
 
     /// Names the output's dtype. Float inputs of any dtypes are then converted during the
     /// copy, rounded as `Tensor::cast` rounds, and each gets its gradient in its own dtype.
-    pub fn with_dtype(self, dtype: Option<FloatDType>) -> Self {
-        Self { dtype, ..self }
+    pub fn with_dtype(self, dtype: impl Into<Option<FloatDType>>) -> Self {
+        Self { dtype: dtype.into(), ..self }
     }
 }
 
@@ -105,6 +106,7 @@ impl Plan for ConcatLayerConfig {
 
 twins!(
     /// Joins tensors along an axis, as [`ConcatLayer`] does.
+    #[doc(alias("cat", "concatenate"))]
     #[twin(try_concat)]
     pub fn concat<const D: usize, K: Basic>(
         inputs: impl IntoIterator<Item = Tensor<D, K>>,

@@ -12,6 +12,7 @@ twins!(
     /// let x = Tensor::<2, Int>::from([[1, 2, 3], [4, 5, 6]]);
     /// ops::contiguous(x.transpose()).into_data().assert_eq(&[[1, 4], [2, 5], [3, 6]].into(), false);
     /// ```
+    #[doc(alias("dense", "ascontiguousarray"))]
     #[twin(try_contiguous)]
     pub fn contiguous<const D: usize, K: Basic>(input: Tensor<D, K>) -> Tensor<D, K> {
         run::transform(&Contiguous, input)

@@ -14,6 +14,7 @@ use crate::layer::prelude::*;
 /// let column: Tensor<3, Int> = ExpandDimsLayerConfig::new(vec![0, -1]).init().forward(x);
 /// column.into_data().assert_eq(&[[[1], [2]]].into(), false);
 /// ```
+#[doc(alias("unsqueeze"))]
 #[derive(Clone, Debug)]
 pub struct ExpandDimsLayer {
     config: ExpandDimsLayerConfig,
@@ -81,6 +82,7 @@ impl OneToOne for ExpandDimsLayerConfig {
 
 twins!(
     /// Adds axes of length 1 at these positions of the output, as [`ExpandDimsLayer`] does.
+    #[doc(alias("unsqueeze"))]
     #[twin(try_expand_dims)]
     pub fn expand_dims<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

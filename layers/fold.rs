@@ -15,6 +15,7 @@ use crate::layer::prelude::*;
 /// let sound: Tensor<1, Int> = FoldLayerConfig::new(0, 2).init().forward(x);
 /// sound.into_data().assert_eq(&[1, 2, 3 + 4, 5, 6].into(), false);
 /// ```
+#[doc(alias("overlap_add"))]
 #[derive(Clone, Debug)]
 pub struct FoldLayer {
     config: FoldLayerConfig,
@@ -94,6 +95,7 @@ impl OneToOne for FoldLayerConfig {
 
 twins!(
     /// Overlap-add, as [`FoldLayer`] does. The last axis is the window, and `axis` counts in the output.
+    #[doc(alias("overlap_add"))]
     #[twin(try_fold)]
     pub fn fold<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

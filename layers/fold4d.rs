@@ -16,6 +16,7 @@ use burn::tensor::ops::UnfoldOptions;
 /// let image = Fold4dLayerConfig::new([1, 3], [1, 2]).init().forward(columns);
 /// image.into_data().assert_eq(&[[[[1, 12, 20]]]].into(), false);
 /// ```
+#[doc(alias("col2im"))]
 #[derive(Clone, Debug)]
 pub struct Fold4dLayer {
     config: Fold4dLayerConfig,
@@ -105,6 +106,7 @@ impl OneToOne for Fold4dLayerConfig {
 
 twins!(
     /// col2im, with the arguments and the result of Burn's function of this name.
+    #[doc(alias("col2im"))]
     #[twin(try_fold4d)]
     pub fn fold4d<K: Basic>(
         input: Tensor<3, K>,

@@ -30,6 +30,7 @@ pub enum Gate {
 /// let gated = GateLayerConfig::new(Gate::Relu).init().forward(Tensor::<1>::from([-1.0, 2.0, 3.0, 4.0]));
 /// gated.into_data().assert_eq(&[0.0, 8.0].into(), false);
 /// ```
+#[doc(alias("swiglu", "geglu", "glu"))]
 #[derive(Clone, Debug)]
 pub struct GateLayer {
     config: GateLayerConfig,
@@ -164,6 +165,7 @@ impl Arithmetic for Apart {
 twins!(
     /// `activation(gate) * value` in one pass. The two broadcast, and are read where they lie. For
     /// the halves of one tensor, [`GateLayer`] also saves a pass in the gradient.
+    #[doc(alias("swiglu", "geglu", "glu"))]
     #[twin(try_gate)]
     pub fn gate<const D: usize>(gate: Tensor<D>, value: Tensor<D>, activation: Gate) -> Tensor<D> {
         run::compute(&Apart(activation), &mut [gate, value].map(run::operand))

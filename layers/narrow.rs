@@ -32,6 +32,7 @@ twins!(
     /// let last: Tensor<1, Int> = ops::index(x, 1, -1);
     /// last.into_data().assert_eq(&[3, 6].into(), false);
     /// ```
+    #[doc(alias("select"))]
     #[twin(try_index)]
     pub fn index<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

@@ -16,6 +16,7 @@ use crate::layer::prelude::*;
 /// let columns = PermuteLayerConfig::new(vec![1, 0]).init().forward(x);
 /// columns.into_data().assert_eq(&[[1, 4], [2, 5], [3, 6]].into(), false);
 /// ```
+#[doc(alias("transpose", "movedim"))]
 #[derive(Clone, Debug)]
 pub struct PermuteLayer {
     config: PermuteLayerConfig,
@@ -94,6 +95,7 @@ impl OneToOne for PermuteLayerConfig {
 
 twins!(
     /// A view whose axis `i` is the input's axis `axes[i]`, as [`PermuteLayer`] gives.
+    #[doc(alias("transpose", "movedim"))]
     #[twin(try_permute)]
     pub fn permute<const D: usize, K: Basic>(input: Tensor<D, K>, axes: &[isize]) -> Tensor<D, K> {
         // The shape rule finds all that `check` would.

@@ -21,6 +21,7 @@ use crate::layer::prelude::*;
 /// let sums = layer.forward(x, indices, Tensor::from([10, 20, 30]));
 /// sums.into_data().assert_eq(&[41, 2, 23].into(), false);
 /// ```
+#[doc(alias("scatter", "scatter_add", "put_along_axis"))]
 #[derive(Clone, Debug)]
 pub struct PutAlongLayer {
     config: PutAlongLayerConfig,
@@ -92,6 +93,7 @@ impl Plan for PutAlongLayerConfig {
 
 twins!(
     /// The input with the values put at the indices, as [`PutAlongLayer`] describes.
+    #[doc(alias("scatter", "scatter_add", "put_along_axis"))]
     #[twin(try_put_along, on_bad_index)]
     pub fn put_along<const D: usize, K: Basic>(
         input: Tensor<D, K>,

@@ -19,6 +19,7 @@ use crate::pattern::{Dialect, Recipe, Sizes};
 /// let patches: Tensor<2, Int> = patchify.forward(image);
 /// patches.into_data().assert_eq(&[[1, 2, 5, 6], [3, 4, 7, 8]].into(), false);
 /// ```
+#[doc(alias("pixel_shuffle", "pixel_unshuffle"))]
 #[derive(Clone, Debug)]
 pub struct RearrangeLayer {
     config: RearrangeLayerConfig,
@@ -77,6 +78,7 @@ impl RearrangeLayer {
 
 twins!(
     /// einops' `rearrange`. A [`RearrangeLayer`] and [`rearrange!`](crate::rearrange!) parse their pattern only once.
+    #[doc(alias("pixel_shuffle", "pixel_unshuffle"))]
     #[twin(try_rearrange)]
     pub fn rearrange<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

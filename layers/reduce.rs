@@ -17,6 +17,7 @@ use crate::pattern::{Dialect, Recipe, Sizes};
 /// let pooled: Tensor<1, Int> = ReduceLayerConfig::new("(w 2) -> w", ReduceOp::Max).init().forward(x);
 /// pooled.into_data().assert_eq(&[5, 4].into(), false);
 /// ```
+#[doc(alias("sum", "mean", "amax", "amin"))]
 #[derive(Clone, Debug)]
 pub struct ReduceLayer {
     config: ReduceLayerConfig,
@@ -94,6 +95,7 @@ impl ReduceLayer {
 
 twins!(
     /// einops' `reduce`, as [`ReduceLayer`] describes. That and [`reduce!`](crate::reduce!) parse their pattern only once.
+    #[doc(alias("sum", "mean", "amax", "amin"))]
     #[twin(try_reduce)]
     pub fn reduce<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

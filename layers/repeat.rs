@@ -19,6 +19,7 @@ use crate::pattern::{Dialect, Recipe, Sizes};
 /// let upsampled: Tensor<1, Int> = RepeatLayerConfig::new("w -> (w 3)").init().forward(x);
 /// upsampled.into_data().assert_eq(&[1, 1, 1, 2, 2, 2].into(), false);
 /// ```
+#[doc(alias("tile", "expand", "broadcast_to", "repeat_interleave"))]
 #[derive(Clone, Debug)]
 pub struct RepeatLayer {
     config: RepeatLayerConfig,
@@ -76,6 +77,7 @@ impl RepeatLayer {
 
 twins!(
     /// einops' `repeat`. A [`RepeatLayer`] and [`repeat!`](crate::repeat!) parse their pattern only once.
+    #[doc(alias("tile", "expand", "broadcast_to", "repeat_interleave"))]
     #[twin(try_repeat)]
     pub fn repeat<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

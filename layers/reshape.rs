@@ -16,6 +16,7 @@ use crate::layer::prelude::*;
 /// let pairs: Tensor<2, Int> = ReshapeLayerConfig::new(vec![-1, 2]).init().forward(x);
 /// pairs.into_data().assert_eq(&[[1, 2], [3, 4], [5, 6]].into(), false);
 /// ```
+#[doc(alias("view"))]
 #[derive(Clone, Debug)]
 pub struct ReshapeLayer {
     config: ReshapeLayerConfig,
@@ -113,6 +114,7 @@ impl OneToOne for ReshapeLayerConfig {
 
 twins!(
     /// Changes the shape, as [`ReshapeLayer`] does. One `-1` is inferred, and a `0` keeps a length.
+    #[doc(alias("view"))]
     #[twin(try_reshape)]
     pub fn reshape<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

@@ -29,6 +29,7 @@ pub enum Pairs {
 /// let turned = RotaryLayerConfig::new(Pairs::Halves).init().forward(x, cos, sin);
 /// turned.into_data().assert_eq(&[1.0, -4.0, 3.0, 2.0, 5.0].into(), false);
 /// ```
+#[doc(alias("rope"))]
 #[derive(Clone, Debug)]
 pub struct RotaryLayer {
     config: RotaryLayerConfig,
@@ -127,6 +128,7 @@ impl Arithmetic for RotaryLayerConfig {
 twins!(
     /// A rotary position embedding, as [`RotaryLayer`] describes. `cos` and `sin` have one entry for
     /// each pair on their last axis.
+    #[doc(alias("rope"))]
     #[twin(try_rotary)]
     pub fn rotary<const D: usize>(
         input: Tensor<D>,

@@ -18,6 +18,7 @@ use crate::limits::MAX_PIECES;
 /// left.into_data().assert_eq(&[[1, 2], [4, 5]].into(), false);
 /// right.into_data().assert_eq(&[[3], [6]].into(), false);
 /// ```
+#[doc(alias("split_with_sizes"))]
 #[derive(Clone, Debug)]
 pub struct SplitLayer {
     config: SplitLayerConfig,
@@ -156,6 +157,7 @@ impl Plan for SplitLayerConfig {
 
 twins!(
     /// Pieces of these lengths along an axis. Empty ones keep their places.
+    #[doc(alias("split_with_sizes"))]
     #[twin(try_split)]
     pub fn split<const D: usize, K: Basic>(
         input: Tensor<D, K>,
@@ -200,6 +202,7 @@ twins!(
     }
 
     /// `count` pieces whose lengths differ by at most 1, as NumPy's `array_split` gives.
+    #[doc(alias("tensor_split", "array_split"))]
     #[twin(try_split_balanced)]
     pub fn split_balanced<const D: usize, K: Basic>(
         input: Tensor<D, K>,

@@ -18,6 +18,7 @@ use crate::layer::prelude::*;
 /// let columns: Tensor<2, Int> = TakeLayerConfig::new(1).init().forward(x, Tensor::<1, Int>::from([-1, 0]));
 /// columns.into_data().assert_eq(&[[3, 1], [6, 4]].into(), false);
 /// ```
+#[doc(alias("index_select", "embedding"))]
 #[derive(Clone, Debug)]
 pub struct TakeLayer {
     config: TakeLayerConfig,
@@ -98,6 +99,7 @@ impl Plan for TakeLayerConfig {
 
 twins!(
     /// NumPy's `take`: the indices' axes replace `axis`, as [`TakeLayer`] describes.
+    #[doc(alias("index_select", "embedding"))]
     #[twin(try_take, on_bad_index)]
     pub fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

@@ -18,6 +18,7 @@ use crate::layer::prelude::*;
 /// let picked = TakeAlongLayerConfig::new(1).init().forward(scores, Tensor::from([[-1], [0]]));
 /// picked.into_data().assert_eq(&[[3], [4]].into(), false);
 /// ```
+#[doc(alias("gather", "take_along_axis", "take_along_dim"))]
 #[derive(Clone, Debug)]
 pub struct TakeAlongLayer {
     config: TakeAlongLayerConfig,
@@ -84,6 +85,7 @@ impl Plan for TakeAlongLayerConfig {
 
 twins!(
     /// NumPy's `take_along_axis`: an element for each index, as [`TakeAlongLayer`] describes.
+    #[doc(alias("gather", "take_along_axis", "take_along_dim"))]
     #[twin(try_take_along, on_bad_index)]
     pub fn take_along<const D: usize, K: Basic>(
         input: Tensor<D, K>,

@@ -14,6 +14,7 @@ use crate::layer::prelude::*;
 /// let frames: Tensor<2, Int> = UnfoldLayerConfig::new(0, 3, 2).init().forward(sound);
 /// frames.into_data().assert_eq(&[[1, 2, 3], [3, 4, 5]].into(), false);
 /// ```
+#[doc(alias("sliding_window_view"))]
 #[derive(Clone, Debug)]
 pub struct UnfoldLayer {
     config: UnfoldLayerConfig,
@@ -100,6 +101,7 @@ pub(super) fn frames(whole: &[usize], piece: Dims, along: usize, step: usize) ->
 
 twins!(
     /// A view of the windows of `size` that start every `step`, as [`UnfoldLayer`] gives.
+    #[doc(alias("sliding_window_view"))]
     #[twin(try_unfold)]
     pub fn unfold<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

@@ -15,6 +15,7 @@ use burn::tensor::ops::UnfoldOptions;
 /// let columns = Unfold4dLayerConfig::new([2, 2]).init().forward(image);
 /// columns.into_data().assert_eq(&[[[1, 2], [2, 3], [4, 5], [5, 6]]].into(), false);
 /// ```
+#[doc(alias("im2col"))]
 #[derive(Clone, Debug)]
 pub struct Unfold4dLayer {
     config: Unfold4dLayerConfig,
@@ -135,6 +136,7 @@ impl OneToOne for Unfold4dLayerConfig {
 
 twins!(
     /// im2col, with the arguments and the result of Burn's function of this name.
+    #[doc(alias("im2col"))]
     #[twin(try_unfold4d)]
     pub fn unfold4d<K: Basic>(
         input: Tensor<4, K>,

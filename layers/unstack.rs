@@ -17,6 +17,7 @@ use crate::limits::MAX_PIECES;
 /// let [_, second, _]: [Tensor<1, Int>; 3] = UnstackLayerConfig::new(1).init().forward_array(x);
 /// second.into_data().assert_eq(&[2, 5].into(), false);
 /// ```
+#[doc(alias("unbind"))]
 #[derive(Clone, Debug)]
 pub struct UnstackLayer {
     config: UnstackLayerConfig,
@@ -98,6 +99,7 @@ impl Plan for UnstackLayerConfig {
 
 twins!(
     /// A piece for each index of an axis, without that axis, as [`UnstackLayer`] gives.
+    #[doc(alias("unbind"))]
     #[twin(try_unstack)]
     pub fn unstack<const D: usize, const D2: usize, K: Basic>(
         input: Tensor<D, K>,

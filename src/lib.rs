@@ -1,6 +1,5 @@
-//! Concat, Slice, Reshape, Split, Pad and einops layers for [Burn](burn), which move data at the
-//! speed of memory: a concat is one pass, a reshape is a view, and a split's gradient is one
-//! pass however many pieces there are. [`Elementwise`] runs the arithmetic between them as one pass too.
+//! Fast layers for everything between the matrix products of a [Burn](burn) model: shape operations,
+//! gathers and fused element-wise arithmetic, with their gradients.
 //!
 //! ```
 //! use burn::prelude::*;
@@ -12,8 +11,36 @@
 //! row.into_data().assert_eq(&[1, 2, 10, 20, 3, 4, 30, 40].into(), false);
 //! ```
 //!
-//! Each layer is a Burn `Module` with a `Config`, and also a function in [`ops`]. The layers
-//! run on any device. The features `flex` (a default), `wgpu`, `vulkan`, `metal`, `cuda` and
+//! # The four core layers
+//!
+//! | Layer | Function | In PyTorch |
+//! |---|---|---|
+//! | [`ConcatLayer`] | [`ops::concat()`] | `cat` |
+//! | [`SliceLayer`] | [`ops::slice()`] | `x[a:b:c]` |
+//! | [`ReshapeLayer`] | [`ops::reshape()`] | `reshape`, `view` |
+//! | [`ExpandDimsLayer`] | [`ops::expand_dims()`] | `unsqueeze` |
+//!
+//! Each layer is a Burn `Module` with a `Config`. It is also a function in [`ops`], and most are a
+//! method of [`ShapeOps`] or [`FloatOps`]. The search box knows the PyTorch and NumPy names.
+//!
+//! # The rest of the crate
+//!
+//! | To | Use |
+//! |---|---|
+//! | join and split | [`StackLayer`], [`SplitLayer`], [`UnstackLayer`], [`PackLayer`], [`UnpackLayer`] |
+//! | change the axes | [`FlattenLayer`], [`SqueezeLayer`], [`PermuteLayer`] |
+//! | write einops patterns | [`rearrange!`], [`repeat!`], [`reduce!`] |
+//! | pad, shift and slide | [`PadLayer`], [`RollLayer`], [`FlipLayer`], [`UnfoldLayer`], [`FoldLayer`], [`Unfold4dLayer`], [`Fold4dLayer`] |
+//! | gather and scatter | [`TakeLayer`], [`TakeAlongLayer`], [`PutAlongLayer`], [`AssignLayer`] |
+//! | fuse arithmetic into one kernel | [`Elementwise`], [`GateLayer`], [`RotaryLayer`], [`NormalizeLayer`], [`CastLayer`] |
+//! | keep a decoder's keys and values | [`AppendBuffer`] |
+//! | wire layers and modules by name | [`Graph`] |
+//!
+//! The [`manual`] begins with a [guide](manual::guide) that speeds up a stock Burn model call by call.
+//!
+//! # Features
+//!
+//! The layers run on any device. The features `flex` (a default), `wgpu`, `vulkan`, `metal`, `cuda` and
 //! `rocm` add this crate's own kernels, and [`backend_path`] tells whether a device has them.
 //! Without the default feature `std`, the crate is `no_std`.
 #![no_std]
@@ -35,6 +62,8 @@ mod layer;
 #[path = "../layers/mod.rs"]
 mod layers;
 pub mod limits;
+#[cfg(all(any(doc, doctest), feature = "std", feature = "flex"))]
+pub mod manual;
 mod number;
 pub mod ops;
 mod pattern;
@@ -78,13 +107,3 @@ pub mod prelude {
     pub use crate::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
     pub use crate::{backend_path, ops, ops as shape_ops, rearrange, reduce, repeat};
 }
-
-/// Runs the manual's code as tests.
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/guide.md")]
-#[doc = include_str!("../docs/layers.md")]
-#[doc = include_str!("../docs/arithmetic.md")]
-#[doc = include_str!("../docs/graph.md")]
-#[doc = include_str!("../docs/backends.md")]
-struct Manual;

@@ -71,7 +71,7 @@ impl InputSpec {
         }
     }
 
-    /// Also requires a dtype. All of Burn's bool dtypes count as one.
+    /// Also requires a dtype, as a `FloatDType` or as any `DType`. All of Burn's bool dtypes count as one.
     ///
     /// ```
     /// # use burn::{prelude::*, tensor::DType};
@@ -80,8 +80,8 @@ impl InputSpec {
     /// assert!(graph.session().set_input(0, Tensor::<1>::ones([2], &Device::default())).is_err());
     /// # Ok::<(), GraphError>(())
     /// ```
-    pub fn with_dtype(self, dtype: DType) -> Self {
-        Self { dtype: Some(dtype), ..self }
+    pub fn with_dtype(self, dtype: impl Into<DType>) -> Self {
+        Self { dtype: Some(dtype.into()), ..self }
     }
 }
 

@@ -42,12 +42,12 @@ pub(crate) fn describe(
 /// the twin always waits to report it.
 macro_rules! twins {
     ($(
-        $(#[doc = $doc:expr])*
+        $(#[doc $($doc:tt)*])*
         #[twin($twin:ident $(, $bad_index:ident)?)]
         pub fn $name:ident $(<$($generic:ident $($constant:ident)?: $bound:path),* $(,)?>)?
             ($(&$this:ident $(,)?)? $($argument:ident: $type:ty),* $(,)?) -> $output:ty $body:block
     )*) => {$(
-        $(#[doc = $doc])*
+        $(#[doc $($doc)*])*
         ///
         /// # Panics
         #[doc = concat!("Where `", stringify!($twin), "` returns an error.")]

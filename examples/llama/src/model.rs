@@ -2,8 +2,8 @@
 
 use burn::prelude::*;
 use burn::tensor::module::{attention, linear};
-use decoding::{Decoder, unseen};
 
+use crate::search::{Decoder, unseen};
 use crate::spelling::Spelling;
 use crate::weights::{Block, Llama};
 

@@ -3,8 +3,9 @@
 use burn::prelude::*;
 use burn::tensor::{DType, FloatDType};
 use burn_shape_layers::prelude::*;
-use decoding::Fallible;
 use safetensors::{Dtype, SafeTensors};
+
+use crate::options::Fallible;
 
 /// What is needed of `config.json`.
 #[derive(Clone, serde::Deserialize)]

@@ -21,9 +21,8 @@ const MOST_BUFFERS: usize = 256;
 const LEAST_BUDGET: usize = 16 << 20;
 /// The requests, of any size, in one tick of the pool's clock.
 const REQUESTS_PER_TICK: usize = 256;
-/// The ticks that a buffer may stay idle: at first, and for a loop whose turns have proved longer.
-const LEAST_PATIENCE: u64 = 16;
-const MOST_PATIENCE: u64 = 256;
+/// A buffer is freed after this many ticks without use.
+const MAX_IDLE_TICKS: u64 = 16;
 pub(crate) const DEFAULT_CAP: usize = 1 << 30;
 
 pub(crate) static POOL: Pool = Pool::new(DEFAULT_CAP);
@@ -46,9 +45,6 @@ struct State {
     /// The sizes that the budget has lately given up.
     given_up: VecDeque<usize>,
     now: u64,
-    patience: u64,
-    /// The sizes that were lately freed for their age, each with its tick from `idle`.
-    expired: VecDeque<(usize, u64)>,
 }
 
 impl State {
@@ -65,10 +61,8 @@ impl State {
     /// Advances the clock, and removes the buffers that have been idle for too long.
     fn tick(&mut self) -> Vec<Buffer> {
         self.now += 1;
-        let old = self.idle.iter().take_while(|(_, since)| self.now - since > self.patience);
-        let old_bytes: usize = old.clone().map(|(buffer, _)| buffer.len()).sum();
-        self.expired.extend(old.map(|(buffer, since)| (buffer.len(), *since)));
-        self.expired.drain(..self.expired.len().saturating_sub(MOST_BUFFERS));
+        let old = self.idle.iter().take_while(|(_, since)| self.now - since > MAX_IDLE_TICKS);
+        let old_bytes: usize = old.map(|(buffer, _)| buffer.len()).sum();
         self.evict(self.idle_bytes - old_bytes)
     }
 
@@ -86,12 +80,6 @@ impl State {
     fn find(&mut self, bytes: usize) -> Result<Buffer, Vec<Buffer>> {
         if let Some(buffer) = self.reuse(bytes, bytes / 4) {
             return Ok(buffer);
-        }
-        if let Some(at) = self.expired.iter().rposition(|&(size, _)| size == bytes) {
-            let turn = self.expired.remove(at).map_or(0, |(_, since)| self.now - since);
-            if turn <= MOST_PATIENCE {
-                self.patience = (2 * turn).clamp(self.patience, MOST_PATIENCE);
-            }
         }
         let needed = self.used_bytes.saturating_add(bytes);
         let room = self.peak_bytes.max(needed).saturating_mul(2).max(LEAST_BUDGET) - needed;
@@ -122,8 +110,6 @@ impl Pool {
             peak_bytes: 0,
             given_up: VecDeque::new(),
             now: 0,
-            patience: LEAST_PATIENCE,
-            expired: VecDeque::new(),
         });
         Self { state, requests: AtomicUsize::new(0) }
     }
@@ -178,7 +164,6 @@ impl Pool {
     pub fn release(&self) {
         let mut state = self.state.lock();
         (state.peak_bytes, state.given_up) = (state.used_bytes, VecDeque::new());
-        (state.patience, state.expired) = (LEAST_PATIENCE, VecDeque::new());
         let _freed_after_the_lock = state.evict(0);
         drop(state);
     }
@@ -285,16 +270,6 @@ mod tests {
             run(&pool, core::iter::repeat_n(later, 5000));
             assert!(pool.idle_bytes() < MB, "{} MB", pool.idle_bytes() / MB);
         }
-    }
-
-    #[test]
-    fn a_size_that_comes_back_after_a_long_turn_is_kept() {
-        let pool = Pool::new(DEFAULT_CAP);
-        let turn = || [8 * MB].into_iter().chain(core::iter::repeat_n(100, 20_000));
-        run(&pool, turn());
-        assert_eq!(pool.idle_bytes(), 0);
-        run(&pool, turn());
-        assert_eq!(pool.idle_bytes(), 8 * MB);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Beam search, with a cache or without. With one beam it is greedy.
+//! Beam search. With one beam it is greedy.
 
 use burn::prelude::*;
 
@@ -49,20 +49,6 @@ pub fn search(
         decoder.reorder(&parents);
         beams[0].0.clone()
     })
-}
-
-/// The same search, in which a new decoder reads every text from its start for each token.
-pub fn search_uncached<D: Decoder>(
-    decoder: impl Fn() -> D,
-    width: usize,
-    prompt: &[u32],
-    tokens: usize,
-) -> Vec<u32> {
-    let step = |beams: Beams, _| {
-        let texts: Vec<_> = beams.iter().map(|(text, _)| &text[..]).collect();
-        extend(&beams, decoder().next(&texts, 0), width).0
-    };
-    (0..tokens).fold(vec![(prompt.to_vec(), 0.0)], step).swap_remove(0).0
 }
 
 /// Which of `all` keys each of the last `new` tokens must not see: the later ones, and those before
