@@ -83,13 +83,17 @@ impl Rule for AssignLayerConfig {
 }
 
 impl Plan for AssignLayerConfig {
-    const ARITY: Arity = Arity::to_one(2);
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(2)
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         self.piece(inputs).map(|_| Some(vec![L::list(&inputs[0])]))
     }
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let window = self.slice.window(&inputs[0], self.piece(inputs)?)?;
         Ok(Move::Assign(Box::new(window), usize::list(&inputs[1])))
     }

@@ -88,7 +88,11 @@ impl Rule for ConcatLayerConfig {
 }
 
 impl Plan for ConcatLayerConfig {
-    const ARITY: Arity = Arity::ManyToOne;
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::ManyToOne
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         let axis = resolve_axis(self.axis, inputs[0].len())?;
@@ -96,7 +100,7 @@ impl Plan for ConcatLayerConfig {
     }
 
     #[inline]
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let axis = resolve_axis(self.axis, inputs[0].len())?;
         let shape = joined_shape(inputs, Some(axis))?;
         let lens = inputs.iter().map(|input| input[axis]);

@@ -107,7 +107,7 @@ impl Named for Computation {
 
 impl Rule for Computation {
     fn settings(&self) -> String {
-        let ((inputs, outputs), steps) = (self.counts(), self.formula.steps().list.len());
+        let ((inputs, outputs), steps) = (self.arity().counts(), self.formula.steps().list.len());
         format!("inputs {inputs}, steps {steps}, outputs {outputs}")
     }
 
@@ -116,13 +116,17 @@ impl Rule for Computation {
     }
 }
 
-impl Arithmetic for Computation {
-    fn counts(&self) -> (usize, usize) {
-        (self.formula.steps().inputs, self.formula.steps().outputs.len())
+impl Plan for Computation {
+    type Op = Pass;
+
+    fn arity(&self) -> Arity {
+        let steps: &Steps = self.formula.steps();
+        Arity::Exactly { inputs: steps.inputs, outputs: steps.outputs.len() }
     }
 
-    fn formula(&self) -> &Arc<Formula> {
-        &self.formula
+    #[inline(always)]
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
+        Pass::new(&self.formula, broadcast_shape(inputs)?, self.arity())
     }
 }
 
@@ -145,19 +149,18 @@ impl Rule for Joined<'_> {
     }
 }
 
-impl Arithmetic for Joined<'_> {
-    fn counts(&self) -> (usize, usize) {
-        (self.0.counts().0, 1)
+impl Plan for Joined<'_> {
+    type Op = Pass;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(self.0.arity().counts().0)
     }
 
-    fn cut(&self, pass: &mut Pass, _: &[Dims]) -> Result<(), Cause> {
-        let cut = Cut::blocks(resolve_axis(self.1, pass.shape.len())?, self.0.counts().1);
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
+        let mut pass = Pass::new(&self.0.formula, broadcast_shape(inputs)?, self.arity())?;
+        let cut = Cut::blocks(resolve_axis(self.1, pass.shape.len())?, self.0.arity().counts().1);
         pass.outputs[0].cut = cut;
-        checked_size(&cut.whole(&pass.shape)).map(drop)
-    }
-
-    fn formula(&self) -> &Arc<Formula> {
-        &self.0.formula
+        checked_size(&cut.whole(&pass.shape)).map(|_| pass)
     }
 }
 
@@ -187,17 +190,8 @@ impl<const N: usize, const M: usize> TryFrom<Computation> for Elementwise<N, M> 
     type Error = Cause;
 
     fn try_from(computation: Computation) -> Result<Self, Cause> {
-        check_count("inputs", computation.counts().0, N)?;
-        check_count("outputs", computation.counts().1, M).map(|()| Self(computation))
-    }
-}
-
-#[cfg(feature = "std")]
-impl crate::layer::Layer for Computation {
-    type How = run::Computes;
-
-    fn rule(&self) -> &impl run::Runnable<Self::How> {
-        self
+        check_count("inputs", computation.arity().counts().0, N)?;
+        check_count("outputs", computation.arity().counts().1, M).map(|()| Self(computation))
     }
 }
 

@@ -113,11 +113,7 @@ impl Rule for GateLayerConfig {
     }
 }
 
-impl Arithmetic for GateLayerConfig {
-    fn counts(&self) -> (usize, usize) {
-        (1, 1)
-    }
-
+impl GateLayerConfig {
     fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
         let (axis, mut shape) = (resolve_axis(self.axis, inputs[0].len())?, L::list(&inputs[0]));
         shape[axis] = shape[axis].exactly_over(&2.into()).ok_or_else(|| {
@@ -126,14 +122,24 @@ impl Arithmetic for GateLayerConfig {
         })?;
         Ok(shape)
     }
+}
 
-    fn cut(&self, pass: &mut Pass, _: &[Dims]) -> Result<(), Cause> {
-        pass.inputs[0] = Cut::blocks(resolve_axis(self.axis, pass.shape.len())?, 2);
-        Ok(())
+impl Plan for GateLayerConfig {
+    type Op = Pass;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(1)
     }
 
-    fn formula(&self) -> &Arc<Formula> {
-        self.activation.formula(self.value_first)
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+        Ok(Some(vec![self.shape(inputs)?]))
+    }
+
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
+        let formula: &Arc<Formula> = self.activation.formula(self.value_first);
+        let mut pass = Pass::new(formula, self.shape(inputs)?, self.arity())?;
+        pass.inputs[0] = Cut::blocks(resolve_axis(self.axis, pass.shape.len())?, 2);
+        Ok(pass)
     }
 }
 
@@ -152,13 +158,16 @@ impl Rule for Apart {
     }
 }
 
-impl Arithmetic for Apart {
-    fn counts(&self) -> (usize, usize) {
-        (2, 1)
+impl Plan for Apart {
+    type Op = Pass;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(2)
     }
 
-    fn formula(&self) -> &Arc<Formula> {
-        self.0.formula(false)
+    #[inline(always)]
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
+        Pass::new(self.0.formula(false), broadcast_shape(inputs)?, self.arity())
     }
 }
 
@@ -173,4 +182,4 @@ twins!(
     }
 );
 
-layer!(GateLayerConfig => GateLayer, OneToOne by Computes);
+layer!(GateLayerConfig => GateLayer, OneToOne);

@@ -142,11 +142,7 @@ impl Rule for NormalizeLayerConfig {
     }
 }
 
-impl Arithmetic for NormalizeLayerConfig {
-    fn counts(&self) -> (usize, usize) {
-        (1, 1)
-    }
-
+impl NormalizeLayerConfig {
     fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
         let (axis, mut shape) = (resolve_axis(self.axis, inputs[0].len())?, L::list(&inputs[0]));
         if let channels @ 2.. = self.mean.len().max(self.std.len()) {
@@ -158,8 +154,24 @@ impl Arithmetic for NormalizeLayerConfig {
         }
         Ok(shape)
     }
+}
 
-    fn dtype(
+impl Plan for NormalizeLayerConfig {
+    type Op = Pass;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(1)
+    }
+
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+        Ok(Some(vec![self.shape(inputs)?]))
+    }
+
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
+        Pass::new(formula(), self.shape(inputs)?, self.arity())
+    }
+
+    fn formula_dtype(
         &self,
         inputs: &[DType],
         default: impl FnOnce() -> DType,
@@ -168,7 +180,7 @@ impl Arithmetic for NormalizeLayerConfig {
         check_addable(inputs[0]).map(|()| Some(self.output_dtype().or(own).unwrap_or_else(default)))
     }
 
-    fn tables(
+    fn constants(
         &self,
         rank: usize,
         device: impl FnOnce() -> DispatchDevice,
@@ -194,10 +206,6 @@ impl Arithmetic for NormalizeLayerConfig {
         self.uploaded.0.lock().push(tables.clone());
         Ok(tables.to_vec())
     }
-
-    fn formula(&self) -> &Arc<Formula> {
-        formula()
-    }
 }
 
 /// The function's rule, where the mean and the deviation are tensors.
@@ -215,20 +223,26 @@ impl Rule for ByTensors {
     }
 }
 
-impl Arithmetic for ByTensors {
-    fn counts(&self) -> (usize, usize) {
-        (3, 1)
+impl Plan for ByTensors {
+    type Op = Pass;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(3)
     }
 
-    fn dtype(&self, inputs: &[DType], _: impl FnOnce() -> DType) -> Result<Option<DType>, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
+        Pass::new(formula(), broadcast_shape(inputs)?, self.arity())
+    }
+
+    fn formula_dtype(
+        &self,
+        inputs: &[DType],
+        _: impl FnOnce() -> DType,
+    ) -> Result<Option<DType>, Cause> {
         match inputs[1] == inputs[2] {
             true => check_addable(inputs[0]).map(|()| Some(inputs[1])),
             false => Err(Cause::unsupported(inputs[2], "`std` must have the dtype of `mean`")),
         }
-    }
-
-    fn formula(&self) -> &Arc<Formula> {
-        formula()
     }
 }
 
@@ -246,4 +260,4 @@ twins!(
     }
 );
 
-layer!(NormalizeLayerConfig => NormalizeLayer, OneToOne by Computes);
+layer!(NormalizeLayerConfig => NormalizeLayer, OneToOne);

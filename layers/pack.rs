@@ -124,13 +124,17 @@ impl Rule for Pack {
 }
 
 impl Plan for Pack {
-    const ARITY: Arity = Arity::ManyToOne;
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::ManyToOne
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         Ok(Some(vec![self.shape(inputs)?]))
     }
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let shape = self.shape(inputs)?;
         inputs.iter().try_for_each(|input| checked_size(input).map(drop))?;
         let starred =

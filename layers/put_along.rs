@@ -77,14 +77,18 @@ impl Rule for PutAlongLayerConfig {
 }
 
 impl Plan for PutAlongLayerConfig {
-    const ARITY: Arity = Arity::to_one(3);
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(3)
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         check_values(&inputs[2], &Lookup::shape_along(self.axis, inputs)?)?;
         Ok(Some(vec![L::list(&inputs[0])]))
     }
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let lookup = Lookup::along(self.axis, inputs)?;
         check_values(&inputs[2], &lookup.rows)?;
         Ok(Move::Scatter(lookup, usize::list(&inputs[2]), self.update))

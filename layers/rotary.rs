@@ -83,11 +83,7 @@ impl Rule for RotaryLayerConfig {
     }
 }
 
-impl Arithmetic for RotaryLayerConfig {
-    fn counts(&self) -> (usize, usize) {
-        (3, 1)
-    }
-
+impl RotaryLayerConfig {
     #[inline]
     fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
         let [input, cos, sin] = [0, 1, 2].map(|at| inputs[at].split_at(inputs[at].len() - 1));
@@ -105,23 +101,40 @@ impl Arithmetic for RotaryLayerConfig {
         shape.push(len.clone());
         Ok(shape)
     }
+}
+
+impl Plan for RotaryLayerConfig {
+    type Op = Pass;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(3)
+    }
+
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+        Ok(Some(vec![self.shape(inputs)?]))
+    }
+
+    #[inline(always)]
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
+        static ROTATE: spin::Once<Arc<Formula>> = spin::Once::new();
+        let formula = ROTATE
+            .call_once(|| Formula::of(|[a, b, cos, sin]| [a * cos - b * sin, b * cos + a * sin]));
+        inputs[1..].iter().try_for_each(|table| checked_size(table).map(drop))?;
+        let mut pass = Pass::new(formula, self.shape(inputs)?, self.arity())?;
+        let (axis, pairs): (usize, usize) = (pass.shape.len() - 1, inputs[1][inputs[1].len() - 1]);
+        let (interleaved, rest) = (self.pairs == Pairs::Adjacent, pass.shape[axis] - 2 * pairs);
+        let cut = Cut { axis, parts: 2, interleaved, rest };
+        (pass.shape[axis], pass.inputs[0], pass.outputs[0].cut) = (pairs, cut, cut);
+        Ok(pass)
+    }
 
     #[inline]
-    fn dtype(&self, inputs: &[DType], _: impl FnOnce() -> DType) -> Result<Option<DType>, Cause> {
+    fn formula_dtype(
+        &self,
+        inputs: &[DType],
+        _: impl FnOnce() -> DType,
+    ) -> Result<Option<DType>, Cause> {
         inputs.iter().try_for_each(|&dtype| check_float(dtype)).map(|()| Some(inputs[0]))
-    }
-
-    #[inline]
-    fn cut(&self, pass: &mut Pass, inputs: &[Dims]) -> Result<(), Cause> {
-        let (axis, interleaved) = (pass.shape.len() - 1, self.pairs == Pairs::Adjacent);
-        let cut = Cut { axis, parts: 2, interleaved, rest: inputs[0][axis] - 2 * inputs[1][axis] };
-        (pass.shape[axis], pass.inputs[0], pass.outputs[0].cut) = (inputs[1][axis], cut, cut);
-        Ok(())
-    }
-
-    fn formula(&self) -> &Arc<Formula> {
-        static TURN: spin::Once<Arc<Formula>> = spin::Once::new();
-        TURN.call_once(|| Formula::of(|[a, b, cos, sin]| [a * cos - b * sin, b * cos + a * sin]))
     }
 }
 
@@ -140,4 +153,4 @@ twins!(
     }
 );
 
-layer!(RotaryLayerConfig => RotaryLayer, ManyToOne by Computes);
+layer!(RotaryLayerConfig => RotaryLayer, ManyToOne);

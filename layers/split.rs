@@ -133,7 +133,11 @@ impl Rule for SplitLayerConfig {
 }
 
 impl Plan for SplitLayerConfig {
-    const ARITY: Arity = Arity::OneToMany;
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::OneToMany
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         let (axis, sizes) = self.lengths(&inputs[0])?;
@@ -145,7 +149,7 @@ impl Plan for SplitLayerConfig {
         Ok(Some(sizes.into_iter().map(piece).collect()))
     }
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let (axis, lens) = self.lengths(&inputs[0])?;
         Ok(Move::Split(Partition::of_lengths(
             Dims::from_slice(&inputs[0]),

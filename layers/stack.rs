@@ -74,13 +74,17 @@ impl Rule for StackLayerConfig {
 }
 
 impl Plan for StackLayerConfig {
-    const ARITY: Arity = Arity::ManyToOne;
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::ManyToOne
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         Ok(Some(vec![self.shape(inputs)?.0]))
     }
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let (shape, axis) = self.shape(inputs)?;
         join(&inputs[0], Partition::each(shape, axis))
     }

@@ -84,13 +84,17 @@ impl Rule for TakeLayerConfig {
 }
 
 impl Plan for TakeLayerConfig {
-    const ARITY: Arity = Arity::to_one(2);
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(2)
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         Ok(Some(vec![self.shape(&inputs[0], &inputs[1])?.0]))
     }
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let (rows, axis) = self.shape(&inputs[0], &inputs[1])?;
         checked_size(&rows)?;
         Ok(Move::Take(Lookup { table: inputs[0][..].into(), axis, rows, along: None }))

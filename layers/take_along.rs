@@ -72,13 +72,17 @@ impl Rule for TakeAlongLayerConfig {
 }
 
 impl Plan for TakeAlongLayerConfig {
-    const ARITY: Arity = Arity::to_one(2);
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(2)
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         Ok(Some(vec![Lookup::shape_along(self.axis, inputs)?]))
     }
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         Lookup::along(self.axis, inputs).map(Move::Take)
     }
 }

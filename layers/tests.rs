@@ -7,20 +7,20 @@ use crate::error::Cause;
 use crate::limits::{MAX_ELEMENTS, MAX_PIECES, MAX_RANK};
 use crate::plan::*;
 
-fn planned(rule: impl Plan, shapes: &[&[usize]]) -> Result<Move, Cause> {
-    rule.checked().and_then(|rule| rule.plan(shapes)).map_err(|error| error.cause().clone())
+fn planned(rule: impl Plan<Op = Move>, shapes: &[&[usize]]) -> Result<Move, Cause> {
+    rule.checked().and_then(|rule| rule.try_plan(shapes)).map_err(|error| error.cause().clone())
 }
 
 fn output(rule: impl OneToOne, shape: &[usize]) -> Result<Vec<usize>, Cause> {
     planned(rule, &[shape]).map(|plan| plan.output_shape(0).to_vec())
 }
 
-fn pieces(rule: impl Plan, shape: &[usize]) -> Result<Vec<Vec<usize>>, Cause> {
+fn pieces(rule: impl Plan<Op = Move>, shape: &[usize]) -> Result<Vec<Vec<usize>>, Cause> {
     let plan = planned(rule, &[shape])?;
     Ok((0..plan.output_count()).map(|piece| plan.output_shape(piece).to_vec()).collect())
 }
 
-fn joined(rule: impl Plan, shapes: &[&[usize]]) -> Result<Partition, Cause> {
+fn joined(rule: impl Plan<Op = Move>, shapes: &[&[usize]]) -> Result<Partition, Cause> {
     let Move::Join(partition) = planned(rule, shapes)? else { panic!("not a join") };
     Ok(partition)
 }
@@ -208,7 +208,7 @@ fn limits_are_exact() {
         joined(ConcatLayerConfig::new(0), &[&[2], &[usize::MAX]]),
         Err(Cause::TooLarge { .. })
     ));
-    let join = |count| StackLayerConfig::new(0).plan(&vec![&[1][..]; count]);
+    let join = |count| StackLayerConfig::new(0).try_plan(&vec![&[1][..]; count]);
     assert!(join(MAX_PIECES).is_ok() && join(MAX_PIECES + 1).is_err());
 }
 
@@ -262,8 +262,10 @@ fn labels_show_the_settings() {
         (&FlattenLayerConfig::new().with_start(1).with_end(-1), "FlattenLayer(axes 1 to -1)"),
     ];
     labels.iter().for_each(|(rule, label)| assert_eq!(rule.label(), *label));
-    let error =
-        SplitLayerConfig::sizes(1, vec![1; 10_000]).plan(&[&[2, 3][..]]).unwrap_err().to_string();
+    let error = SplitLayerConfig::sizes(1, vec![1; 10_000])
+        .try_plan(&[&[2, 3][..]])
+        .unwrap_err()
+        .to_string();
     assert!(
         error.len() < 300 && error.ends_with("axis 1 has length 3; input shape [2, 3]"),
         "{error}"

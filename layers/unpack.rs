@@ -126,7 +126,11 @@ impl Rule for Unpack {
 }
 
 impl Plan for Unpack {
-    const ARITY: Arity = Arity::OneToMany;
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::OneToMany
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         let (input, axis) = (&inputs[0], self.pattern.before);
@@ -136,7 +140,7 @@ impl Plan for Unpack {
         Ok(Some(self.starred(input)?.iter().map(piece).collect()))
     }
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         // An empty piece can have any lengths beside its 0.
         self.shapes(inputs)?
             .iter()

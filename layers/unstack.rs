@@ -84,7 +84,11 @@ impl Rule for UnstackLayerConfig {
 }
 
 impl Plan for UnstackLayerConfig {
-    const ARITY: Arity = Arity::OneToMany;
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::OneToMany
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         let mut piece = L::list(&inputs[0]);
@@ -92,7 +96,7 @@ impl Plan for UnstackLayerConfig {
         Ok(count.known().map(|count| vec![piece; count]))
     }
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         Ok(Move::Split(Partition::each(Dims::from_slice(&inputs[0]), self.position(&inputs[0])?)))
     }
 }

@@ -6,6 +6,8 @@
 //! assert!(SplitLayerConfig::chunks(0, limits::MAX_PIECES + 1).try_init().is_err());
 //! ```
 
+use crate::error::Cause;
+
 /// The most axes that an input or an output may have.
 ///
 /// ```
@@ -57,3 +59,11 @@ pub const MAX_FORMULA_STEPS: usize = 1024;
 
 /// The most inputs, and the most outputs, of an [`Elementwise`](crate::Elementwise).
 pub const MAX_FORMULA_TENSORS: usize = 32;
+
+#[inline]
+pub(crate) fn check_limit(what: &'static str, value: usize, limit: usize) -> Result<(), Cause> {
+    if value > limit {
+        return Err(Cause::Limit { what, value, limit });
+    }
+    Ok(())
+}

@@ -12,7 +12,8 @@ use super::stores::Stores;
 use super::streams::Streams;
 use crate::backend::{check_together, dequantized};
 use crate::error::{Cause, LayerError};
-use crate::plan::{check_limit, checked_size, joined_shape, resolve_axis};
+use crate::limits::check_limit;
+use crate::plan::{checked_size, joined_shape, resolve_axis};
 use crate::run::erased::common_dtype;
 
 #[derive(Clone, Debug)]

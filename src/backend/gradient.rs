@@ -4,7 +4,7 @@ use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
 use burn::tensor::DType;
 
 use super::updates::{at_places, without_replaced};
-use super::{Mover, Outputs, Plain, Primitive, Target, apply, converted, run_one, widened};
+use super::{Mover, Outputs, Plain, Primitive, Target, apply, converted, dense, run_one, widened};
 use crate::error::Cause;
 use crate::plan::{Asked, Move, Pass, PerTensor, ReduceOp, Window, broadcast_window};
 
@@ -37,9 +37,15 @@ pub(crate) fn gradient<B: Plain>(
             if matches!(plan, Move::Write(..)) {
                 grad = converted::<B>(grad, dtype)?;
             }
-            let target = Target::New(grad.dtype());
-            let inputs = &mut [Some(grad), kept][..1 + usize::from(plan.kept_input().is_some())];
-            converted::<B>(run_one::<B>(&plan.adjoint_for(input), inputs, target)?, dtype)
+            let (adjoint, target) = (plan.adjoint_for(input), Target::New(grad.dtype()));
+            let grad = match kept {
+                // The gradient of a gather is a scatter without a table.
+                Some(indices) => {
+                    run_one::<B>(&adjoint, &mut [None, Some(indices), Some(grad)], target)
+                }
+                None => apply::<B>(&adjoint, grad),
+            };
+            converted::<B>(grad?, dtype)
         }
     }
 }
@@ -81,11 +87,6 @@ pub(crate) fn pass_gradients<B: Mover>(
         converted::<B>(summed_to::<B>(shape, made[place].clone())?, *dtype).map(Some)
     };
     places.into_iter().zip(asked).map(finish).collect()
-}
-
-/// Burn's element-wise operations are slow on views.
-pub(super) fn dense<B: Mover>(tensor: Primitive<B>) -> Result<Primitive<B>, Cause> {
-    apply::<B>(&Move::Dense(tensor.shape()[..].into()), tensor)
 }
 
 /// Which of the input's elements are not their extreme, and for each extreme how many are.

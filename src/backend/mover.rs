@@ -178,6 +178,11 @@ pub(super) fn assign<B: Mover>(
     run_one::<B>(&write, &mut [Some(piece)], Target::Over(whole))
 }
 
+/// The tensor in row-major order, which Burn's element-wise operations read fastest.
+pub(super) fn dense<B: Mover>(tensor: Primitive<B>) -> Result<Primitive<B>, Cause> {
+    apply::<B>(&Move::Dense(tensor.shape()[..].into()), tensor)
+}
+
 /// The tensor itself, if it has this dtype.
 pub(crate) fn converted<B: Mover>(
     tensor: Primitive<B>,

@@ -3,8 +3,7 @@
 use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
 use burn::tensor::{DType, Slice};
 
-use super::gradient::dense;
-use super::{Plain, Primitive, Target, all_inputs, apply, run_one, to_shape, wide_int};
+use super::{Plain, Primitive, Target, all_inputs, apply, dense, run_one, to_shape, wide_int};
 use crate::allocation::check_available;
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, Move, Update, broadcast_window, per_axis};

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::error::Cause;
-use crate::limits::{MAX_FORMULA_STEPS, MAX_FORMULA_TENSORS};
+use crate::limits::{MAX_FORMULA_STEPS, MAX_FORMULA_TENSORS, check_limit};
 use crate::number::Number;
-use crate::plan::check_limit;
 
 /// What a step computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

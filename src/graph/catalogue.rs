@@ -2,16 +2,18 @@
 
 use std::{boxed::Box, format, string::String, string::ToString};
 
+use burn::backend::{Dispatch, ops::IntTensorOps};
 use burn::nn::activation;
 use burn::tensor::Device;
 
-use super::arithmetic::Binary;
+use super::arithmetic::{Binary, Scale};
 use super::config::LayerConfig;
 use super::error::Fault;
 use super::layer::Layer;
 use super::nn::{self, Builtin, burns, each_module};
 use super::operator::Operator;
-use crate::layers::{each_layer, types};
+use crate::layers::{Computation, each_layer, types};
+use crate::number::Number;
 
 /// A node's label, and its layer unless it is a module.
 type Labelled = (String, Option<Box<dyn Layer>>);
@@ -26,13 +28,16 @@ macro_rules! layers {
             Ok(match config {
                 $(LayerConfig::$name(config) => {
                     let layer = config.try_init()?;
-                    labelled(layer.to_string(), layer)
+                    labelled(layer.to_string(), layer.into_rule())
                 })*
                 LayerConfig::Elementwise(own) => labelled(own, own.clone()),
-                LayerConfig::Add => labelled("Add", Binary::Add),
-                LayerConfig::Subtract => labelled("Subtract", Binary::Subtract),
-                LayerConfig::Multiply => labelled("Multiply", Binary::Multiply),
-                LayerConfig::Scale(scale) => labelled(format!("Scale({})", scale.factor.0), *scale),
+                LayerConfig::Add => labelled("Add", Binary::new(|[a, b]| [a + b], Dispatch::int_add)),
+                LayerConfig::Subtract => labelled("Subtract", Binary::new(|[a, b]| [a - b], Dispatch::int_sub)),
+                LayerConfig::Multiply => labelled("Multiply", Binary::new(|[a, b]| [a * b], Dispatch::int_mul)),
+                LayerConfig::Scale(Scale { factor: Number(factor) }) => {
+                    let scale = Computation::from(types::Elementwise::new(|[x]| [x * *factor]));
+                    labelled(format!("Scale({factor})"), scale)
+                }
                 LayerConfig::Softmax(own) => labelled(format!("Softmax(axis {})", own.axis), *own),
                 _ => (config.module_label().unwrap_or_default().into(), None),
             })

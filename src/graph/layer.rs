@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use super::error::Fault;
 use super::symbol::{Expr, Lens};
 use super::value::Value;
-use crate::plan::{Arity, Len, Outlines, blame, checked_size};
-use crate::run::Runnable;
+use crate::plan::{Arity, Len, Outlines, Plan, checked_size};
+use crate::run::erased::{Execute, Wanted, forward};
 
 /// A node without a module. Its methods may assume that the wiring suits the arity.
 pub(super) trait Layer: Send + Sync {
@@ -40,9 +40,9 @@ pub(super) trait Layer: Send + Sync {
     }
 }
 
-impl<L: crate::layer::Layer + Send + Sync> Layer for L {
+impl<R: Plan<Op: Execute> + Send + Sync> Layer for R {
     fn arity(&self) -> Arity {
-        self.rule().arity()
+        Plan::arity(self)
     }
 
     fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
@@ -53,13 +53,13 @@ impl<L: crate::layer::Layer + Send + Sync> Layer for L {
             }
             Ok(outputs)
         };
-        let outputs = self.rule().outlines(inputs).and_then(within_limits);
-        Ok(outputs.map_err(|cause| blame(self.rule(), self.rule().arity(), cause, inputs))?)
+        let outputs = Plan::shapes(self, inputs).and_then(within_limits);
+        Ok(outputs.map_err(|cause| self.with_context(cause, inputs))?)
     }
 
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
         let mut inputs = SmallVec::<[_; 2]>::new();
         values.drain(..).for_each(|value| inputs.push(Some(value.0)));
-        Ok(self.rule().run(&mut inputs, &mut |made| values.push(Value(made)))?)
+        Ok(forward(self, &mut inputs, Wanted::default(), &mut |output| values.push(Value(output)))?)
     }
 }

@@ -14,16 +14,9 @@ pub(crate) mod prelude {
     pub(crate) use super::{layer, twins};
     pub(crate) use crate::error::{Cause, LayerError};
     pub(crate) use crate::formula::{Formula, Term};
+    pub(crate) use crate::limits::check_limit;
     pub(crate) use crate::plan::*;
     pub(crate) use crate::run::{self, TensorList};
-}
-
-/// A layer, as a graph takes it.
-#[cfg(feature = "std")]
-pub(crate) trait Layer: core::fmt::Display {
-    type How;
-
-    fn rule(&self) -> &impl crate::run::Runnable<Self::How>;
 }
 
 /// A layer in a summary.
@@ -76,28 +69,24 @@ pub(crate) use twins;
 /// Gives a config `init` and Burn's `Config`, and its layer `output_shape` and `Module`.
 ///
 /// The layer has the field `config`, which is its rule. A config that must be parsed names the
-/// method for that and its result, which the layer then has in the field `rule`. A rule that is
-/// [`Arithmetic`](crate::plan::Arithmetic) says `by Computes`.
+/// method for that and its result, which the layer then has in the field `rule`.
 macro_rules! layer {
     ($config:ident => $layer:ident, $arity:ident) => {
-        layer!($config => $layer, $arity by Moves);
-    };
-    ($config:ident => $layer:ident, $arity:ident by $how:ident) => {
         impl Named for $config {
             fn name(&self) -> &'static str {
                 stringify!($layer)
             }
         }
 
-        layer!(@all $config => $layer, $arity by $how, config, |own| $layer { config: own.clone().checked()? });
+        layer!(@all $config => $layer, $arity, config, |own| $layer { config: own.clone().checked()? });
     };
     ($config:ident => $layer:ident, $arity:ident, $parse:ident: $rule:ty) => {
-        layer!(@all $config => $layer, $arity by Moves, rule, |own| {
+        layer!(@all $config => $layer, $arity, rule, |own| {
             let rule: $rule = own.$parse()?;
             $layer { config: own.clone(), rule }
         });
     };
-    (@all $config:ident => $layer:ident, $arity:ident by $how:ident, $rule:ident, |$own:ident| $made:expr) => {
+    (@all $config:ident => $layer:ident, $arity:ident, $rule:ident, |$own:ident| $made:expr) => {
         $crate::layer::config::json_config!($config);
 
         impl $config {
@@ -113,14 +102,10 @@ macro_rules! layer {
 
         impl $layer {
             layer!(@shapes $arity, $rule);
-        }
 
-        #[cfg(feature = "std")]
-        impl $crate::layer::Layer for $layer {
-            type How = run::$how;
-
-            fn rule(&self) -> &impl run::Runnable<Self::How> {
-                &self.$rule
+            #[cfg(feature = "std")]
+            pub(crate) fn into_rule(self) -> impl Plan<Op: run::Execute> + Send + Sync {
+                self.$rule
             }
         }
 

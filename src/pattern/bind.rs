@@ -10,7 +10,11 @@ use crate::plan::{Arity, Dims, Len, Move, Outlines, PerAxis, Plan, ReduceOp, Wal
 use crate::plan::{checked_size, per_axis};
 
 impl Plan for Recipe<'_> {
-    const ARITY: Arity = Arity::to_one(1);
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(1)
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         let (mut lens, mut output) =
@@ -20,7 +24,7 @@ impl Plan for Recipe<'_> {
     }
 
     #[inline]
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         self.lower(&inputs[0])
     }
 }

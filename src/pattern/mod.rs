@@ -13,8 +13,8 @@ use core::ops::Range;
 use burn::tensor::{DType, FloatDType};
 
 use crate::error::{Cause, LayerError};
-use crate::limits::MAX_PATTERN_BYTES;
-use crate::plan::{Dims, Named, ReduceOp, Rule, check_limit, per_axis};
+use crate::limits::{MAX_PATTERN_BYTES, check_limit};
+use crate::plan::{Dims, Named, ReduceOp, Rule, per_axis};
 use parse::{Axis, Fault, Group, Term};
 pub(crate) use sizes::Sizes;
 

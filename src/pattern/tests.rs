@@ -11,7 +11,7 @@ fn plan(
     sizes: Sizes<'_>,
     shape: &[usize],
 ) -> Result<Move, LayerError> {
-    Recipe::new(dialect, text, sizes.iter().copied())?.plan(&[shape])
+    Recipe::new(dialect, text, sizes.iter().copied())?.try_plan(&[shape])
 }
 
 #[test]

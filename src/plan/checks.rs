@@ -5,15 +5,7 @@ use num_traits::{AsPrimitive, PrimInt};
 
 use super::len::{Dims, Len, per_axis};
 use crate::error::Cause;
-use crate::limits::{MAX_ELEMENTS, MAX_RANK};
-
-#[inline]
-pub(crate) fn check_limit(what: &'static str, value: usize, limit: usize) -> Result<(), Cause> {
-    if value > limit {
-        return Err(Cause::Limit { what, value, limit });
-    }
-    Ok(())
-}
+use crate::limits::{MAX_ELEMENTS, MAX_RANK, check_limit};
 
 #[inline]
 pub(crate) fn check_rank(rank: usize) -> Result<(), Cause> {

@@ -2,12 +2,12 @@
 
 use core::ops::Deref;
 
-use super::checks::{check_limit, checked_size};
+use super::checks::checked_size;
 use super::len::{Len, PerAxis};
 use super::moves::Move;
 use super::partition::Partition;
 use crate::error::Cause;
-use crate::limits::MAX_PIECES;
+use crate::limits::{MAX_PIECES, check_limit};
 
 /// The shape that the inputs share, with the sum of their lengths on the axis `joined`.
 #[inline]

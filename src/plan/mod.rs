@@ -23,5 +23,5 @@ pub(crate) use partition::Partition;
 pub(crate) use pass::*;
 pub(crate) use ranges::Bounds;
 pub use ranges::SliceRanges;
-pub(crate) use rule::{Arity, Named, OneToOne, Outlines, Plan, Rule, blame};
+pub(crate) use rule::{Arity, Named, OneToOne, Outlines, Plan, Rule};
 pub(crate) use window::{Border, Span, Walk, Window};

@@ -53,12 +53,11 @@ pub(crate) enum Move {
     Join(Partition),
     /// The inputs are the table and the indices.
     Take(Lookup),
-    /// Adds rows into a table of zeros. The inputs are the rows and the indices.
-    Put(Lookup),
     /// Replaces a window of ranges. The inputs are the whole, and values that broadcast to the piece
     /// from this shape.
     Assign(Box<Window>, Dims),
     /// The inputs are the table, the indices, and values that broadcast to the rows from this shape.
+    /// A missing table stands for zeros, to which the values are added.
     Scatter(Lookup, Dims, Update),
 }
 
@@ -95,8 +94,8 @@ impl Move {
             Self::Write(window, _) => Self::Read(window),
             Self::Split(partition) => Self::Join(partition),
             Self::Join(partition) => Self::Split(partition),
-            Self::Take(lookup) => Self::Put(lookup),
-            Self::Put(lookup) | Self::Scatter(lookup, ..) => Self::Take(lookup),
+            Self::Take(lookup) => Self::Scatter(lookup.clone(), lookup.rows, Update::Add),
+            Self::Scatter(lookup, ..) => Self::Take(lookup),
             Self::Assign(window, _) => Self::Read(*window),
         }
     }
@@ -123,7 +122,7 @@ impl Move {
     #[inline]
     pub fn lookup(&self) -> Option<&Lookup> {
         match self {
-            Self::Take(lookup) | Self::Put(lookup) | Self::Scatter(lookup, ..) => Some(lookup),
+            Self::Take(lookup) | Self::Scatter(lookup, ..) => Some(lookup),
             _ => None,
         }
     }
@@ -204,7 +203,7 @@ impl Move {
             Self::Split(_) => return None,
             Self::Join(partition) => partition.shape(),
             Self::Take(lookup) => &lookup.rows,
-            Self::Put(lookup) | Self::Scatter(lookup, ..) => &lookup.table,
+            Self::Scatter(lookup, ..) => &lookup.table,
             Self::Assign(window, _) => window.whole(),
         })
     }

@@ -1,13 +1,12 @@
 //! A pass: a formula, and the parts of tensors that it reads and writes.
 
-use alloc::{sync::Arc, vec::Vec};
+use alloc::sync::Arc;
 use core::ops::{Deref, Range};
 
-use burn::backend::{DispatchDevice, DispatchTensor};
 use burn::tensor::DType;
 use smallvec::SmallVec;
 
-use super::{Dims, Len, PerAxis, Rule, Walk, Window, check_float};
+use super::{Arity, Dims, Len, PerAxis, Walk, Window, checked_size};
 use crate::error::Cause;
 use crate::formula::{Formula, Subset};
 
@@ -81,6 +80,16 @@ pub(crate) struct Pass {
 pub(crate) type Asked = Option<(Dims, DType)>;
 
 impl Pass {
+    /// A formula on whole tensors. Its dtypes are f32 until the inputs' dtypes are known.
+    #[inline(always)]
+    pub fn new(formula: &Arc<Formula>, shape: Dims, arity: Arity) -> Result<Self, Cause> {
+        checked_size(&shape)?;
+        let ((inputs, count), mut outputs) = (arity.counts(), SmallVec::new());
+        (0..count).for_each(|first| outputs.push(Output::new(Cut::WHOLE, first, DType::F32)));
+        let (formula, inputs) = (formula.clone(), PerTensor::from_elem(Cut::WHOLE, inputs));
+        Ok(Self { formula, shape, inputs, outputs, precision: DType::F32, is_backward: false })
+    }
+
     /// Each input's parts, as a range of the formula's inputs.
     pub fn input_values(&self) -> impl Iterator<Item = Range<usize>> {
         self.inputs.iter().scan(0, |next, cut| {
@@ -182,43 +191,4 @@ pub(crate) fn broadcast_leading<L: Len>(
         }
     }
     Ok(all)
-}
-
-/// The rule of a layer that computes. Its outputs have one shape and one dtype.
-pub(crate) trait Arithmetic: Rule {
-    /// How many tensors it takes and gives.
-    fn counts(&self) -> (usize, usize);
-
-    /// The outputs' shape.
-    #[inline]
-    fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
-        broadcast_shape(inputs)
-    }
-
-    /// The outputs' dtype, if the inputs need not share one. `default` gives the device's float.
-    #[inline]
-    fn dtype(
-        &self,
-        inputs: &[DType],
-        _default: impl FnOnce() -> DType,
-    ) -> Result<Option<DType>, Cause> {
-        inputs.iter().try_for_each(|&dtype| check_float(dtype)).map(|()| self.output_dtype())
-    }
-
-    /// Tensors that the settings hold, which follow the inputs in the pass. The device has no tape.
-    fn tables(
-        &self,
-        _rank: usize,
-        _device: impl FnOnce() -> DispatchDevice,
-        _dtype: DType,
-    ) -> Result<Vec<DispatchTensor>, Cause> {
-        Ok(Vec::new())
-    }
-
-    /// Sets the cuts of a pass that reads and writes whole tensors, of the outputs' shape.
-    fn cut(&self, _pass: &mut Pass, _inputs: &[Dims]) -> Result<(), Cause> {
-        Ok(())
-    }
-
-    fn formula(&self) -> &Arc<Formula>;
 }

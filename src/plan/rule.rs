@@ -3,9 +3,10 @@
 use alloc::{format, string::String, vec, vec::Vec};
 use core::ops::Deref;
 
+use burn::backend::{DispatchDevice, DispatchTensor};
 use burn::tensor::DType;
 
-use super::{Dims, Len, Move, PerAxis, checked_size};
+use super::{Dims, Len, Move, PerAxis, broadcast_shape, check_count, check_float, checked_size};
 use crate::error::{Cause, LayerError};
 
 /// What errors call a rule.
@@ -84,51 +85,81 @@ impl Arity {
     pub const fn to_one(inputs: usize) -> Self {
         Self::Exactly { inputs, outputs: 1 }
     }
-}
 
-/// An error with the first input's shape, unless the fault lies between inputs.
-#[cold]
-pub(crate) fn blame<L: Len>(
-    rule: &dyn Rule,
-    arity: Arity,
-    cause: Cause,
-    inputs: &[impl Deref<Target = [L]>],
-) -> LayerError {
-    let shown = match cause {
-        Cause::AxisOutOfRange { .. } => true,
-        Cause::Broadcast { .. } => false,
-        _ => arity != Arity::ManyToOne,
-    };
-    let shape = inputs.first().filter(|_| shown).map(|shape| L::examples(shape));
-    rule.error(cause, shape.as_deref())
+    /// The numbers of inputs and of outputs. A list of any length counts as one.
+    pub const fn counts(self) -> (usize, usize) {
+        if let Self::Exactly { inputs, outputs } = self { (inputs, outputs) } else { (1, 1) }
+    }
 }
 
 /// The outputs' shapes, or `None` if their number depends on a symbol.
 pub(crate) type Outlines<L> = Option<Vec<PerAxis<L>>>;
 
-/// A rule's two uses. Both may assume that the inputs suit the arity and the limits.
+/// From the shapes of a layer's inputs to the operation that it runs. The methods may assume that the
+/// inputs suit the arity.
 pub(crate) trait Plan: Rule + Sized {
-    const ARITY: Arity;
+    /// [`Move`] for a layer that only rearranges elements, and [`Pass`](super::Pass) for a formula.
+    type Op;
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause>;
+    fn arity(&self) -> Arity;
 
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause>;
+    /// The outputs' shapes, for numbers and for a graph's symbols. By default the inputs broadcast.
+    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+        Ok(Some(vec![broadcast_shape(inputs)?; self.arity().counts().1]))
+    }
 
-    /// [`Self::movement`], with the limits checked.
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Self::Op, Cause>;
+
+    /// The dtype of a formula's outputs, or `None` if the inputs must share it. `default` gives the
+    /// device's float dtype.
+    #[inline]
+    fn formula_dtype(
+        &self,
+        inputs: &[DType],
+        _default: impl FnOnce() -> DType,
+    ) -> Result<Option<DType>, Cause> {
+        inputs.iter().try_for_each(|&dtype| check_float(dtype)).map(|()| self.output_dtype())
+    }
+
+    /// Tensors from the settings, which a formula reads after the inputs. The device has no tape.
+    fn constants(
+        &self,
+        _rank: usize,
+        _device: impl FnOnce() -> DispatchDevice,
+        _dtype: DType,
+    ) -> Result<Vec<DispatchTensor>, Cause> {
+        Ok(Vec::new())
+    }
+
+    /// [`Self::plan`], for any inputs.
     #[inline(always)]
-    fn checked_movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn checked_plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Self::Op, Cause> {
+        if let Arity::Exactly { inputs: expected, .. } = self.arity() {
+            check_count("inputs", inputs.len(), expected)?;
+        }
         checked_size(inputs.first().ok_or(Cause::NoInputs)?)?;
-        self.movement(inputs)
+        self.plan(inputs)
     }
 
+    /// [`Self::checked_plan`], with the layer named in an error.
+    fn try_plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Self::Op, LayerError> {
+        self.checked_plan(inputs).map_err(|cause| self.with_context(cause, inputs))
+    }
+
+    /// Adds the layer to a cause, and the first input's shape unless the cause compares inputs.
     #[cold]
-    fn blame<L: Len>(&self, cause: Cause, inputs: &[impl Deref<Target = [L]>]) -> LayerError {
-        blame(self, Self::ARITY, cause, inputs)
-    }
-
-    /// [`Self::checked_movement`], with the layer named in an error.
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, LayerError> {
-        self.checked_movement(inputs).map_err(|cause| self.blame(cause, inputs))
+    fn with_context<L: Len>(
+        &self,
+        cause: Cause,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> LayerError {
+        let shows_shape: bool = match cause {
+            Cause::AxisOutOfRange { .. } => true,
+            Cause::Broadcast { .. } => false,
+            _ => self.arity() != Arity::ManyToOne,
+        };
+        let shape = inputs.first().filter(|_| shows_shape).map(|shape| L::examples(shape));
+        self.error(cause, shape.as_deref())
     }
 }
 
@@ -144,14 +175,18 @@ pub(crate) trait OneToOne: Rule {
 }
 
 impl<R: OneToOne> Plan for R {
-    const ARITY: Arity = Arity::to_one(1);
+    type Op = Move;
+
+    fn arity(&self) -> Arity {
+        Arity::to_one(1)
+    }
 
     fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
         Ok(Some(vec![self.shape(&inputs[0])?]))
     }
 
     #[inline(always)]
-    fn movement(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
         let output = self.shape(&inputs[0])?;
         checked_size(&output)?;
         self.transform(&inputs[0], output)

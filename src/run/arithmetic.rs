@@ -5,11 +5,10 @@ use alloc::vec::Vec;
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, get_device_settings};
 use burn::tensor::{DType, Device, Tensor, kind::Basic};
 
-use super::erased::{check_gradient, common_dtype, dequantize, present};
+use super::erased::{Execute, Wanted, check_gradient, common_dtype, dequantize, present};
 use crate::backend::{Emit, Mover, apply, check_together, dims_of, first_present, pass_gradients};
 use crate::error::{Cause, LayerError};
-use crate::plan::{Arithmetic, Asked, Cut, Dims, Move, Output, Pass};
-use crate::plan::{PerTensor, checked_size};
+use crate::plan::{Asked, Cut, Dims, Move, Pass, PerTensor, Plan};
 
 type Slot = Option<DispatchTensor>;
 
@@ -19,22 +18,9 @@ pub(crate) fn operand<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Slot {
     Some(tensor.into_dispatch())
 }
 
-/// The `M` outputs, for inputs that are all present.
-#[inline]
-pub(crate) fn compute<const D: usize, const M: usize>(
-    rule: &impl Arithmetic,
-    inputs: &mut [Slot],
-) -> Result<[Tensor<D>; M], LayerError> {
-    let (mut outputs, mut done) = ([const { None }; M], 0);
-    forward(rule, inputs, &mut |made| {
-        (outputs[done], done) = (Some(Tensor::from_dispatch(made)), done + 1);
-    })?;
-    Ok(outputs.map(|output| output.expect("the rule has so many outputs")))
-}
-
 /// The gradients of the first `N` inputs, off the tape.
 pub(crate) fn gradients<const D: usize, const N: usize>(
-    rule: &impl Arithmetic,
+    rule: &impl Plan<Op = Pass>,
     grads: impl IntoIterator<Item = Tensor<D>>,
     inputs: impl IntoIterator<Item = Tensor<D>>,
 ) -> Result<[Tensor<D>; N], LayerError> {
@@ -46,17 +32,19 @@ pub(crate) fn gradients<const D: usize, const N: usize>(
 }
 
 fn backward(
-    rule: &impl Arithmetic,
+    rule: &impl Plan<Op = Pass>,
     mut grads: Vec<Slot>,
     mut inputs: Vec<Slot>,
     count: usize,
 ) -> Result<PerTensor<Slot>, Cause> {
-    let (pass, tables) = plan(rule, &mut inputs)?;
+    let shapes: PerTensor<Dims> = present(&inputs).map(|(_, input)| dims_of(input)).collect();
+    let mut pass: Pass = rule.checked_plan(&shapes)?;
+    let constants: Vec<Slot> = prepare(rule, &mut pass, &mut inputs)?;
     dequantize(&mut grads)?;
     for ((at, grad), output) in present(&grads).zip(&pass.outputs) {
         check_gradient(at, grad, &output.cut.whole(&pass.shape))?;
     }
-    inputs.extend(tables);
+    inputs.extend(constants);
     let ask = |(at, input): (usize, &DispatchTensor)| -> Asked {
         (at < count).then(|| (dims_of(input), input.dtype()))
     };
@@ -66,62 +54,59 @@ fn backward(
     pass_gradients::<Dispatch>(&pass, &asked, &mut inputs)
 }
 
-/// Hands each output to `emit`.
-#[inline]
-pub(super) fn forward(
-    rule: &impl Arithmetic,
-    inputs: &mut [Slot],
-    emit: Emit<'_, DispatchTensor>,
-) -> Result<(), LayerError> {
-    let done = match &mut plan(rule, inputs) {
-        Ok((pass, tables)) if tables.is_empty() => Dispatch::compute(pass, inputs, emit),
-        Ok((pass, tables)) => {
-            tables.splice(..0, inputs.iter_mut().map(Option::take));
-            Dispatch::compute(pass, tables, emit)
+impl Execute for Pass {
+    fn first_output_shape(&self) -> Dims {
+        self.outputs[0].cut.whole(&self.shape)
+    }
+
+    #[inline]
+    fn execute(
+        &mut self,
+        rule: &impl Plan<Op = Self>,
+        inputs: &mut [Slot],
+        _: Wanted,
+        emit: Emit<'_, DispatchTensor>,
+    ) -> Result<(), Cause> {
+        let mut constants: Vec<Slot> = prepare(rule, self, inputs)?;
+        if constants.is_empty() {
+            return Dispatch::compute(self, inputs, emit);
         }
-        Err(cause) => Err(cause.clone()),
-    };
-    done.map_err(|cause| rule.error(cause, None))
+        constants.splice(..0, inputs.iter_mut().map(Option::take));
+        Dispatch::compute(self, &mut constants, emit)
+    }
 }
 
-/// The pass, and the rule's tables on the inputs' device. The inputs are dequantized, and
-/// brought to one rank.
+/// Dequantizes the inputs, gives them all one rank, and sets the dtypes of `pass`. Returns the rule's
+/// constants, on the inputs' device.
 #[inline(always)]
-fn plan(rule: &impl Arithmetic, inputs: &mut [Slot]) -> Result<(Pass, Vec<Slot>), Cause> {
-    let (mut shapes, mut dtypes) = (PerTensor::<Dims>::new(), PerTensor::<DType>::new());
-    present(inputs).for_each(|(_, input)| shapes.push(dims_of(input)));
-    let shape = rule.shape(&shapes)?;
-    checked_size(&shape)?;
+fn prepare(
+    rule: &impl Plan<Op = Pass>,
+    pass: &mut Pass,
+    inputs: &mut [Slot],
+) -> Result<Vec<Slot>, Cause> {
     check_together(present(inputs))?;
     dequantize(inputs)?;
+    let mut dtypes = PerTensor::<DType>::new();
     present(inputs).for_each(|(_, input)| dtypes.push(input.dtype()));
     let device = || first_present(inputs).device();
     let default = || get_device_settings::<Dispatch>(&device()).float_dtype.into();
-    let dtype = output_dtype(rule.dtype(&dtypes, default)?, inputs)?;
-    let is_double = dtype == DType::F64 || dtypes.contains(&DType::F64);
-    let precision = if is_double { DType::F64 } else { DType::F32 };
-    for (input, own) in inputs.iter_mut().zip(&mut shapes) {
-        if own.len() < shape.len() {
-            let from = own.clone();
-            own.insert_many(0, core::iter::repeat_n(1, shape.len() - from.len()));
-            let lined_up = Move::Reshape { from, to: own.clone() };
-            *input = input.take().map(|input| apply::<Dispatch>(&lined_up, input)).transpose()?;
+    let dtype: DType = output_dtype(rule.formula_dtype(&dtypes, default)?, inputs)?;
+    pass.outputs.iter_mut().for_each(|output| output.dtype = dtype);
+    if dtype == DType::F64 || dtypes.contains(&DType::F64) {
+        pass.precision = DType::F64;
+    }
+    let rank: usize = pass.shape.len();
+    for slot in inputs.iter_mut() {
+        if let Some(input) = slot.take_if(|input| input.rank() < rank) {
+            let from: Dims = dims_of(&input);
+            let to: Dims = core::iter::repeat_n(1, rank - from.len()).chain(from.clone()).collect();
+            *slot = Some(apply::<Dispatch>(&Move::Reshape { from, to }, input)?);
         }
     }
-    let plain_device = || first_present(inputs).device().inner();
-    let tables = rule.tables(shape.len(), plain_device, precision)?;
-    let tables: Vec<Slot> = tables.into_iter().map(Some).collect();
-    let mut pass = Pass {
-        is_backward: false,
-        formula: rule.formula().clone(),
-        inputs: PerTensor::from_elem(Cut::WHOLE, inputs.len() + tables.len()),
-        outputs: Default::default(),
-        shape,
-        precision,
-    };
-    (0..rule.counts().1).for_each(|at| pass.outputs.push(Output::new(Cut::WHOLE, at, dtype)));
-    rule.cut(&mut pass, &shapes)?;
-    Ok((pass, tables))
+    let constants =
+        rule.constants(rank, || first_present(inputs).device().inner(), pass.precision)?;
+    constants.iter().for_each(|_| pass.inputs.push(Cut::WHOLE));
+    Ok(constants.into_iter().map(Some).collect())
 }
 
 #[inline]

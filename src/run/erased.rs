@@ -14,7 +14,7 @@ use crate::backend::{
 };
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PIECES;
-use crate::plan::{Dims, Lookup, Move, Plan, Rule, check_count};
+use crate::plan::{Dims, Lookup, Move, PerTensor, Plan, Rule, check_count};
 
 /// What the caller asks of the outputs, beyond the rule.
 #[derive(Clone, Copy, Default)]
@@ -33,17 +33,48 @@ pub(crate) enum BadIndex {
     NanIfFloat,
 }
 
+/// An operation that a rule has planned.
+pub(crate) trait Execute: Sized {
+    fn first_output_shape(&self) -> Dims;
+
+    /// Checks the tensors, and runs the operation on their backend.
+    fn execute(
+        &mut self,
+        rule: &impl Plan<Op = Self>,
+        inputs: &mut [Option<DispatchTensor>],
+        wanted: Wanted,
+        emit: Emit<'_, DispatchTensor>,
+    ) -> Result<(), Cause>;
+}
+
+impl Execute for Move {
+    fn first_output_shape(&self) -> Dims {
+        self.output_shape(0)
+    }
+
+    #[inline(always)]
+    fn execute(
+        &mut self,
+        rule: &impl Plan<Op = Self>,
+        inputs: &mut [Option<DispatchTensor>],
+        wanted: Wanted,
+        emit: Emit<'_, DispatchTensor>,
+    ) -> Result<(), Cause> {
+        execute(rule, self, inputs, wanted, emit)
+    }
+}
+
 /// Hands each output to `emit`. Every input is present; they come as options because that is what
 /// a backend takes.
 #[inline(always)]
 pub(crate) fn forward(
-    rule: &impl Plan,
+    rule: &impl Plan<Op: Execute>,
     inputs: &mut [Option<DispatchTensor>],
     wanted: Wanted,
     emit: Emit<'_, DispatchTensor>,
 ) -> Result<(), LayerError> {
     let shape = |input: &Option<DispatchTensor>| dims_of(input.as_ref().expect("it is present"));
-    let (one, two, many): ([Dims; 1], [Dims; 2], Vec<Dims>);
+    let (one, two, many): ([Dims; 1], [Dims; 2], PerTensor<Dims>);
     let shapes: &[Dims] = match &*inputs {
         [only] => {
             one = [shape(only)];
@@ -59,13 +90,14 @@ pub(crate) fn forward(
         }
     };
     // A plan is large, so it is lent instead of moved out of its result.
-    let done = match &rule.checked_movement(shapes) {
-        Ok(plan) => execute(rule, plan, inputs, wanted, emit),
+    let done = match &mut rule.checked_plan(shapes) {
+        Ok(plan) => plan.execute(rule, inputs, wanted, emit),
         Err(cause) => Err(cause.clone()),
     };
-    done.map_err(|cause| rule.blame(cause, shapes))
+    done.map_err(|cause| rule.with_context(cause, shapes))
 }
 
+/// It takes any rule by reference, so that it is compiled once.
 fn execute(
     rule: &dyn Rule,
     plan: &Move,
@@ -153,18 +185,18 @@ pub(crate) struct Known<'a> {
 
 /// The inputs' gradients from the outputs', of which a missing one stands for zeros.
 pub(crate) fn backward(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     grads: Vec<Option<DispatchTensor>>,
     shapes: &[impl Deref<Target = [usize]>],
     known: Known<'_>,
 ) -> Result<Outputs<DispatchTensor>, LayerError> {
-    let plan = rule.plan(shapes)?;
+    let plan = rule.try_plan(shapes)?;
     check_rank(&shapes[0], known.rank)
         .and_then(|()| {
             check_count("dtypes", known.dtypes.map_or(shapes.len(), <[_]>::len), shapes.len())
         })
         .and_then(|()| differentiate(&plan, grads, known))
-        .map_err(|cause| rule.blame(cause, shapes))
+        .map_err(|cause| rule.with_context(cause, shapes))
 }
 
 fn differentiate(

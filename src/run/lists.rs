@@ -9,7 +9,7 @@ use super::erased::{self, BadIndex, Known, Wanted, check_rank};
 use super::typed::{listed, only, to_one};
 use crate::backend::Outputs;
 use crate::error::{Cause, LayerError};
-use crate::plan::{Plan, Rule, check_count};
+use crate::plan::{Move, Plan, Rule, check_count};
 use crate::tuples::each_tuple;
 
 /// Tensors of the kind `K`: an array or a `Vec`, or a tuple of up to eight of any ranks.
@@ -83,7 +83,7 @@ fn restored<K: Basic, L: TensorList<K>>(
 
 /// The output, and the inputs' shapes.
 pub(crate) fn join_list<const D: usize, K: Basic>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     inputs: impl TensorList<K>,
 ) -> Result<(Tensor<D, K>, Vec<Shape>), LayerError> {
     let mut list = Vec::new();
@@ -93,7 +93,7 @@ pub(crate) fn join_list<const D: usize, K: Basic>(
 }
 
 pub(crate) fn join_list_gradient<const D: usize, L: TensorList>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     grad: Tensor<D>,
     shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
 ) -> Result<L, LayerError> {
@@ -102,7 +102,7 @@ pub(crate) fn join_list_gradient<const D: usize, L: TensorList>(
 }
 
 pub(crate) fn split_list<const D: usize, K: Basic, L: TensorList<K>>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     input: Tensor<D, K>,
 ) -> Result<L, LayerError> {
     let (inputs, mut pieces) = (&mut [Some(input.into_dispatch())], Outputs::new());
@@ -111,7 +111,7 @@ pub(crate) fn split_list<const D: usize, K: Basic, L: TensorList<K>>(
 }
 
 pub(crate) fn split_list_gradient<const D: usize>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     grads: impl TensorList,
     input: &[usize],
 ) -> Result<Tensor<D>, LayerError> {

@@ -6,11 +6,10 @@ use burn::backend::DispatchTensor;
 use burn::tensor::{DType, Int, Tensor, kind::Basic};
 use smallvec::SmallVec;
 
-use super::erased::{self, BadIndex, Known, Wanted, gather};
-use super::runnable::Runnable;
+use super::erased::{self, BadIndex, Execute, Known, Wanted, gather};
 use crate::backend::Outputs;
 use crate::error::LayerError;
-use crate::plan::{Dims, Plan, Rule, blame};
+use crate::plan::{Dims, Move, Pass, Plan, Rule};
 
 type Made<T> = Result<T, LayerError>;
 
@@ -31,7 +30,7 @@ fn of_rank(rank: usize) -> Wanted {
 /// For a rule with one output.
 #[inline(always)]
 pub(super) fn to_one<const D: usize, K: Basic>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     inputs: &mut [Option<DispatchTensor>],
     bad_index: BadIndex,
 ) -> Made<Tensor<D, K>> {
@@ -44,14 +43,14 @@ pub(super) fn to_one<const D: usize, K: Basic>(
 
 #[inline]
 pub(crate) fn transform<const D: usize, const D2: usize, K: Basic>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     input: Tensor<D, K>,
 ) -> Made<Tensor<D2, K>> {
     to_one(rule, &mut [Some(input.into_dispatch())], BadIndex::Error)
 }
 
 pub(crate) fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     input: Tensor<D, K>,
     indices: Tensor<DI, Int>,
     bad_index: BadIndex,
@@ -60,7 +59,7 @@ pub(crate) fn take<const D: usize, const DI: usize, const D2: usize, K: Basic>(
 }
 
 pub(crate) fn take_gradient<const D: usize, const DI: usize, const D2: usize>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     grad: Tensor<D2>,
     input: &[usize],
     indices: Tensor<DI, Int>,
@@ -74,7 +73,7 @@ pub(crate) fn take_gradient<const D: usize, const DI: usize, const D2: usize>(
 
 /// For a rule that writes values into a tensor.
 pub(crate) fn update<const D: usize, K: Basic>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     input: Tensor<D, K>,
     indices: Option<Tensor<D, Int>>,
     values: Tensor<D, K>,
@@ -91,7 +90,7 @@ pub(crate) fn update<const D: usize, K: Basic>(
 
 /// The gradients of the input and the values of an [`update`].
 pub(crate) fn update_gradients<const D: usize>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     grad: Tensor<D>,
     indices: Option<Tensor<D, Int>>,
     values: &[usize],
@@ -109,7 +108,7 @@ pub(crate) fn update_gradients<const D: usize>(
 }
 
 pub(crate) fn split<const D: usize, const D2: usize, K: Basic>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     input: Tensor<D, K>,
 ) -> Made<Vec<Tensor<D2, K>>> {
     let mut pieces = Vec::new();
@@ -119,20 +118,37 @@ pub(crate) fn split<const D: usize, const D2: usize, K: Basic>(
 }
 
 pub(crate) fn split_array<const D: usize, const D2: usize, const N: usize, K: Basic>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     input: Tensor<D, K>,
 ) -> Made<[Tensor<D2, K>; N]> {
-    let wanted = Wanted { count: Some(N), ..of_rank(D2) };
-    let (mut pieces, mut done) = ([const { None }; N], 0);
-    erased::forward(rule, &mut [Some(input.into_dispatch())], wanted, &mut |piece| {
-        (pieces[done], done) = (Some(Tensor::from_dispatch(piece)), done + 1);
+    to_array(rule, &mut [Some(input.into_dispatch())], Wanted { count: Some(N), ..of_rank(D2) })
+}
+
+/// The `N` outputs of a formula.
+#[inline]
+pub(crate) fn compute<const D: usize, const N: usize>(
+    rule: &impl Plan<Op = Pass>,
+    inputs: &mut [Option<DispatchTensor>],
+) -> Made<[Tensor<D>; N]> {
+    to_array(rule, inputs, Wanted::default())
+}
+
+#[inline(always)]
+fn to_array<const D: usize, const N: usize, K: Basic>(
+    rule: &impl Plan<Op: Execute>,
+    inputs: &mut [Option<DispatchTensor>],
+    wanted: Wanted,
+) -> Made<[Tensor<D, K>; N]> {
+    let (mut outputs, mut done) = ([const { None }; N], 0);
+    erased::forward(rule, inputs, wanted, &mut |output| {
+        (outputs[done], done) = (Some(Tensor::from_dispatch(output)), done + 1);
     })?;
-    Ok(pieces.map(|piece| piece.expect("the count was checked")))
+    Ok(outputs.map(|output| output.expect("the rule has so many outputs")))
 }
 
 #[inline]
 pub(crate) fn join<const D: usize, const D2: usize, K: Basic>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     inputs: impl IntoIterator<Item = Tensor<D, K>>,
 ) -> Made<Tensor<D2, K>> {
     let mut list = SmallVec::<[_; 2]>::new();
@@ -141,7 +157,7 @@ pub(crate) fn join<const D: usize, const D2: usize, K: Basic>(
 }
 
 pub(crate) fn gradient<const D: usize, const D2: usize>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     grad: Tensor<D2>,
     input: &[usize],
 ) -> Made<Tensor<D>> {
@@ -151,7 +167,7 @@ pub(crate) fn gradient<const D: usize, const D2: usize>(
 
 /// [`gradient`] for a move that needs its input's values.
 pub(crate) fn gradient_given<const D: usize, const D2: usize>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     grad: Tensor<D2>,
     input: Tensor<D>,
 ) -> Made<Tensor<D>> {
@@ -163,7 +179,7 @@ pub(crate) fn gradient_given<const D: usize, const D2: usize>(
 }
 
 pub(crate) fn split_gradient<const D: usize, const D2: usize>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     grads: impl IntoIterator<Item = impl Into<Option<Tensor<D2>>>>,
     input: &[usize],
 ) -> Made<Tensor<D>> {
@@ -173,7 +189,7 @@ pub(crate) fn split_gradient<const D: usize, const D2: usize>(
 }
 
 pub(crate) fn join_gradient<const D: usize, const D2: usize>(
-    rule: &impl Plan,
+    rule: &impl Plan<Op = Move>,
     grad: Tensor<D2>,
     shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
     dtypes: Option<&[DType]>,
@@ -191,15 +207,15 @@ pub(super) fn listed(
     Ok(list)
 }
 
-pub(crate) fn output_shape<How>(
-    rule: &impl Runnable<How>,
+pub(crate) fn output_shape(
+    rule: &impl Plan<Op: Execute>,
     inputs: impl IntoIterator<Item = impl AsRef<[usize]>>,
 ) -> Made<Vec<usize>> {
     let inputs = listed(rule, inputs)?;
-    rule.checked_shape(&inputs).map_err(|cause| blame(rule, rule.arity(), cause, &inputs))
+    Ok(rule.try_plan(&inputs)?.first_output_shape().to_vec())
 }
 
-pub(crate) fn output_shapes(rule: &impl Plan, input: &[usize]) -> Made<Vec<Vec<usize>>> {
-    let plan = rule.plan(&[input])?;
+pub(crate) fn output_shapes(rule: &impl Plan<Op = Move>, input: &[usize]) -> Made<Vec<Vec<usize>>> {
+    let plan = rule.try_plan(&[input])?;
     Ok((0..plan.output_count()).map(|output| plan.output_shape(output).to_vec()).collect())
 }

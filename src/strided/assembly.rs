@@ -91,7 +91,7 @@ impl<M: Memory> Assembly<M> {
                 assembly.write(window, &only()?, strides)?;
             }
             Move::Join(partition) => assembly.join(partition, source, strides)?,
-            Move::Take(_) | Move::Put(_) | Move::Assign(..) | Move::Scatter(..) => {
+            Move::Take(_) | Move::Assign(..) | Move::Scatter(..) => {
                 return Err(Unsound);
             }
         }

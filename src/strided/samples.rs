@@ -173,7 +173,10 @@ impl Case {
                 };
                 let slice =
                     SliceLayerConfig::ranges((0..shape.len()).map(range).collect::<Vec<_>>());
-                Move::Write(slice.plan(&[&shape[..]]).unwrap().window(0).unwrap(), ReduceOp::Sum)
+                Move::Write(
+                    slice.try_plan(&[&shape[..]]).unwrap().window(0).unwrap(),
+                    ReduceOp::Sum,
+                )
             }
         };
         let piece = |piece| {

@@ -127,9 +127,9 @@ fn planning_and_merging_allocate_nothing_up_to_rank_8() {
             (vec![3; rank], (0..rank as u32).map(|axis| 3isize.pow(axis)).collect::<Vec<_>>());
         let slice = SliceLayerConfig::ranges(vec![burn::tensor::Slice::new(0, None, 2); rank]);
         let work = || {
-            assert_eq!(slice.plan(&[&shape[..]]).unwrap().output_shape(0).len(), rank);
+            assert_eq!(slice.try_plan(&[&shape[..]]).unwrap().output_shape(0).len(), rank);
             assert!(reshaped_strides(&shape, &strides, &shape).is_some());
-            let join = ConcatLayerConfig::new(1).plan(&[&shape[..]; 2]).unwrap();
+            let join = ConcatLayerConfig::new(1).try_plan(&[&shape[..]; 2]).unwrap();
             let assembly = assembled(&join, Element::F32, ZEROS, |_| f32_source(0, &strides));
             assert_eq!(assembly.unwrap().regions()[1].axes().len(), rank);
         };

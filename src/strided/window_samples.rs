@@ -23,18 +23,17 @@ fn random_window(rng: &mut Rng) -> Window {
                 let pairs = (0..rng.usize(1..4)).map(|_| (rng.isize(-1..5), rng.isize(-1..9)));
                 let widths = pairs.collect();
                 let padding = [Constant(3.0), Reflect, Symmetric, Edge, Circular][rng.usize(..5)];
-                PadLayerConfig::new(widths, padding).plan(inputs)
+                PadLayerConfig::new(widths, padding).try_plan(inputs)
             }
-            2 => {
-                RollLayerConfig::new(vec![rng.isize(-9..9)], vec![rng.isize(0..4), 3]).plan(inputs)
-            }
+            2 => RollLayerConfig::new(vec![rng.isize(-9..9)], vec![rng.isize(0..4), 3])
+                .try_plan(inputs),
             3 => UnfoldLayerConfig::new(rng.isize(0..4), rng.usize(1..9), rng.usize(1..5))
-                .plan(inputs),
+                .try_plan(inputs),
             4 => {
                 let [kernel, stride, padding, dilation] = [1..4, 1..4, 0..3, 1..3]
                     .map(|range| [rng.usize(range.clone()), rng.usize(range)]);
                 let options = UnfoldOptions::new(stride, padding, dilation);
-                Unfold4dLayerConfig::new(kernel).with_options(options).plan(inputs)
+                Unfold4dLayerConfig::new(kernel).with_options(options).try_plan(inputs)
             }
             _ => {
                 // Long sums pass the end of a run in f32, and of a chunk.
@@ -44,7 +43,7 @@ fn random_window(rng: &mut Rng) -> Window {
                 let (pattern, sizes) =
                     (format!("a b -> {}", names.join(" ")), [("i", long), ("j", rng.usize(1..3))]);
                 let lens = [rng.usize(1..3), rng.usize(1..if long > 9 { 10 } else { 45 })];
-                Recipe::new(Dialect::Repeat, &pattern, sizes).unwrap().plan(&[&lens[..]])
+                Recipe::new(Dialect::Repeat, &pattern, sizes).unwrap().try_plan(&[&lens[..]])
             }
         };
         if let Ok(Move::Read(window)) = plan

@@ -1,9 +1,8 @@
 //! Any move or pass under Burn's autodiff, on any backend that runs moves.
 
-mod cut;
-mod link;
-mod pass;
-mod pieces;
+mod node;
+mod slice_sum;
+mod slices;
 
 use alloc::{sync::Arc, vec::Vec};
 use core::marker::PhantomData;
@@ -12,12 +11,11 @@ use burn::backend::autodiff::NodeId;
 use burn::backend::autodiff::checkpoint::{
     retro_forward::RetroForward, state::BackwardStates, strategy::CheckpointStrategy,
 };
-use burn::backend::autodiff::ops::Backward;
 use burn::backend::{Autodiff, AutodiffBackend};
 
 use super::{Emit, Mover, Outputs, Plain, Primitive, Target, apply, run_all};
 use crate::error::Cause;
-use crate::plan::{Move, Pass};
+use crate::plan::{Move, Pass, PerTensor};
 
 type Taped<B, C> = Primitive<Autodiff<B, C>>;
 
@@ -36,10 +34,10 @@ impl<B: Plain, C: CheckpointStrategy> Mover for Autodiff<B, C> {
         }
         let plan = Arc::new(plan.clone());
         if !plan.cuts() {
-            return link::record::<B, C>(plan, inputs, target).map(emit);
+            return node::record_shape_op::<B, C>(plan, inputs, target).map(emit);
         }
         let pieces = run_all::<B>(&plan, &mut values::<B, C>(inputs), target)?;
-        cut::record::<B, C>(plan, super::first_present(inputs), pieces).for_each(emit);
+        slices::record::<B, C>(plan, super::first_present(inputs), pieces).for_each(emit);
         Ok(())
     }
 
@@ -54,7 +52,12 @@ impl<B: Plain, C: CheckpointStrategy> Mover for Autodiff<B, C> {
         }
         let mut outputs = Outputs::new();
         B::compute(pass, &mut inner, &mut |made| outputs.push(made))?;
-        pass::record::<B, C>(pass, &inputs.iter().flatten().collect::<Vec<_>>(), outputs, emit);
+        node::record_fused_op::<B, C>(
+            pass,
+            &inputs.iter().flatten().collect::<Vec<_>>(),
+            outputs,
+            emit,
+        );
         Ok(())
     }
 }
@@ -77,34 +80,41 @@ fn in_backward<T>(result: Result<T, Cause>) -> T {
     result.unwrap_or_else(|cause| panic!("backward pass of a shape layer: {cause}"))
 }
 
-/// Lets gradient checkpointing make an output again instead of keeping it.
+/// How an output follows from its inputs.
 #[derive(Debug)]
-struct Replay<B> {
-    /// A move and the number of its output, or `None` for the input itself.
-    made_by: Option<(Arc<Move>, usize)>,
-    input: NodeId,
-    backend: PhantomData<B>,
+enum Step {
+    Identity,
+    /// With the number of the output.
+    Shape(Arc<Move>, usize),
+    Fused(Arc<Pass>),
 }
 
-impl<B: Plain> RetroForward for Replay<B> {
-    fn forward(&self, states: &mut BackwardStates, output: NodeId) {
-        let mut value = states.get_state::<Primitive<B>>(&self.input);
-        if let Some((plan, number)) = &self.made_by {
-            let part = plan.window(*number).map(Move::Read);
-            value = in_backward(apply::<B>(part.as_ref().unwrap_or(plan), value));
-        }
-        states.save(output, value);
+/// Lets gradient checkpointing compute an output again instead of keeping it.
+#[derive(Debug)]
+struct Recompute<B>(Step, PerTensor<NodeId>, PhantomData<B>);
+
+impl<B: Plain> Recompute<B> {
+    fn new<'a, C: CheckpointStrategy>(
+        step: Step,
+        inputs: impl Iterator<Item = &'a Taped<B, C>>,
+    ) -> Self {
+        Self(step, inputs.map(|input| input.id()).collect(), PhantomData)
     }
 }
 
-/// Puts `output`, which a move made from `input`, on the tape with the rule `backward`.
-fn replayable<B: Plain, C: CheckpointStrategy>(
-    backward: impl Backward<B, 1, State = ()>,
-    made_by: Option<(Arc<Move>, usize)>,
-    input: &Taped<B, C>,
-    output: Primitive<B>,
-) -> Taped<B, C> {
-    let replay = Replay::<B> { made_by, input: input.id(), backend: PhantomData };
-    let entry = backward.prepare::<C>([input.node()]).memory_bound();
-    entry.retro_forward(replay).parents([input]).stateless(output)
+impl<B: Plain> RetroForward for Recompute<B> {
+    fn forward(&self, states: &mut BackwardStates, output: NodeId) {
+        let mut inputs: Vec<Option<Primitive<B>>> =
+            self.1.iter().map(|input| Some(states.get_state(input))).collect();
+        let save = &mut |value: Primitive<B>| states.save(output, value);
+        match &self.0 {
+            Step::Identity => inputs.into_iter().flatten().for_each(save),
+            Step::Shape(plan, number) => {
+                let (part, [input]) =
+                    (plan.window(*number).map(Move::Read), super::all_inputs(&mut inputs));
+                save(in_backward(apply::<B>(part.as_ref().unwrap_or(plan), input)));
+            }
+            Step::Fused(pass) => in_backward(B::compute(pass, &mut inputs, save)),
+        }
+    }
 }

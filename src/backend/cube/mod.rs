@@ -1,6 +1,6 @@
 //! The moves on Burn's GPU backend: views where Burn can read them, and otherwise one pass.
 
-pub(super) mod by_stock;
+pub(super) mod choice;
 mod kernels;
 mod launch;
 mod layout;
@@ -11,6 +11,7 @@ mod tests;
 
 use alloc::vec::Vec;
 
+use burn::backend::cubecl::dtype_to_storage_type;
 use burn::backend::{get_device_settings, ops::FloatTensorOps};
 use burn::tensor::DType;
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
@@ -19,8 +20,9 @@ use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
 use super::{Emit, Mover, Outputs, Target, all_inputs, apply, fill, first_present, stock};
 use super::{assign, to_shape, widened};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, Output, Pass, PerAxis, ReduceOp, Walk, Window};
+use crate::plan::{Dims, Move, Output, Pass, PerAxis, ReduceOp, Walk, Window};
 use crate::strided::{Assembly, Destination, Element, Pick, Source, Sum, View, dense_strides};
+use choice::Method;
 use launch::Binding;
 
 /// The kernels count in 32 bits.
@@ -49,7 +51,7 @@ pub(super) fn check_pass(pass: &Pass, device: &CubeDevice) -> Result<(), Cause> 
 fn terms(plan: &Move) -> Option<&[usize]> {
     match plan {
         Move::Write(window, _) => Some(window.piece()),
-        Move::Put(lookup) | Move::Scatter(lookup, ..) => Some(&lookup.rows),
+        Move::Scatter(lookup, ..) => Some(&lookup.rows),
         _ => None,
     }
 }
@@ -63,7 +65,7 @@ pub(super) fn check_buffers(
 ) -> Result<(), Cause> {
     check_buffer(&plan.output_shape(output), dtype, device)?;
     // A scatter may make its values and their positions dense.
-    if let Move::Put(lookup) | Move::Scatter(lookup, ..) = plan {
+    if let Move::Scatter(lookup, ..) = plan {
         let along = lookup.as_along();
         let merges_axes = along.most_terms() > along.rows[along.axis];
         let positions = along.along.as_ref().filter(|_| !merges_axes).unwrap_or(&along.rows);
@@ -155,13 +157,6 @@ impl Mover for CubeBackend {
         if let Move::Assign(window, _) = plan {
             return assign::<Self>(window, inputs).map(emit);
         }
-        if let Move::Take(_) = plan {
-            check_buffers(plan, 0, target.dtype(), &first_present(inputs).device)?;
-            if let Some(made) = stock::gather_along::<Self, _>(plan, &mut inputs.to_vec()) {
-                emit(made);
-                return Ok(());
-            }
-        }
         run_within(MOST_ELEMENTS, plan, inputs, target)
             .map(|outputs| outputs.into_iter().for_each(emit))
     }
@@ -204,35 +199,19 @@ fn run_within(
     target: Target<CubeTensor>,
 ) -> Result<Outputs<CubeTensor>, Cause> {
     let mut inputs: Vec<_> = inputs.iter_mut().map(|input| input.take().map(Input::new)).collect();
-    let dtype = match target {
-        Target::New(dtype) => dtype,
-        Target::Over(tensor) => {
-            return Ok([make(most, plan, 0, &inputs, Target::Over(writable(tensor)?))?].into());
-        }
-        Target::Onto(tensor) => {
-            return Ok([make(most, plan, 0, &inputs, Target::Onto(owned(tensor, true)?))?].into());
-        }
+    let target: Target<CubeTensor> = match target {
+        Target::Over(tensor) => Target::Over(writable(tensor)?),
+        Target::Onto(tensor) => Target::Onto(owned(tensor, true)?),
+        new => new,
     };
-    if let Move::Scatter(lookup, _, update) = plan
-        && !needs_stock(most, plan, 0, &inputs)
-    {
-        check_buffers(plan, 0, dtype, &first_present(&inputs).tensor.device)?;
-        let [table, indices, values] = all_inputs(&mut inputs).map(|input| input.tensor);
-        return Ok([scatter::scatter(lookup, [writable(table)?, indices, values], *update)?].into());
-    }
+    let Target::New(dtype) = target else {
+        return Ok([make(most, plan, 0, &mut inputs, target)?].into());
+    };
     let output = |output| match &inputs[..] {
         [Some(input)] if let Some(view) = input.view(plan, output, dtype) => Ok(view),
-        _ => make(most, plan, output, &inputs, Target::New(dtype)),
+        _ => make(most, plan, output, &mut inputs, Target::New(dtype)),
     };
     (0..plan.output_count()).map(output).collect()
-}
-
-/// Whether an output is left to Burn's operations: an empty lookup, or a move that counts past `most`.
-fn needs_stock(most: usize, plan: &Move, output: usize, inputs: &[Option<Input>]) -> bool {
-    let shape = plan.output_shape(output);
-    let counts = terms(plan).into_iter().chain([&shape[..]]).map(|shape| shape.iter().product());
-    plan.lookup().is_some_and(|lookup| lookup.rows.contains(&0))
-        || counts.chain(inputs.iter().flatten().map(Input::reach)).any(|count: usize| count > most)
 }
 
 /// A caller's tensor, dense, in a buffer that nothing else can read.
@@ -249,7 +228,9 @@ fn owned(tensor: CubeTensor, is_unread: bool) -> Result<CubeTensor, Cause> {
     let (dense, dtype) = (Move::Dense(tensor.meta.shape()[..].into()), tensor.dtype);
     match is_unread && tensor.can_mut() {
         true => apply::<CubeBackend>(&dense, tensor),
-        false => make(MOST_ELEMENTS, &dense, 0, &[Some(Input::new(tensor))], Target::New(dtype)),
+        false => {
+            make(MOST_ELEMENTS, &dense, 0, &mut [Some(Input::new(tensor))], Target::New(dtype))
+        }
     }
 }
 
@@ -258,30 +239,54 @@ fn make(
     most: usize,
     plan: &Move,
     output: usize,
-    inputs: &[Option<Input>],
+    inputs: &mut [Option<Input>],
     target: Target<CubeTensor>,
 ) -> Result<CubeTensor, Cause> {
     check_buffers(plan, output, target.dtype(), &first_present(inputs).tensor.device)?;
-    if needs_stock(most, plan, output, inputs) {
-        let part = plan.window(output).map(Move::Read);
-        let tensor = |input: &Option<Input>| Some(input.as_ref()?.tensor.clone());
-        let inputs = &mut inputs.iter().map(tensor).collect::<Vec<_>>();
-        let outputs =
-            stock::run_plain::<CubeBackend, _>(part.as_ref().unwrap_or(plan), inputs, target);
-        return Ok(outputs?.swap_remove(0));
-    }
-    match (plan, inputs) {
-        (Move::Take(lookup), [Some(table), Some(indices)]) => take(lookup, table, indices),
-        (Move::Put(lookup), [Some(rows), Some(indices)]) => {
-            scatter::add_into_zeros(lookup, rows.tensor.clone(), indices.tensor.clone())
+    let clones = |tensor: fn(&Input) -> CubeTensor| -> Vec<Option<CubeTensor>> {
+        inputs.iter().map(|input| input.as_ref().map(tensor)).collect()
+    };
+    match (choice::choose(most, plan, output, inputs, &target), plan) {
+        (Method::Fusable, _) => {
+            let inputs = &mut clones(|input| input.readable().unwrap_or(input.tensor.clone()));
+            stock::run_fusable::<CubeBackend, _>(plan, inputs, target.dtype())
         }
-        (_, [Some(input)]) if let Target::New(dtype) = target => {
-            let mut stock =
-                by_stock::arithmetic::<CubeBackend, _>(plan, &mut input.readable(), dtype);
-            if stock.is_none() && dtype == input.tensor.dtype {
-                stock = by_stock::copy(plan, output, input)?;
+        (Method::Stock, _) => {
+            let (part, inputs) =
+                (plan.window(output).map(Move::Read), &mut clones(|input| input.tensor.clone()));
+            Ok(stock::run_plain::<CubeBackend, _>(part.as_ref().unwrap_or(plan), inputs, target)?
+                .remove(0))
+        }
+        (Method::Contiguous(source), _) => {
+            let dense: CubeTensor =
+                allocate_dense(&source, &plan.output_shape(output), source.dtype)?;
+            let (dtype, destination) =
+                (dtype_to_storage_type(dense.dtype), dense.clone().binding());
+            cubecl::std::tensor::copy_into(&dense.client, source.binding(), destination, dtype);
+            Ok(dense)
+        }
+        (Method::Take, Move::Take(lookup)) => {
+            let [table, indices] = all_inputs(inputs);
+            let (rows, pick) = (
+                allocate_dense(&table.tensor, &lookup.rows, table.tensor.dtype)?,
+                Pick::new(lookup, &table.source(0))?,
+            );
+            kernels::take(
+                &pick,
+                &table.tensor,
+                &super::dense::<CubeBackend>(indices.tensor)?,
+                &rows,
+            );
+            Ok(rows)
+        }
+        (Method::Scatter, Move::Scatter(lookup, _, update)) => {
+            let [indices, values] = all_inputs(&mut inputs[1..]).map(|input| input.tensor);
+            match inputs[0].take() {
+                Some(table) => {
+                    scatter::scatter(lookup, [writable(table.tensor)?, indices, values], *update)
+                }
+                None => scatter::add_into_zeros(lookup, values, indices),
             }
-            stock.map_or_else(|| copy(plan, output, inputs, target), Ok)
         }
         _ => copy(plan, output, inputs, target),
     }
@@ -360,16 +365,6 @@ fn sum_in_parts(
     let totals = copy(&Move::Write(window, op), 0, &[Some(Input::new(partial))], target)?;
     kernels::place(assembly, &totals, &result);
     Ok(result)
-}
-
-fn dense(input: &Input) -> Result<CubeTensor, Cause> {
-    apply::<CubeBackend>(&Move::Dense(input.tensor.meta.shape()[..].into()), input.tensor.clone())
-}
-
-fn take(lookup: &Lookup, table: &Input, indices: &Input) -> Result<CubeTensor, Cause> {
-    let rows = allocate_dense(&table.tensor, &lookup.rows, table.tensor.dtype)?;
-    kernels::take(&Pick::new(lookup, &table.source(0))?, &table.tensor, &dense(indices)?, &rows);
-    Ok(rows)
 }
 
 impl super::Storage for CubeBackend {

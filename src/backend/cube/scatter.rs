@@ -8,10 +8,9 @@ use burn::tensor::DType;
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use cubecl::{features::AtomicUsage, ir::Type};
 
-use super::by_stock::MOST_STOCK_TERMS;
+use super::choice::MOST_STOCK_TERMS;
 use super::{allocate_dense, kernels};
-use crate::backend::gradient::dense;
-use crate::backend::{apply, stock, to_shape};
+use crate::backend::{apply, dense, stock, to_shape};
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, Move, Update};
 

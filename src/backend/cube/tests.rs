@@ -253,8 +253,9 @@ fn stock_burn_takes_over_past_the_kernels_reach() {
     let lookup = Lookup { table: [3, 2][..].into(), axis: 0, rows: [3, 2][..].into(), along: None };
     let inputs =
         [x(), Some(CubeBackend::float_into_int(floats(vec![-1.0, 0.0, 2.0], &[3]), IntDType::I32))];
-    assert_eq!(run(0, &Move::Take(lookup.clone()), &inputs, new()), [[5., 6., 1., 2., 5., 6.]]);
-    assert_eq!(run(0, &Move::Put(lookup), &inputs, new()), [[3., 4., 0., 0., 6., 8.]]);
+    let (take, values) = (Move::Take(lookup), [None, inputs[1].clone(), x()]);
+    assert_eq!(run(0, &take, &inputs, new()), [[5., 6., 1., 2., 5., 6.]]);
+    assert_eq!(run(0, &take.adjoint(), &values, new()), [[3., 4., 0., 0., 6., 8.]]);
     let over = Move::Write(Window::slab(&[3, 2], 0, 1..2), ReduceOp::Sum);
     assert_eq!(
         run(0, &over, &[Some(zeros(&[1, 2]))], Target::Over(x().unwrap())),

@@ -5,6 +5,7 @@ use alloc::borrow::Cow;
 use burn::backend::Flex;
 use burn::backend::flex::{FlexTensor, Layout};
 use burn::backend::ops::FloatTensorOps;
+use burn::tensor::DType;
 
 use super::kernels::{self, Indices, Put};
 use super::{change_in_place, dense, is_writable, source, written};
@@ -19,29 +20,30 @@ pub(super) fn look_up(
     plan: &Move,
     lookup: &Lookup,
     inputs: &mut [Option<FlexTensor>],
+    dtype: DType,
 ) -> Result<FlexTensor, Cause> {
-    let [first, indices] = all_inputs(inputs);
-    let (dtype, (lookup, indices)) = (first.dtype(), without_repeats(lookup, indices));
+    let (table, [indices]) = (inputs[0].take(), all_inputs(&mut inputs[1..]));
+    let (lookup, indices) = without_repeats(lookup, indices);
     let indices = dense(indices)?;
     let listed = Indices(indices.bytes(), Element::of(indices.dtype()));
     let shape = plan.only_shape().expect("a lookup has one output");
     let dense_output = |data| written(data, shape, &dense_strides(shape), dtype);
-    let made = match plan {
-        _ if lookup.rows.contains(&0) => {
+    let made = match (plan, table) {
+        (_, table) if lookup.rows.contains(&0) => {
             read_positions::<Flex>(&lookup, indices.clone())?;
-            if let Move::Scatter(..) = plan {
-                return Ok(first);
+            if let (Move::Scatter(..), Some(table)) = (plan, table) {
+                return Ok(table);
             }
             Some(dense_output(kernels::zeros(product(shape).saturating_mul(dtype.size()))?))
         }
-        Move::Take(_) => {
-            kernels::take(&Pick::new(&lookup, &source(&first))?, listed)?.map(dense_output)
-        }
-        Move::Scatter(.., update) => {
+        (Move::Scatter(.., update), table) => {
             let [values] = all_inputs(&mut inputs[2..]);
-            put(&lookup, Some(first), listed, values, *update)?
+            put(&lookup, table, listed, values, *update)?
         }
-        _ => put(&lookup, None, listed, first, Update::Add)?,
+        (_, table) => {
+            let table: FlexTensor = table.expect("a gather has a table");
+            kernels::take(&Pick::new(&lookup, &source(&table))?, listed)?.map(dense_output)
+        }
     };
     made.ok_or_else(|| {
         read_positions::<Flex>(&lookup, indices).expect_err("a kernel met an index out of range")

@@ -43,7 +43,7 @@ impl Mover for Flex {
                     last => emit(last.take().expect("a view has an input").with_layout(layout)),
                 },
                 (None, _) if let Some(lookup) = plan.lookup() => {
-                    emit(look_up(plan, lookup, inputs)?)
+                    emit(look_up(plan, lookup, inputs, dtype)?)
                 }
                 (None, Move::Assign(window, _)) => emit(assign::<Self>(window, inputs)?),
                 (None, Move::Write(window, op))

@@ -17,18 +17,15 @@ use burn_fusion::custom::{
 };
 use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime, FusionTensor};
 
-use super::cube::{by_stock, check_buffers, check_pass};
+use super::cube::{check_buffers, check_pass, choice};
 use super::groups::{GroupPicker, Groups};
 use super::{
     Emit, Mover, Primitive, Storage, Target, apply, first_present, run_all, run_one, stock,
     to_shape,
 };
 use crate::error::Cause;
-use crate::plan::{Lookup, Move, Pass};
+use crate::plan::{Move, Pass};
 use custom::{InputGuard, custom_unary};
-
-/// A fused cat tests each element against its inputs' ranges in turn.
-const MOST_FUSED_INPUTS: usize = 8;
 
 /// A move of the inner backend, waiting in the fusion stream.
 #[derive(Debug)]
@@ -52,7 +49,7 @@ impl<B> Deferred<B> {
             Move::Reshape { from, to } if from != to => {
                 Some(BaseOperationIr::Reshape(ShapeOpIr { input: inputs().next()?, out }))
             }
-            Move::Join(partition) if is_fusable(&self.plan, &self.inputs) => {
+            Move::Join(partition) if choice::is_fusable_cat(&self.plan, &self.inputs) => {
                 Some(BaseOperationIr::Cat(CatOpIr {
                     tensors: inputs().collect(),
                     dim: partition.axis(),
@@ -75,14 +72,6 @@ impl<B> Deferred<B> {
             }
         }
     }
-}
-
-/// A fused cat saves a launch, but slows all that is fused with it. Stock Burn takes more launches
-/// for a split's gradient anyway, so that is better off alone.
-fn is_fusable<T>(plan: &Move, inputs: &[Option<T>]) -> bool {
-    matches!(plan, Move::Join(partition) if !partition.holds_gradients)
-        && inputs.len() <= MOST_FUSED_INPUTS
-        && inputs.iter().all(Option::is_some)
 }
 
 impl<B: FusionBackend + Mover> Operation<B::FusionRuntime> for Deferred<B> {
@@ -124,15 +113,13 @@ where
                 Target::New(dtype),
             )?;
         }
-        let is_elementwise =
-            matches!(&plan, Move::Take(Lookup { along: Some(_), .. }) | Move::Divide(..));
-        let _guard = is_elementwise.then(|| InputGuard::new(&client, inputs.iter().flatten()));
-        if let Target::New(_) = target
-            && let Some(made) = stock::gather_along::<Self, _>(&plan, inputs)
-                .or_else(|| by_stock::arithmetic::<Self, _>(&plan, &mut inputs[0], dtype))
+        if let (Target::New(_), Some(input)) = (&target, &inputs[0])
+            && choice::is_fusable(&plan, input, dtype)
         {
-            emit(made);
-            return Ok(());
+            let may_write_in_place: bool = matches!(plan, Move::Take(_) | Move::Divide(..));
+            let _guard =
+                may_write_in_place.then(|| InputGuard::new(&client, inputs.iter().flatten()));
+            return stock::run_fusable::<Self, _>(&plan, inputs, dtype).map(emit);
         }
         // A reshape that changes nothing would end a fused kernel, and so would a stack: Burn
         // fuses that only as a cat of tensors that have the new axis.
@@ -147,14 +134,14 @@ where
                 if let Some(unmerged) = window.unmerged()
                     && window.merges()
                     && unmerged.piece() != window.piece()
-                    && unmerged.piece().len() <= by_stock::MOST_AXES =>
+                    && unmerged.piece().len() <= choice::MOST_AXES =>
             {
                 let reshape =
                     Move::Reshape { from: unmerged.piece().into(), to: window.piece().into() };
                 inputs[0] = Some(run_one::<Self>(&Move::Read(unmerged), inputs, target.clone())?);
                 plan = reshape;
             }
-            Move::Join(partition) if is_fusable(&plan, inputs) => {
+            Move::Join(partition) if choice::is_fusable_cat(&plan, inputs) => {
                 let kept = partition.with_axis_kept();
                 for (at, input) in inputs.iter_mut().enumerate() {
                     let reshape =

@@ -92,8 +92,8 @@ impl Mover for Dispatch {
         target: Target<DispatchTensor>,
         emit: Emit<'_, DispatchTensor>,
     ) -> Routed {
-        try_native!((plan, target), inputs, emit);
-        check_room(first_present(inputs), stock::peak_bytes(plan, &target))?;
+        try_native!(native::Call::Run(plan, target), inputs, emit);
+        check_room(first_present(inputs), stock::peak_bytes(plan, inputs[0].is_some(), &target))?;
         let _held = prepare_for_stock(inputs);
         let outputs = match inputs.iter().flatten().any(on_tape) {
             true => stock::run_taped::<Self, _>(plan, inputs, target),
@@ -108,7 +108,7 @@ impl Mover for Dispatch {
         grad: DispatchTensor,
     ) -> Result<DispatchTensor, Cause> {
         let route = |inputs: &mut [Option<DispatchTensor>; 2], emit: Emit<'_, DispatchTensor>| {
-            try_native!(native::Ties(plan), inputs, emit);
+            try_native!(native::Call::MaxGrad(plan), inputs, emit);
             let _held = prepare_for_stock(inputs);
             let [input, grad] = all_inputs(inputs);
             // Stock operations find the ties, and hold about so many tensors like the input.
@@ -139,7 +139,7 @@ impl Mover for Dispatch {
                 "wgpu has no `exp`, `log` or `tanh` for it",
             ));
         }
-        try_native!(pass, inputs, emit);
+        try_native!(native::Call::Compute(pass), inputs, emit);
         let _held = prepare_for_stock(inputs);
         let taped = inputs.iter().flatten().any(on_tape);
         check_room(first_present(inputs), stock::pass_bytes(pass, taped))?;

@@ -18,63 +18,11 @@ use crate::plan::{Move, Pass};
 
 type Routed = Result<(), Cause>;
 
-/// A move with its target, a pass, or the gradient of an extreme.
-pub(super) trait Call {
-    /// A tensor that it has beside its inputs.
-    fn target(&self) -> Option<&DispatchTensor> {
-        None
-    }
-
-    fn run_on<B: Mover>(
-        self,
-        inputs: &mut [Option<Primitive<B>>],
-        unwrap: impl Fn(DispatchTensor) -> Primitive<B>,
-        emit: Emit<'_, Primitive<B>>,
-    ) -> Routed;
-}
-
-impl Call for (&Move, Target<DispatchTensor>) {
-    #[inline(always)]
-    fn target(&self) -> Option<&DispatchTensor> {
-        self.1.tensor()
-    }
-
-    #[inline(always)]
-    fn run_on<B: Mover>(
-        self,
-        inputs: &mut [Option<Primitive<B>>],
-        unwrap: impl Fn(DispatchTensor) -> Primitive<B>,
-        emit: Emit<'_, Primitive<B>>,
-    ) -> Routed {
-        B::run(self.0, inputs, self.1.map(unwrap), emit)
-    }
-}
-
-/// Its inputs are the input of a maximum or a minimum, and the output's gradient.
-pub(super) struct Ties<'a>(pub &'a Move);
-
-impl Call for Ties<'_> {
-    fn run_on<B: Mover>(
-        self,
-        inputs: &mut [Option<Primitive<B>>],
-        _: impl Fn(DispatchTensor) -> Primitive<B>,
-        emit: Emit<'_, Primitive<B>>,
-    ) -> Routed {
-        let [input, grad] = all_inputs(inputs);
-        B::share_among_ties(self.0, input, grad).map(emit)
-    }
-}
-
-impl Call for &Pass {
-    #[inline(always)]
-    fn run_on<B: Mover>(
-        self,
-        inputs: &mut [Option<Primitive<B>>],
-        _: impl Fn(DispatchTensor) -> Primitive<B>,
-        emit: Emit<'_, Primitive<B>>,
-    ) -> Routed {
-        B::compute(self, inputs, emit)
-    }
+/// A call of one of [`Mover`]'s methods, without its inputs.
+pub(super) enum Call<'a> {
+    Run(&'a Move, Target<DispatchTensor>),
+    Compute(&'a Pass),
+    MaxGrad(&'a Move),
 }
 
 #[cfg(feature = "cube")]
@@ -132,14 +80,15 @@ variant!(Flex);
 #[cfg(feature = "cube")]
 variant!(Cube);
 
-#[inline]
+#[inline(always)]
 pub(super) fn run<B: Variant>(
-    call: impl Call,
+    call: Call<'_>,
     inputs: &mut [Option<DispatchTensor>],
     emit: Emit<'_, DispatchTensor>,
 ) -> Routed {
     // As in Burn, one input from an autodiff device puts the outputs on that device.
-    let context = super::autodiff_context(inputs.iter().flatten().chain(call.target()));
+    let target = if let Call::Run(_, target) = &call { target.tensor() } else { None };
+    let context = super::autodiff_context(inputs.iter().flatten().chain(target));
     match context {
         Context::Disabled => unwrapped::<B>(call, inputs, emit, context, B::plain, B::by_dtype),
         Context::Enabled(GradientCheckpointingStrategy::Balanced) => {
@@ -159,7 +108,7 @@ pub(super) fn pick_groups<B: Variant + GroupPicker>(
 
 #[inline(never)]
 fn taped<B: Variant, C: CheckpointStrategy>(
-    call: impl Call,
+    call: Call<'_>,
     inputs: &mut [Option<DispatchTensor>],
     emit: Emit<'_, DispatchTensor>,
     context: Context,
@@ -178,7 +127,7 @@ fn taped<B: Variant, C: CheckpointStrategy>(
 
 #[inline(always)]
 fn unwrapped<B: Mover>(
-    call: impl Call,
+    call: Call<'_>,
     inputs: &mut [Option<DispatchTensor>],
     emit: Emit<'_, DispatchTensor>,
     autodiff: Context,
@@ -187,9 +136,27 @@ fn unwrapped<B: Mover>(
 ) -> Routed {
     let emit = &mut |made| emit(DispatchTensor { kind: wrap(made), autodiff });
     let inner = |input: &mut Option<DispatchTensor>| input.take().map(&unwrap);
-    match inputs {
-        [one] => call.run_on::<B>(&mut [inner(one)], &unwrap, emit),
-        [one, other] => call.run_on::<B>(&mut [inner(one), inner(other)], &unwrap, emit),
-        _ => call.run_on::<B>(&mut inputs.iter_mut().map(inner).collect::<Vec<_>>(), &unwrap, emit),
+    let (mut one, mut two, mut many): ([_; 1], [_; 2], Vec<_>);
+    let inputs: &mut [Option<Primitive<B>>] = match inputs {
+        [only] => {
+            one = [inner(only)];
+            &mut one
+        }
+        [first, second] => {
+            two = [inner(first), inner(second)];
+            &mut two
+        }
+        all => {
+            many = all.iter_mut().map(inner).collect();
+            &mut many
+        }
+    };
+    match call {
+        Call::Run(plan, target) => B::run(plan, inputs, target.map(&unwrap), emit),
+        Call::Compute(pass) => B::compute(pass, inputs, emit),
+        Call::MaxGrad(plan) => {
+            let [input, grad] = all_inputs(inputs);
+            B::share_among_ties(plan, input, grad).map(emit)
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! The moves spelled with Burn's own operations, for backends without kernels of ours.
 //! On a tape, the gradients are those operations' too.
 
-#[cfg(feature = "cube")]
-mod along;
 mod formula;
+#[cfg(feature = "cube")]
+mod gpu;
 mod lookups;
 mod sums;
 mod tensor;
@@ -12,12 +12,12 @@ mod windows;
 use burn::backend::{TensorMetadata, get_device_settings};
 use burn::tensor::DType;
 
-use super::{Mover, Outputs, Target, all_inputs, apply, fill, gradient, read_positions, widened};
+use super::{Mover, Outputs, Target, apply, fill, gradient, read_positions, widened};
 use crate::error::Cause;
 use crate::plan::{Move, Partition, ReduceOp, Update, Window};
-#[cfg(feature = "cube")]
-pub(super) use along::{gather_along, scatter_along};
 pub(super) use formula::{compute, pass_bytes};
+#[cfg(feature = "cube")]
+pub(super) use gpu::{run_fusable, scatter_along};
 use tensor::Stock;
 pub(super) use tensor::Uniform;
 
@@ -36,16 +36,19 @@ pub(super) fn run_taped<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Dev
 }
 
 /// About the most that the stock operations of a move allocate at once.
-pub(super) fn peak_bytes(plan: &Move, target: &Target<impl TensorMetadata>) -> usize {
+pub(super) fn peak_bytes(
+    plan: &Move,
+    has_table: bool,
+    target: &Target<impl TensorMetadata>,
+) -> usize {
     let count = |shape: &[usize]| shape.iter().product::<usize>();
     let elements = match (plan, target) {
         (Move::Write(window, _), Target::Over(_)) => count(window.piece()),
         (Move::Write(window, _), _) => count(window.piece()).saturating_add(count(window.whole())),
         (Move::Read(window), _) if !window.is_part() => count(window.piece()).saturating_mul(2),
-        (Move::Put(lookup), _) => count(&lookup.rows).saturating_add(count(&lookup.table)),
-        (Move::Scatter(lookup, ..), _) => {
-            count(&lookup.rows).saturating_add(count(&lookup.table)).saturating_mul(3)
-        }
+        (Move::Scatter(lookup, ..), _) => count(&lookup.rows)
+            .saturating_add(count(&lookup.table))
+            .saturating_mul(if has_table { 3 } else { 1 }),
         (Move::Split(partition), _) => count(partition.shape()),
         _ => count(&plan.output_shape(0)),
     };
@@ -80,7 +83,7 @@ pub(super) fn run_plain<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     let nothing_in = inputs.iter().flatten().next().is_none_or(is_empty);
     match plan {
         Move::Assign(..) | Move::Scatter(..) if plan.adjoint().output_shape(0).contains(&0) => {
-            Ok(all_inputs::<T, 1>(inputs).into())
+            Ok([inputs[0].take().unwrap_or_else(|| constant(0))].into())
         }
         _ if nothing_in || (plan.output_count() == 1 && plan.output_shape(0).contains(&0)) => {
             Ok(match target {
@@ -112,7 +115,7 @@ fn spelled<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     target: Target<T>,
     taped: bool,
 ) -> Result<Outputs<T>, Cause> {
-    let dtype = target.dtype();
+    let (dtype, has_table): (DType, bool) = (target.dtype(), inputs[0].is_some());
     let mut input =
         |at: usize| Stock::<B, T>::new(inputs[at].take().expect("the input is present"));
     let output = match (plan, target) {
@@ -136,10 +139,10 @@ fn spelled<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
         }
         (Move::Join(partition), _) => join(inputs, partition, dtype),
         (Move::Take(lookup), _) => lookups::take(lookup, input(0), input(1).0, taped)?,
-        (Move::Put(lookup), _) => lookups::put(lookup, input(0), input(1).0)?,
         (Move::Assign(window, _), _) => {
             windows::assign(input(0), windows::broadcast(input(1), window.piece(), taped)?, window)?
         }
+        (Move::Scatter(lookup, ..), _) if !has_table => lookups::put(lookup, input(2), input(1).0)?,
         (Move::Scatter(lookup, _, update), _) => {
             let values = windows::broadcast(input(2), &lookup.rows, taped)?;
             lookups::scatter(lookup, input(0), input(1).0, values, *update)?

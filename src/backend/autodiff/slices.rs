@@ -20,8 +20,8 @@ use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Autodiff, AutodiffBackend};
 use spin::mutex::SpinMutex;
 
-use super::pieces::write_out;
-use super::{Taped, in_backward, replayable};
+use super::slice_sum::write_out;
+use super::{Recompute, Step, Taped, in_backward};
 use crate::backend::{Outputs, Plain, Primitive};
 use crate::plan::{Move, Window};
 
@@ -94,15 +94,30 @@ pub(super) fn record<B: Plain, C: CheckpointStrategy>(
     let new_writer = move || {
         let shared_by = (!Autodiff::<B, C>::is_distributed(input)).then(|| input.id());
         let writer = Writer::<B> { queue: Arc::default(), shared_by };
-        (writer.clone(), replayable::<B, C>(writer, None, input, input.primitive().clone()))
+        (
+            writer.clone(),
+            record_view::<B, C>(writer, Step::Identity, input, input.primitive().clone()),
+        )
     };
     // A backward pass uses up its entries. Only a leaf outlives that, so only its pieces can
     // each have a pass of their own, and need a writer each.
     let common = (!Autodiff::<B, C>::float_is_require_grad(input)).then(new_writer);
     let record_piece = move |(output, piece)| {
         let (writer, entry) = common.clone().unwrap_or_else(new_writer);
-        let made_by = Some((plan.clone(), output));
-        replayable::<B, C>(Piece(writer, plan.clone(), output), made_by, &entry, piece)
+        let step = Step::Shape(plan.clone(), output);
+        record_view::<B, C>(Piece(writer, plan.clone(), output), step, &entry, piece)
     };
     pieces.into_iter().enumerate().map(record_piece)
+}
+
+fn record_view<B: Plain, C: CheckpointStrategy>(
+    node: impl Backward<B, 1, State = ()>,
+    step: Step,
+    input: &Taped<B, C>,
+    output: Primitive<B>,
+) -> Taped<B, C> {
+    let node = node.prepare::<C>([input.node()]).memory_bound();
+    node.retro_forward(Recompute::<B>::new::<C>(step, [input].into_iter()))
+        .parents([input])
+        .stateless(output)
 }

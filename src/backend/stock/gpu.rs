@@ -1,26 +1,43 @@
-//! Lookups along an axis by Burn's own `gather` and `scatter`, for a GPU, where no index is read back.
+//! Burn's operations in the forms that suit a GPU: they can fuse, and no index is read back.
 
 use burn::backend::tensor::IndexingUpdateOp;
 use burn::backend::{TensorMetadata, get_device_settings};
 use burn::tensor::DType;
 
 use super::tensor::{Stock, Uniform};
-use crate::backend::all_inputs;
-use crate::plan::{Dims, Lookup, Move, per_axis};
+use crate::backend::{Target, all_inputs};
+use crate::error::Cause;
+use crate::plan::{Dims, Lookup, Move, ReduceOp, per_axis};
 
-/// The output of a take along an axis, or `None` for any other move and for an empty output.
-///
-/// Burn's `gather` checks no index. So each is first clamped to the axis, and floats get NaN for one
-/// that was outside. These steps fuse with the gather.
-pub(in crate::backend) fn gather_along<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+/// Runs an operation for which `cube::choice::is_fusable` holds.
+pub(in crate::backend) fn run_fusable<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     plan: &Move,
     inputs: &mut [Option<T>],
-) -> Option<T> {
-    let Move::Take(lookup @ Lookup { along: Some(_), .. }) = plan else { return None };
-    if lookup.rows.contains(&0) {
-        return None;
-    }
-    let [table, indices] = all_inputs(inputs).map(Stock::<B, T>::new);
+    dtype: DType,
+) -> Result<T, Cause> {
+    let [input] = all_inputs(inputs).map(Stock::<B, T>::new);
+    Ok(match plan {
+        Move::Take(lookup) => {
+            let [indices] = all_inputs(&mut inputs[1..]).map(Stock::new);
+            gather_along(lookup, input, indices)
+        }
+        Move::Dense(_) => input.cast(dtype).0,
+        Move::Write(window, op) => {
+            let reduce = if *op == ReduceOp::Sum { B::float_sum_dim } else { B::float_mean_dim };
+            let (shape, axis) = window.repeated_axis().expect("it is a sum along one axis");
+            Stock::<B, T>::new(reduce(input.fit(&shape).0, axis)).fit(window.whole()).0
+        }
+        _ => super::run_plain::<B, T>(plan, &mut [Some(input.0)], Target::New(dtype))?.remove(0),
+    })
+}
+
+/// Burn's `gather` checks no index. So each is first clamped to the axis, and floats get NaN for one
+/// that was outside. These steps fuse with the gather.
+fn gather_along<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+    lookup: &Lookup,
+    table: Stock<B, T>,
+    indices: Stock<B, T>,
+) -> T {
     let (len, index_dtype) = (lookup.table[lookup.axis] as i64, indices.0.dtype());
     let bools = get_device_settings::<B>(&indices.0.device()).bool_dtype;
     let least = if len > i32::MAX.into() { DType::I64 } else { DType::I32 };
@@ -35,11 +52,7 @@ pub(in crate::backend) fn gather_along<B: Uniform<T>, T: TensorMetadata<Device =
         table.0.dtype().is_float().then(|| B::int_not_equal(given, inside.clone(), bools));
     let positions = Stock::new(inside).spread(&lookup.rows);
     let rows = table.spread(&lookup.spread_table()).gather(lookup.axis, positions).0;
-    Some(
-        outside
-            .into_iter()
-            .fold(rows, |rows, mask| B::float_mask_fill(rows, mask, f64::NAN.into())),
-    )
+    outside.into_iter().fold(rows, |rows, mask| B::float_mask_fill(rows, mask, f64::NAN.into()))
 }
 
 /// Burn's `scatter`, with positions that are on the axis. One launch takes at most `batch` values
