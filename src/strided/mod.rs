@@ -4,6 +4,8 @@ mod assembly;
 mod axes;
 mod cells;
 mod coverage;
+#[cfg(feature = "flex")]
+mod cursor;
 mod memory;
 mod pick;
 mod region;
@@ -27,4 +29,6 @@ pub(crate) use region::{Axis, Region};
 pub(crate) use sum::{Combine, Sum};
 pub(crate) use view::{View, dense_strides, reshaped_strides};
 #[cfg(feature = "flex")]
-pub(crate) use {axes::Line, cells::Term, sweep::Input, sweep::Operand, sweep::Sweep};
+pub(crate) use {
+    axes::Line, cells::Term, cursor::Cursor, sweep::Input, sweep::Operand, sweep::Sweep,
+};

@@ -28,8 +28,11 @@ mod strided {
     }
 }
 
-#[path = "../../src/backend/flex/kernels"]
-mod kernels {
+#[path = "../../src/backend/flex/kernels/kernel.rs"]
+mod kernel;
+
+#[path = "../../src/backend/flex/kernels/copy"]
+mod copy {
     mod block;
     mod portable;
     mod routines;

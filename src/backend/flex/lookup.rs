@@ -38,7 +38,7 @@ pub(super) fn look_up(
         }
         (Move::Scatter(.., update), table) => {
             let [values] = all_inputs(&mut inputs[2..]);
-            put(&lookup, table, listed, values, *update)?
+            scatter_rows(&lookup, table, listed, values, *update)?
         }
         (_, table) => {
             let table: FlexTensor = table.expect("a gather has a table");
@@ -64,7 +64,7 @@ fn without_repeats(lookup: &Lookup, indices: FlexTensor) -> (Cow<'_, Lookup>, Fl
 }
 
 /// A missing table is zeros. `None` if an index is out of range.
-fn put(
+fn scatter_rows(
     lookup: &Lookup,
     table: Option<FlexTensor>,
     indices: Indices<'_>,
@@ -78,10 +78,10 @@ fn put(
     match table.map(dense).transpose()? {
         Some(table) if is_writable(&table) => {
             let (table, are_inside) =
-                change_in_place(table, |bytes| kernels::put_into(&put, bytes));
+                change_in_place(table, |bytes| kernels::scatter_in_place(&put, bytes));
             Ok(are_inside?.then_some(table))
         }
-        table => Ok(kernels::put(&put, table.as_ref().map(FlexTensor::bytes))?
+        table => Ok(kernels::scatter(&put, table.as_ref().map(FlexTensor::bytes))?
             .map(|data| written(data, &lookup.table, &dense_strides(&lookup.table), dtype))),
     }
 }

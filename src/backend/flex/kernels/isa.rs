@@ -2,24 +2,25 @@
 
 use half::{bf16, f16};
 
-use super::arithmetic::{Add, Extreme, Reduction, Summand};
-use super::convert::{Convert, RoundedOnce};
-use super::execute::{Execute, Registers};
-use super::functions::{Double, Single};
-use super::portable::{Gather, General};
-use super::routines::{Entry, Portable, Routines, Task, TaskEntry};
-use super::rows::Rows;
-use super::sums::{Reduce, Steps};
-use super::transfer::{Carry, CarryPairs, Cast, PairTransfer, Transfer};
+use super::copy::convert::{Convert, RoundedOnce};
+use super::copy::portable::{Gather, General};
+use super::copy::routines::{Entry, Portable, Routines};
+use super::copy::rows::Rows;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-use super::vector;
+use super::copy::vector;
+use super::formula::execute::{Execute, Registers};
+use super::formula::functions::{Double, Single};
+use super::formula::transfer::{Carry, CarryPairs, Cast, PairTransfer, Transfer};
+use super::kernel::{Task, TaskEntry};
+use super::reduce::arithmetic::{Add, Extreme, Reduction, Summand};
+use super::reduce::sums::{Reduce, Steps};
 use crate::backend::flex::tiles::{Kernel, MAX_STREAMS, Tiling};
 use crate::plan::ReduceOp;
 use crate::strided::Element;
 
 /// An instruction set that this CPU has; only [`Isa::available`] makes one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Isa(Level);
+pub(crate) struct Isa(Level);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Level {

@@ -67,7 +67,7 @@ std::thread_local! {
 
 /// Calls `work` once for each task, on at most `threads` threads, and on no more than the
 /// current rayon pool has.
-pub(super) fn run(tasks: usize, threads: usize, work: &(dyn Fn(usize) + Sync)) {
+pub(crate) fn run(tasks: usize, threads: usize, work: &(dyn Fn(usize) + Sync)) {
     let threads = threads.min(tasks).min(rayon::current_num_threads());
     let has_room = |helpers: &Arc<()>| Arc::strong_count(helpers) < MOST_WAITING_CALLS * threads;
     let Some(helpers) =

@@ -4,7 +4,7 @@ use core::{cmp::Reverse, ops::Range};
 
 use smallvec::SmallVec;
 
-use crate::strided::{Line, Sweep};
+use crate::strided::{Axis, Cursor, Line, Sweep};
 
 /// A loop over tiles.
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ pub(crate) struct Grid<'a> {
     across: Option<usize>,
 }
 
-/// A tile's first index on each level.
+/// A tile's number on each level.
 pub(crate) struct Place<'a>(&'a Grid<'a>, &'a [usize]);
 
 impl<'a> Grid<'a> {
@@ -66,20 +66,10 @@ impl<'a> Grid<'a> {
 
     #[inline(always)]
     pub fn visit(&self, tiles: Range<usize>, mut visit: impl FnMut(Place<'_>)) {
-        let mut firsts = crate::plan::per_axis(self.levels.len(), |_| 0);
-        let (firsts, levels, mut rest) = (&mut firsts[..], &self.levels[..], tiles.start);
-        for (first, level) in firsts.iter_mut().zip(levels).rev().filter(|_| tiles.start > 0) {
-            (*first, rest) = (rest % level.count * level.step, rest / level.count);
-        }
+        let mut cursor = Cursor::new(&self.levels, tiles.start);
         for _ in tiles {
-            visit(Place(self, firsts));
-            for (first, level) in firsts.iter_mut().zip(levels).rev() {
-                *first += level.step;
-                if *first < level.len {
-                    break;
-                }
-                *first = 0;
-            }
+            visit(Place(self, cursor.index()));
+            cursor.advance();
         }
     }
 
@@ -92,6 +82,14 @@ impl<'a> Grid<'a> {
     #[inline(always)]
     fn tiled(&self) -> [Option<usize>; 2] {
         [self.across, self.levels.len().checked_sub(1)]
+    }
+}
+
+impl From<Level> for Axis {
+    /// The axis that counts the tiles.
+    #[inline(always)]
+    fn from(level: Level) -> Self {
+        Self { len: level.count, ..Self::UNIT }
     }
 }
 
@@ -112,8 +110,11 @@ impl Place<'_> {
     /// The tile's rows, and their length.
     #[inline(always)]
     pub fn lens(&self) -> [usize; 2] {
-        let Self(grid, firsts) = self;
-        let len = |at: usize| grid.levels[at].step.min(grid.levels[at].len - firsts[at]);
+        let Self(grid, numbers) = self;
+        let len = |at: usize| {
+            let Level { len, step, .. } = grid.levels[at];
+            step.min(len - numbers[at] * step)
+        };
         let [across, along] = grid.tiled();
         [across.map_or(1, len), along.map_or(1, len)]
     }
@@ -123,7 +124,9 @@ impl Place<'_> {
     pub fn offset(&self, operand: usize) -> isize {
         let levels = self.0.levels.iter().zip(self.1);
         levels
-            .map(|(level, &first)| first as isize * self.0.lines[level.axis].strides[operand])
+            .map(|(level, &number)| {
+                (number * level.step) as isize * self.0.lines[level.axis].strides[operand]
+            })
             .sum()
     }
 }

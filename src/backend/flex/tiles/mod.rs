@@ -13,7 +13,7 @@ mod tiling;
 
 pub(super) use blocks::{Blocks, LONG_ROW, TILE};
 pub(super) use choice::{Chooser, Method};
-pub(super) use grid::Grid;
+pub(super) use grid::{Grid, Place};
 pub(super) use kernel::{Kernel, MAX_STREAMS};
 pub(super) use table::Table;
 pub(super) use thresholds::Thresholds;

@@ -1,0 +1,138 @@
+//! The safe entry points. Each allocates an output or borrows one, and runs a kernel on it.
+
+use core::mem::MaybeUninit;
+
+use burn_std::Bytes;
+use smallvec::SmallVec;
+
+use super::copy::schedule::write;
+use super::formula::evaluate::evaluate;
+use super::index::indices::Indices;
+use super::index::scatter::Before;
+use super::index::scatter_operands::Put;
+use super::isa::Isa;
+use super::memory::output::Unwritten;
+use crate::backend::flex::tiles::Thresholds;
+use crate::error::Cause;
+use crate::plan::{Output, Pass, product};
+use crate::strided::{Assembly, Input, Pick, Sweep};
+
+/// # Safety
+/// `write` initialises every byte that it is given, unless it returns an error.
+#[inline]
+unsafe fn fresh(
+    len: usize,
+    write: impl FnOnce(&mut [MaybeUninit<u8>], Isa, &Thresholds) -> Result<(), Cause>,
+) -> Result<Bytes, Cause> {
+    let mut output = Unwritten::new(len)?;
+    write(output.memory(), Isa::best(), super::memory::caches::thresholds())?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { output.into_bytes() })
+}
+
+/// Hands each output of a pass to `emit`.
+#[inline]
+pub(crate) fn compute<'a>(
+    pass: &'a Pass,
+    input: impl Fn(usize) -> Input<'a>,
+    mut emit: impl FnMut(&Output, Bytes),
+) -> Result<(), Cause> {
+    let mut outputs = SmallVec::<[Unwritten; 4]>::new();
+    for output in &pass.outputs {
+        outputs.push(Unwritten::new(Sweep::output_bytes(pass, output)?)?);
+    }
+    let mut memories = SmallVec::<[_; 4]>::new();
+    outputs.iter_mut().for_each(|output| memories.push(output.memory()));
+    evaluate(pass, input, &mut memories, Isa::best(), super::memory::caches::thresholds())?;
+    drop(memories);
+    for (output, written) in pass.outputs.iter().zip(outputs) {
+        // SAFETY: an evaluation that succeeds writes every byte.
+        emit(output, unsafe { written.into_bytes() });
+    }
+    Ok(())
+}
+
+/// A fresh assembly's output.
+pub(crate) fn assemble(assembly: &Assembly<&[u8]>) -> Result<Bytes, Cause> {
+    assert!(assembly.is_fresh());
+    // SAFETY: a fresh assembly writes every byte, and reads none.
+    unsafe {
+        fresh(assembly.bytes(), |out, isa, limits| {
+            write(assembly, out, isa, limits);
+            Ok(())
+        })
+    }
+}
+
+/// Writes an assembly into a tensor's own bytes.
+pub(crate) fn update(assembly: &Assembly<&[u8]>, bytes: &mut [u8]) {
+    // SAFETY: the bytes are initialised, and `write` stores only initialised ones.
+    unsafe {
+        let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
+        write(assembly, out, Isa::best(), super::memory::caches::thresholds());
+    }
+}
+
+/// The rows that the indices name, or `None` if one is out of range.
+#[inline]
+pub(crate) fn take(pick: &Pick<&[u8]>, indices: Indices<'_>) -> Result<Option<Bytes>, Cause> {
+    let (len, mut are_inside) =
+        (super::index::take::taken_bytes(pick).unwrap_or(usize::MAX), false);
+    // SAFETY: a take writes every byte.
+    let rows = unsafe {
+        fresh(len, |out, isa, limits| {
+            are_inside = super::index::take::take(pick, indices, out, isa, limits);
+            Ok(())
+        })
+    };
+    rows.map(|rows| are_inside.then_some(rows))
+}
+
+/// The gradient of the dense input of a maximum or a minimum, from its output's dense gradient.
+pub(crate) fn share_among_ties(extreme: &Assembly<&[u8]>, grad: &[u8]) -> Result<Bytes, Cause> {
+    // SAFETY: it writes every byte.
+    unsafe {
+        fresh(extreme.sums()[0].source().len(), |out, isa, limits| {
+            super::reduce::max_grad::share_among_ties(extreme, grad, out, isa, limits);
+            Ok(())
+        })
+    }
+}
+
+/// A dense table after a put, or `None` if an index is out of range. A missing table is zeros.
+pub(crate) fn scatter(put: &Put<'_>, table: Option<&[u8]>) -> Result<Option<Bytes>, Cause> {
+    let mut output =
+        Unwritten::new(product(&put.lookup.table).saturating_mul(put.element.width()))?;
+    let (before, limits) =
+        (table.map_or(Before::Zeros, Before::Bytes), super::memory::caches::thresholds());
+    // SAFETY: it is not in place, and has written every byte if it says so.
+    unsafe {
+        Ok(super::index::scatter::scatter(put, before, output.memory(), Isa::best(), limits)?
+            .then(|| output.into_bytes()))
+    }
+}
+
+/// A put into a table's own bytes. It tells whether all the indices are in range.
+pub(crate) fn scatter_in_place(put: &Put<'_>, bytes: &mut [u8]) -> Result<bool, Cause> {
+    // SAFETY: the bytes are initialised, and a put stores only initialised ones.
+    unsafe {
+        let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
+        super::index::scatter::scatter(
+            put,
+            Before::InPlace,
+            out,
+            Isa::best(),
+            super::memory::caches::thresholds(),
+        )
+    }
+}
+
+pub(crate) fn zeros(len: usize) -> Result<Bytes, Cause> {
+    // SAFETY: it writes every byte.
+    unsafe {
+        fresh(len, |out, _, _| {
+            out.fill(MaybeUninit::new(0));
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,11 @@
+//! Fused element-wise formulas, which run one cache-sized tile at a time.
+
+pub(super) mod evaluate;
+pub(super) mod execute;
+#[cfg(test)]
+mod function_tests;
+pub(super) mod functions;
+pub(super) mod operand;
+#[cfg(test)]
+mod tests;
+pub(super) mod transfer;

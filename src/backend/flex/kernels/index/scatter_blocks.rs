@@ -1,0 +1,296 @@
+//! Puts single elements by index, in the [`Blocks`] of their table.
+
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytemuck::Zeroable;
+use num_traits::AsPrimitive;
+
+use super::super::copy::block::prefetch;
+use super::super::isa::Isa;
+use super::super::kernel::Task;
+use super::super::parallel::share;
+use super::super::reduce::arithmetic::{Reduction, Summand, Wide};
+use super::scatter_operands::{Put, Table, typed_task};
+use crate::allocation::reserved;
+use crate::backend::flex::tiles::{Blocks, TILE, Thresholds};
+use crate::error::Cause;
+use crate::plan::{Update, product};
+use crate::strided::{Cursor, Element};
+
+/// What is done with each value.
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    Replace,
+    AddInPlace,
+    /// It is added to an f64 copy of its block, which is rounded into the table at the end.
+    AddToTotals,
+}
+
+struct Work<'a> {
+    put: &'a Put<'a>,
+    table: Table,
+    blocks: Blocks,
+    action: Action,
+    is_outside: AtomicBool,
+    lacks_memory: AtomicBool,
+}
+
+impl Work<'_> {
+    /// The number of totals that a thread needs.
+    fn room(&self) -> usize {
+        if self.action == Action::AddToTotals { self.blocks.width * self.blocks.len } else { 0 }
+    }
+}
+
+/// Its numbered parts are the blocks.
+struct Scatter<T, R>(PhantomData<(T, R)>);
+
+impl<T: Summand, R: Reduction> Task for Scatter<T, R> {
+    type Work<'a> = Work<'a>;
+
+    #[inline(always)]
+    unsafe fn run(work: &Work<'_>, numbers: Range<usize>) {
+        let Work { put, table, ref blocks, action, .. } = *work;
+        let Blocks { len, apart, .. } = *blocks;
+        let Ok(mut totals) = reserved::<f64>(work.room()) else {
+            return work.lacks_memory.store(true, Relaxed);
+        };
+        let (totals, has_totals) = (totals.spare_capacity_mut(), action == Action::AddToTotals);
+        let (mut positions, mut resolved) = ([0; TILE], 0..0);
+        let mut scratch = Scratch { wide: [T::Wide::zeroed(); TILE], offsets: [0; TILE] };
+        let mut block = Cursor::new(&blocks.in_values, numbers.start);
+        let mut place = Cursor::new(&blocks.in_table, numbers.start);
+        let mut tile = Cursor::new(&blocks.tiles, 0);
+        let tiles = product(blocks.tiles.iter().map(|axis| &axis.len));
+        for _ in numbers {
+            let width = blocks.in_block(blocks.width, block.index());
+            let most = blocks.in_block(blocks.starts.len(), block.index());
+            // A block is one stretch of the table, or one at each position.
+            let (stretches, stretch) = if width < apart { (len, width) } else { (1, width * len) };
+            let origin = place.src as usize;
+            let out = table.out.cast::<T>().wrapping_add(origin);
+            for at in 0..if has_totals || !table.is_in_place() { stretches } else { 0 } {
+                // SAFETY: the block lies in the table.
+                unsafe {
+                    if has_totals {
+                        let totals = &mut totals[at * stretch..][..stretch];
+                        load::<T>(table, origin + at * apart, totals, &mut scratch.wide);
+                    } else {
+                        table.keep::<T>(origin + at * apart, stretch);
+                    }
+                }
+            }
+            let spot =
+                Spot { out, apart, totals: totals.as_mut_ptr().cast(), near: width.min(apart) };
+            for _ in 0..tiles {
+                let count = blocks.in_tile(most, tile.index());
+                let (starts, picks) = (&blocks.starts[..count], &blocks.picks[..count]);
+                let (first, span) = ((block.dst + tile.dst) as usize, picks[count - 1] + 1);
+                if core::mem::replace(&mut resolved, first..first + span) != resolved
+                    && !put.indices.resolve(first, len, &mut positions[..span])
+                {
+                    work.is_outside.store(true, Relaxed);
+                }
+                let places = Places { starts, picks, positions: &positions[..span] };
+                // SAFETY: the tile is in the values, and each position is on the axis. Where
+                // totals are used, `load` has written those of the block.
+                unsafe {
+                    let values = put.values.as_ptr().cast::<T>().offset(block.src + tile.src);
+                    let before = table.before.map_or(values, <*const u8>::cast);
+                    let ahead = [
+                        values.wrapping_add(count).cast(),
+                        before.wrapping_add(origin + stretch + tile.src as usize).cast(),
+                        put.indices.address(first + span),
+                    ];
+                    spot.apply::<R>(action, places, values, &mut scratch, ahead);
+                }
+                tile.advance();
+            }
+            for at in 0..if has_totals { stretches } else { 0 } {
+                // SAFETY: `load` wrote these totals, for this stretch of the table.
+                unsafe {
+                    let totals = totals[at * stretch..][..stretch].assume_init_ref();
+                    store::<T>(totals, out.add(at * apart), &mut scratch.wide);
+                }
+            }
+            block.advance();
+            place.advance();
+        }
+    }
+}
+
+/// Where a block and its totals begin, each with its stride between positions.
+#[derive(Clone, Copy)]
+struct Spot<T> {
+    out: *mut T,
+    apart: usize,
+    totals: *mut f64,
+    near: usize,
+}
+
+/// Where the values of a tile go: see [`Blocks`].
+#[derive(Clone, Copy)]
+struct Places<'a> {
+    starts: &'a [usize],
+    picks: &'a [usize],
+    positions: &'a [usize],
+}
+
+impl Places<'_> {
+    /// Each value's offset, in a block whose positions are `apart`.
+    #[inline(always)]
+    fn locate(self, apart: usize, offsets: &mut [usize]) {
+        let Self { starts, picks, positions } = self;
+        let pairs = offsets.iter_mut().zip(starts);
+        // With an index for each value, the compiler vectorises the loop.
+        match (positions.len() == picks.len(), apart) {
+            (true, 1) => pairs.zip(positions).for_each(|((to, start), at)| *to = start + at),
+            (true, _) => {
+                pairs.zip(positions).for_each(|((to, start), at)| *to = start + at * apart)
+            }
+            _ => pairs
+                .zip(picks)
+                .for_each(|((to, start), &pick)| *to = start + positions[pick] * apart),
+        }
+    }
+}
+
+/// A slot for each value of a tile.
+struct Scratch<W> {
+    wide: [W; TILE],
+    offsets: [usize; TILE],
+}
+
+impl<T: Summand> Spot<T> {
+    /// Puts the values of one tile. The memory at `ahead`, which may be any addresses, is fetched
+    /// meanwhile.
+    ///
+    /// # Safety
+    /// There is a value for each place. The block has each place, and so do the totals, if the
+    /// action uses them.
+    #[inline(always)]
+    unsafe fn apply<R: Reduction>(
+        self,
+        action: Action,
+        places: Places<'_>,
+        values: *const T,
+        scratch: &mut Scratch<T::Wide>,
+        ahead: [*const u8; 3],
+    ) {
+        let Self { out, apart, totals, near } = self;
+        let count = places.starts.len();
+        let (wide, offsets) = (&mut scratch.wide[..count], &mut scratch.offsets[..count]);
+        // A load may have to wait until the addresses of the stores before it are known, so
+        // several offsets are read before any is used.
+        macro_rules! each {
+            ($apart:expr, |$at:ident, $offset:ident| $body:expr) => {{
+                places.locate($apart, offsets);
+                let (groups, rest) = offsets.as_chunks::<8>();
+                for (number, &group) in groups.iter().enumerate() {
+                    for (start, width) in ahead.into_iter().zip([size_of::<T>(), size_of::<T>(), 4])
+                    {
+                        prefetch(start.wrapping_add(8 * number * width), 1);
+                    }
+                    for ($at, $offset) in (8 * number..).zip(group) {
+                        $body;
+                    }
+                }
+                for ($at, &$offset) in (count - rest.len()..).zip(rest) {
+                    $body;
+                }
+            }};
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            let read = |element: *const T| element.read_unaligned();
+            match action {
+                Action::Replace => {
+                    each!(apart, |at, to| out.add(to).write_unaligned(read(values.add(at))))
+                }
+                Action::AddInPlace => each!(apart, |at, to| {
+                    let sum = R::apply(read(out.add(to)).widen(), read(values.add(at)).widen());
+                    out.add(to).write_unaligned(T::narrow(sum))
+                }),
+                Action::AddToTotals => {
+                    T::widen_dense(values, wide);
+                    each!(near, |at, to| *totals.add(to) += wide.get_unchecked(at).as_())
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The table has an element for each total, from `first` on.
+#[inline(always)]
+unsafe fn load<T: Summand>(
+    table: Table,
+    first: usize,
+    totals: &mut [MaybeUninit<f64>],
+    wide: &mut [T::Wide; TILE],
+) {
+    let Some(before) = table.before else { return totals.fill(MaybeUninit::new(0.0)) };
+    for (at, totals) in totals.chunks_mut(TILE).enumerate() {
+        // SAFETY: the caller's promise.
+        unsafe {
+            T::widen_dense(before.cast::<T>().add(first + at * TILE), &mut wide[..totals.len()])
+        };
+        for (total, wide) in totals.iter_mut().zip(&*wide) {
+            total.write(wide.as_());
+        }
+    }
+}
+
+/// # Safety
+/// An element for each total can be written at `out`.
+#[inline(always)]
+unsafe fn store<T: Summand>(totals: &[f64], out: *mut T, wide: &mut [T::Wide; TILE]) {
+    for (at, totals) in totals.chunks(TILE).enumerate() {
+        for (wide, total) in wide.iter_mut().zip(totals) {
+            *wide = T::Wide::from_f64(*total);
+        }
+        T::narrow_all(&wide[..totals.len()], |first, values| {
+            // SAFETY: the caller's promise.
+            unsafe {
+                out.add(at * TILE + first)
+                    .cast::<u8>()
+                    .copy_from_nonoverlapping(values.as_ptr().cast(), size_of_val(values))
+            }
+        });
+    }
+}
+
+/// Writes all of the table, and tells whether all the indices are in range.
+///
+/// # Safety
+/// The table has the lookup's size, and nobody else uses it.
+pub(crate) unsafe fn scatter_blocks(
+    put: &Put<'_>,
+    table: Table,
+    isa: Isa,
+    limits: &Thresholds,
+) -> Result<bool, Cause> {
+    let (blocks, entry) = (Blocks::new(put.lookup, limits), typed_task!(Scatter, put, isa));
+    let (values, width) = (product(&put.lookup.rows), put.element.width());
+    assert_eq!(values * width, put.values.len());
+    let copied = if table.is_in_place() { 0 } else { product(&put.lookup.table) * width };
+    // A value takes about as long as 16 bytes of a copy.
+    let bytes = copied.saturating_add(values.saturating_mul(16));
+    let count = product(blocks.in_table.iter().map(|axis| &axis.len));
+    let action = match put.update {
+        Update::Replace => Action::Replace,
+        Update::Add if put.needs_wide_totals() => Action::AddToTotals,
+        Update::Add => Action::AddInPlace,
+    };
+    let (is_outside, lacks_memory) = Default::default();
+    let work = Work { put, table, blocks, action, is_outside, lacks_memory };
+    // SAFETY: each block is run once, and the CPU has the instruction set.
+    share(count, bytes, limits, &|numbers| unsafe { entry(&work, numbers) });
+    match work.lacks_memory.load(Relaxed) {
+        true => Err(Cause::Allocation { bytes: (work.room() * size_of::<f64>()) as u64 }),
+        false => Ok(!work.is_outside.load(Relaxed)),
+    }
+}

@@ -1,0 +1,15 @@
+//! A kernel in plain Rust, which is compiled once for each instruction set.
+
+use core::ops::Range;
+
+/// A kernel that is the same for every instruction set, and is only compiled again for each.
+pub(crate) trait Task {
+    type Work<'a>: ?Sized;
+
+    /// # Safety
+    /// The work's buffers are alive, it has these numbered parts, and nobody else runs them.
+    unsafe fn run(work: &Self::Work<'_>, numbers: Range<usize>);
+}
+
+/// A [`Task`] compiled for one instruction set.
+pub(crate) type TaskEntry<W> = unsafe fn(&W, Range<usize>);
