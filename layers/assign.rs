@@ -55,7 +55,7 @@ impl AssignLayer {
             input: Tensor<D, K>,
             values: Tensor<D, K>,
         ) -> Tensor<D, K> {
-            run::update(&self.config, input, None, values, BadIndex::Error)
+            run::write_values(&self.config, input, None, values, BadIndex::Error)
         }
 
         /// The gradients of the input and of the values, without a tape: the output's with zeros
@@ -67,7 +67,7 @@ impl AssignLayer {
             values_shape: impl AsRef<[usize]>,
         ) -> (Tensor<D>, Tensor<D>) {
             let shape = values_shape.as_ref();
-            run::update_gradients(&self.config, grad_output, None, shape, BadIndex::Error)
+            run::write_values_gradients(&self.config, grad_output, None, shape, BadIndex::Error)
         }
     );
 }
@@ -83,19 +83,22 @@ impl Rule for AssignLayerConfig {
 }
 
 impl Plan for AssignLayerConfig {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(2)
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         self.piece(inputs).map(|_| Some(vec![L::list(&inputs[0])]))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         let window = self.slice.window(&inputs[0], self.piece(inputs)?)?;
-        Ok(Move::Assign(Box::new(window), usize::list(&inputs[1])))
+        Ok(ShapeOp::Assign(Box::new(window), usize::list(&inputs[1])))
     }
 }
 
@@ -109,7 +112,7 @@ twins!(
         values: Tensor<D, K>,
     ) -> Tensor<D, K> {
         let config = AssignLayerConfig::new(ranges).checked()?;
-        run::update(&config, input, None, values, BadIndex::Error)
+        run::write_values(&config, input, None, values, BadIndex::Error)
     }
 );
 

@@ -69,8 +69,8 @@ impl OneToOne for CastLayerConfig {
         Ok(L::list(input))
     }
 
-    fn transform(&self, _: &[usize], output: Dims) -> Result<Move, Cause> {
-        Ok(Move::Dense(output))
+    fn transform(&self, _: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
+        Ok(ShapeOp::Dense(output))
     }
 }
 

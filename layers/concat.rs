@@ -88,19 +88,22 @@ impl Rule for ConcatLayerConfig {
 }
 
 impl Plan for ConcatLayerConfig {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::ManyToOne
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         let axis = resolve_axis(self.axis, inputs[0].len())?;
         Ok(Some(vec![joined_shape(inputs, Some(axis))?]))
     }
 
     #[inline]
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         let axis = resolve_axis(self.axis, inputs[0].len())?;
         let shape = joined_shape(inputs, Some(axis))?;
         let lens = inputs.iter().map(|input| input[axis]);

@@ -21,7 +21,7 @@ twins!(
 
 struct Contiguous;
 
-impl Named for Contiguous {
+impl LayerName for Contiguous {
     fn name(&self) -> &'static str {
         "contiguous"
     }
@@ -38,7 +38,7 @@ impl OneToOne for Contiguous {
         Ok(L::list(shape))
     }
 
-    fn transform(&self, _: &[usize], output: Dims) -> Result<Move, Cause> {
-        Ok(Move::Dense(output))
+    fn transform(&self, _: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
+        Ok(ShapeOp::Dense(output))
     }
 }

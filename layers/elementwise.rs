@@ -99,7 +99,7 @@ impl<const N: usize, const M: usize> Elementwise<N, M> {
 
 const NAME: &str = "Elementwise";
 
-impl Named for Computation {
+impl LayerName for Computation {
     fn name(&self) -> &'static str {
         NAME
     }
@@ -117,7 +117,7 @@ impl Rule for Computation {
 }
 
 impl Plan for Computation {
-    type Op = Pass;
+    type Op = FusedOp;
 
     fn arity(&self) -> Arity {
         let steps: &Steps = self.formula.steps();
@@ -125,15 +125,15 @@ impl Plan for Computation {
     }
 
     #[inline(always)]
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
-        Pass::new(&self.formula, broadcast_shape(inputs)?, self.arity())
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
+        FusedOp::new(&self.formula, broadcast_shape(inputs)?, self.arity())
     }
 }
 
 /// A computation whose outputs are the parts of one tensor, along this axis.
 struct Joined<'a>(&'a Computation, isize);
 
-impl Named for Joined<'_> {
+impl LayerName for Joined<'_> {
     fn name(&self) -> &'static str {
         NAME
     }
@@ -150,17 +150,18 @@ impl Rule for Joined<'_> {
 }
 
 impl Plan for Joined<'_> {
-    type Op = Pass;
+    type Op = FusedOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(self.0.arity().counts().0)
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
-        let mut pass = Pass::new(&self.0.formula, broadcast_shape(inputs)?, self.arity())?;
-        let cut = Cut::blocks(resolve_axis(self.1, pass.shape.len())?, self.0.arity().counts().1);
-        pass.outputs[0].cut = cut;
-        checked_size(&cut.whole(&pass.shape)).map(|_| pass)
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
+        let mut fused = FusedOp::new(&self.0.formula, broadcast_shape(inputs)?, self.arity())?;
+        let cut =
+            Chunks::blocks(resolve_axis(self.1, fused.shape.len())?, self.0.arity().counts().1);
+        fused.outputs[0].cut = cut;
+        checked_size(&cut.whole(&fused.shape)).map(|_| fused)
     }
 }
 

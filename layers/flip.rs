@@ -70,12 +70,12 @@ impl OneToOne for FlipLayerConfig {
     }
 
     #[inline(always)]
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
         let mut spans = Span::wholes(input);
         for &axis in &resolve_axes(&self.axes, input.len())? {
             spans[axis] = Span::new(input[axis].saturating_sub(1), input[axis], -1);
         }
-        Ok(Move::read(Window::of_spans(input, output, &spans)))
+        Ok(ShapeOp::read(Window::of_spans(input, output, &spans)))
     }
 }
 

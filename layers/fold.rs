@@ -87,9 +87,9 @@ impl OneToOne for FoldLayerConfig {
         Ok(output)
     }
 
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
         let axis = resolve_axis(self.axis, output.len())?;
-        Ok(Move::write(frames(&output, input.into(), axis, self.step), ReduceOp::Sum))
+        Ok(ShapeOp::write(frames(&output, input.into(), axis, self.step), ReduceOp::Sum))
     }
 }
 

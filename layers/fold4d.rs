@@ -99,8 +99,8 @@ impl OneToOne for Fold4dLayerConfig {
         Ok(L::list(&[input[0].clone(), channels, self.size[0].into(), self.size[1].into()]))
     }
 
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
-        Ok(Move::write(self.adjoint().window(&output, input.into())?, ReduceOp::Sum))
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
+        Ok(ShapeOp::write(self.adjoint().window(&output, input.into())?, ReduceOp::Sum))
     }
 }
 

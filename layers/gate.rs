@@ -125,49 +125,52 @@ impl GateLayerConfig {
 }
 
 impl Plan for GateLayerConfig {
-    type Op = Pass;
+    type Op = FusedOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(1)
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         Ok(Some(vec![self.shape(inputs)?]))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
         let formula: &Arc<Formula> = self.activation.formula(self.value_first);
-        let mut pass = Pass::new(formula, self.shape(inputs)?, self.arity())?;
-        pass.inputs[0] = Cut::blocks(resolve_axis(self.axis, pass.shape.len())?, 2);
-        Ok(pass)
+        let mut fused = FusedOp::new(formula, self.shape(inputs)?, self.arity())?;
+        fused.inputs[0] = Chunks::blocks(resolve_axis(self.axis, fused.shape.len())?, 2);
+        Ok(fused)
     }
 }
 
 /// The function's rule, where the gate and the value are two tensors.
-struct Apart(Gate);
+struct TwoTensors(Gate);
 
-impl Named for Apart {
+impl LayerName for TwoTensors {
     fn name(&self) -> &'static str {
         "gate"
     }
 }
 
-impl Rule for Apart {
+impl Rule for TwoTensors {
     fn settings(&self) -> String {
         format!("{:?}", self.0)
     }
 }
 
-impl Plan for Apart {
-    type Op = Pass;
+impl Plan for TwoTensors {
+    type Op = FusedOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(2)
     }
 
     #[inline(always)]
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
-        Pass::new(self.0.formula(false), broadcast_shape(inputs)?, self.arity())
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
+        FusedOp::new(self.0.formula(false), broadcast_shape(inputs)?, self.arity())
     }
 }
 
@@ -177,7 +180,7 @@ twins!(
     #[doc(alias("swiglu", "geglu", "glu"))]
     #[twin(try_gate)]
     pub fn gate<const D: usize>(gate: Tensor<D>, value: Tensor<D>, activation: Gate) -> Tensor<D> {
-        run::compute(&Apart(activation), &mut [gate, value].map(run::operand))
+        run::compute(&TwoTensors(activation), &mut [gate, value].map(run::operand))
             .map(|[output]| output)
     }
 );

@@ -69,15 +69,15 @@ impl Narrow {
         }
     }
 
-    fn window(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+    fn window(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
         let (axis, start) = self.locate(input)?;
         let mut spans = Span::wholes(input);
         spans[axis] = Span::new(start, self.len, 1);
-        Ok(Move::Read(Window::of_spans(input, output, &spans)))
+        Ok(ShapeOp::Read(Window::of_spans(input, output, &spans)))
     }
 }
 
-impl Named for Narrow {
+impl LayerName for Narrow {
     fn name(&self) -> &'static str {
         "narrow"
     }
@@ -96,7 +96,7 @@ impl OneToOne for Narrow {
         Ok(output)
     }
 
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
         self.window(input, output)
     }
 }
@@ -104,7 +104,7 @@ impl OneToOne for Narrow {
 /// A range of one index, without its axis.
 struct Index(Narrow);
 
-impl Named for Index {
+impl LayerName for Index {
     fn name(&self) -> &'static str {
         "index"
     }
@@ -123,7 +123,7 @@ impl OneToOne for Index {
         Ok(output)
     }
 
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
         self.0.window(input, output)
     }
 }

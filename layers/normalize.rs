@@ -115,8 +115,8 @@ fn formula() -> &'static Arc<Formula> {
 
 impl Rule for NormalizeLayerConfig {
     fn settings(&self) -> String {
-        let [mean, std] =
-            [&self.mean, &self.std].map(|list| list.iter().map(|own| own.0).collect::<Vec<_>>());
+        let [mean, std] = [&self.mean, &self.std]
+            .map(|list| list.iter().map(|number| number.0).collect::<Vec<_>>());
         format!("mean {mean:?}, std {std:?}, axis {}", self.axis)
     }
 
@@ -126,9 +126,9 @@ impl Rule for NormalizeLayerConfig {
         if self.mean.len() > 1 && self.std.len() > 1 {
             check_count("deviations", self.std.len(), self.mean.len())?;
         }
-        let is_wrong = |own: &Number| !own.0.is_finite();
+        let is_wrong = |number: &Number| !number.0.is_finite();
         match self.mean.iter().chain(&self.std).any(is_wrong)
-            || self.std.iter().any(|own| own.0 == 0.0)
+            || self.std.iter().any(|number| number.0 == 0.0)
         {
             true => Err(Cause::Setting {
                 reason: "each mean and deviation must be finite, and no deviation 0",
@@ -157,18 +157,21 @@ impl NormalizeLayerConfig {
 }
 
 impl Plan for NormalizeLayerConfig {
-    type Op = Pass;
+    type Op = FusedOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(1)
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         Ok(Some(vec![self.shape(inputs)?]))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
-        Pass::new(formula(), self.shape(inputs)?, self.arity())
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
+        FusedOp::new(formula(), self.shape(inputs)?, self.arity())
     }
 
     fn formula_dtype(
@@ -176,8 +179,9 @@ impl Plan for NormalizeLayerConfig {
         inputs: &[DType],
         default: impl FnOnce() -> DType,
     ) -> Result<Option<DType>, Cause> {
-        let own = inputs[0].is_float().then_some(inputs[0]);
-        check_addable(inputs[0]).map(|()| Some(self.output_dtype().or(own).unwrap_or_else(default)))
+        let input_dtype = inputs[0].is_float().then_some(inputs[0]);
+        check_addable(inputs[0])
+            .map(|()| Some(self.output_dtype().or(input_dtype).unwrap_or_else(default)))
     }
 
     fn constants(
@@ -211,7 +215,7 @@ impl Plan for NormalizeLayerConfig {
 /// The function's rule, where the mean and the deviation are tensors.
 struct ByTensors;
 
-impl Named for ByTensors {
+impl LayerName for ByTensors {
     fn name(&self) -> &'static str {
         "normalize"
     }
@@ -224,14 +228,14 @@ impl Rule for ByTensors {
 }
 
 impl Plan for ByTensors {
-    type Op = Pass;
+    type Op = FusedOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(3)
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
-        Pass::new(formula(), broadcast_shape(inputs)?, self.arity())
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
+        FusedOp::new(formula(), broadcast_shape(inputs)?, self.arity())
     }
 
     fn formula_dtype(

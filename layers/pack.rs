@@ -95,10 +95,10 @@ impl Pack {
             let mut flat = L::list(&shape[..starred.start]);
             flat.push(product(&shape[starred.clone()]));
             flat.extend(shape[starred.end..].iter().cloned());
-            for (at, (own, len)) in flat.iter_mut().zip(output.iter().flatten()).enumerate() {
+            for (at, (so_far, len)) in flat.iter_mut().zip(output.iter().flatten()).enumerate() {
                 let merged =
-                    if at == self.0.before { Some(len.plus(own)) } else { len.agreed(own) };
-                *own = merged.ok_or_else(|| Cause::ShapeMismatch {
+                    if at == self.0.before { Some(len.plus(so_far)) } else { len.agreed(so_far) };
+                *so_far = merged.ok_or_else(|| Cause::ShapeMismatch {
                     input,
                     axis: if at < self.0.before { at } else { at + starred.len() - 1 },
                     shape: L::examples(shape),
@@ -111,7 +111,7 @@ impl Pack {
     }
 }
 
-impl Named for Pack {
+impl LayerName for Pack {
     fn name(&self) -> &'static str {
         "PackLayer"
     }
@@ -124,17 +124,20 @@ impl Rule for Pack {
 }
 
 impl Plan for Pack {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::ManyToOne
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         Ok(Some(vec![self.shape(inputs)?]))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         let shape = self.shape(inputs)?;
         inputs.iter().try_for_each(|input| checked_size(input).map(drop))?;
         let starred =

@@ -50,8 +50,8 @@ struct SavedPadding(Padding);
 impl PartialEq for SavedPadding {
     fn eq(&self, other: &Self) -> bool {
         match (self.0, other.0) {
-            (Padding::Constant(own), Padding::Constant(other)) => Number(own) == Number(other),
-            (own, other) => own == other,
+            (Padding::Constant(first), Padding::Constant(other)) => Number(first) == Number(other),
+            (first, other) => first == other,
         }
     }
 }
@@ -164,7 +164,7 @@ impl OneToOne for PadLayerConfig {
         Ok(output)
     }
 
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
         let mut starts = PerAxis::from_elem(0, input.len());
         if let Widths::Pairs(pairs) = &self.widths {
             let axes = starts.iter_mut().zip(input).zip(&output).rev();
@@ -173,7 +173,7 @@ impl OneToOne for PadLayerConfig {
                 *start = before.saturating_neg().clamp(-(padded as isize), len as isize);
             }
         }
-        Ok(Move::read(Window::shifted(input, output, starts, Border::Pad(self.padding.0))))
+        Ok(ShapeOp::read(Window::shifted(input, output, starts, Border::Pad(self.padding.0))))
     }
 }
 

@@ -79,17 +79,17 @@ impl OneToOne for PermuteLayerConfig {
     }
 
     #[inline(always)]
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
         let order = self.axes.iter().map(|&axis| {
             if axis < 0 { input.len().wrapping_add_signed(axis) } else { axis as usize }
         });
-        // In decoding, most permutes move only axes of length 1. `Move::read` would see that too,
+        // In decoding, most permutes move only axes of length 1. `ShapeOp::read` would see that too,
         // but building its window is much of a tiny call's time.
         if order.clone().filter(|&axis| input[axis] != 1).is_sorted() {
-            return Ok(Move::Reshape { from: usize::list(input), to: output });
+            return Ok(ShapeOp::Reshape { from: usize::list(input), to: output });
         }
-        let walks = order.map(|axis| Walk { len: input[axis], axis, step: 1 });
-        Ok(Move::read(Window::new(input, output, per_axis(input.len(), |_| 0), walks, None)))
+        let sub_axes = order.map(|axis| SubAxis { len: input[axis], axis, step: 1 });
+        Ok(ShapeOp::read(Window::new(input, output, per_axis(input.len(), |_| 0), sub_axes, None)))
     }
 }
 

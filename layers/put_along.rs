@@ -52,7 +52,7 @@ impl PutAlongLayer {
             indices: Tensor<D, Int>,
             values: Tensor<D, K>,
         ) -> Tensor<D, K> {
-            run::update(&self.config, input, Some(indices), values, on_bad_index)
+            run::write_values(&self.config, input, Some(indices), values, on_bad_index)
         }
 
         /// The gradients of the input and of the values, without a tape. What was replaced gets
@@ -65,7 +65,13 @@ impl PutAlongLayer {
             values_shape: impl AsRef<[usize]>,
         ) -> (Tensor<D>, Tensor<D>) {
             let shape = values_shape.as_ref();
-            run::update_gradients(&self.config, grad_output, Some(indices), shape, on_bad_index)
+            run::write_values_gradients(
+                &self.config,
+                grad_output,
+                Some(indices),
+                shape,
+                on_bad_index,
+            )
         }
     );
 }
@@ -77,21 +83,24 @@ impl Rule for PutAlongLayerConfig {
 }
 
 impl Plan for PutAlongLayerConfig {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(3)
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         check_values(&inputs[2], &Lookup::shape_along(self.axis, inputs)?)?;
         Ok(Some(vec![L::list(&inputs[0])]))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         let lookup = Lookup::along(self.axis, inputs)?;
         check_values(&inputs[2], &lookup.rows)?;
-        Ok(Move::Scatter(lookup, usize::list(&inputs[2]), self.update))
+        Ok(ShapeOp::Scatter(lookup, usize::list(&inputs[2]), self.update))
     }
 }
 
@@ -107,7 +116,7 @@ twins!(
         update: Update,
     ) -> Tensor<D, K> {
         let config = PutAlongLayerConfig { axis, update };
-        run::update(&config, input, Some(indices), values, on_bad_index)
+        run::write_values(&config, input, Some(indices), values, on_bad_index)
     }
 );
 

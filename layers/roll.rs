@@ -77,7 +77,7 @@ impl OneToOne for RollLayerConfig {
         Ok(L::list(input))
     }
 
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
         let mut starts = PerAxis::from_elem(0, input.len());
         let pairs = self.shifts.iter().cycle().zip(self.axes.iter().cycle());
         for (shift, &axis) in pairs.take(self.shifts.len().max(self.axes.len())) {
@@ -87,7 +87,7 @@ impl OneToOne for RollLayerConfig {
         }
         let rolled = starts.iter().filter(|&&start| start != 0).count();
         check_limit("the number of rolled axes", rolled, MAX_PADDED_AXES)?;
-        Ok(Move::read(Window::shifted(input, output, starts, Border::Wrap)))
+        Ok(ShapeOp::read(Window::shifted(input, output, starts, Border::Wrap)))
     }
 }
 

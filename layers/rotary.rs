@@ -104,28 +104,31 @@ impl RotaryLayerConfig {
 }
 
 impl Plan for RotaryLayerConfig {
-    type Op = Pass;
+    type Op = FusedOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(3)
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         Ok(Some(vec![self.shape(inputs)?]))
     }
 
     #[inline(always)]
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Pass, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
         static ROTATE: spin::Once<Arc<Formula>> = spin::Once::new();
         let formula = ROTATE
             .call_once(|| Formula::of(|[a, b, cos, sin]| [a * cos - b * sin, b * cos + a * sin]));
         inputs[1..].iter().try_for_each(|table| checked_size(table).map(drop))?;
-        let mut pass = Pass::new(formula, self.shape(inputs)?, self.arity())?;
-        let (axis, pairs): (usize, usize) = (pass.shape.len() - 1, inputs[1][inputs[1].len() - 1]);
-        let (interleaved, rest) = (self.pairs == Pairs::Adjacent, pass.shape[axis] - 2 * pairs);
-        let cut = Cut { axis, parts: 2, interleaved, rest };
-        (pass.shape[axis], pass.inputs[0], pass.outputs[0].cut) = (pairs, cut, cut);
-        Ok(pass)
+        let mut fused = FusedOp::new(formula, self.shape(inputs)?, self.arity())?;
+        let (axis, pairs): (usize, usize) = (fused.shape.len() - 1, inputs[1][inputs[1].len() - 1]);
+        let (interleaved, rest) = (self.pairs == Pairs::Adjacent, fused.shape[axis] - 2 * pairs);
+        let cut = Chunks { axis, parts: 2, interleaved, rest };
+        (fused.shape[axis], fused.inputs[0], fused.outputs[0].cut) = (pairs, cut, cut);
+        Ok(fused)
     }
 
     #[inline]

@@ -185,8 +185,8 @@ impl OneToOne for SliceLayerConfig {
     }
 
     #[inline]
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
-        Ok(Move::Read(self.window(input, output)?))
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
+        Ok(ShapeOp::Read(self.window(input, output)?))
     }
 }
 

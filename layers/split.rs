@@ -133,13 +133,16 @@ impl Rule for SplitLayerConfig {
 }
 
 impl Plan for SplitLayerConfig {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::OneToMany
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         let (axis, sizes) = self.lengths(&inputs[0])?;
         let piece = |size| {
             let mut shape = L::list(&inputs[0]);
@@ -149,9 +152,9 @@ impl Plan for SplitLayerConfig {
         Ok(Some(sizes.into_iter().map(piece).collect()))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         let (axis, lens) = self.lengths(&inputs[0])?;
-        Ok(Move::Split(Partition::of_lengths(
+        Ok(ShapeOp::Split(Partition::of_lengths(
             Dims::from_slice(&inputs[0]),
             axis,
             lens.iter().copied(),

@@ -74,17 +74,20 @@ impl Rule for StackLayerConfig {
 }
 
 impl Plan for StackLayerConfig {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::ManyToOne
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         Ok(Some(vec![self.shape(inputs)?.0]))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         let (shape, axis) = self.shape(inputs)?;
         join(&inputs[0], Partition::each(shape, axis))
     }

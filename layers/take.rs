@@ -84,20 +84,23 @@ impl Rule for TakeLayerConfig {
 }
 
 impl Plan for TakeLayerConfig {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(2)
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         Ok(Some(vec![self.shape(&inputs[0], &inputs[1])?.0]))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         let (rows, axis) = self.shape(&inputs[0], &inputs[1])?;
         checked_size(&rows)?;
-        Ok(Move::Take(Lookup { table: inputs[0][..].into(), axis, rows, along: None }))
+        Ok(ShapeOp::Take(Lookup { table: inputs[0][..].into(), axis, rows, along: None }))
     }
 }
 

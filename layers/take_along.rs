@@ -72,18 +72,21 @@ impl Rule for TakeAlongLayerConfig {
 }
 
 impl Plan for TakeAlongLayerConfig {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(2)
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         Ok(Some(vec![Lookup::shape_along(self.axis, inputs)?]))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
-        Lookup::along(self.axis, inputs).map(Move::Take)
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
+        Lookup::along(self.axis, inputs).map(ShapeOp::Take)
     }
 }
 

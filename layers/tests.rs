@@ -7,7 +7,7 @@ use crate::error::Cause;
 use crate::limits::{MAX_ELEMENTS, MAX_PIECES, MAX_RANK};
 use crate::plan::*;
 
-fn planned(rule: impl Plan<Op = Move>, shapes: &[&[usize]]) -> Result<Move, Cause> {
+fn planned(rule: impl Plan<Op = ShapeOp>, shapes: &[&[usize]]) -> Result<ShapeOp, Cause> {
     rule.checked().and_then(|rule| rule.try_plan(shapes)).map_err(|error| error.cause().clone())
 }
 
@@ -15,13 +15,13 @@ fn output(rule: impl OneToOne, shape: &[usize]) -> Result<Vec<usize>, Cause> {
     planned(rule, &[shape]).map(|plan| plan.output_shape(0).to_vec())
 }
 
-fn pieces(rule: impl Plan<Op = Move>, shape: &[usize]) -> Result<Vec<Vec<usize>>, Cause> {
+fn pieces(rule: impl Plan<Op = ShapeOp>, shape: &[usize]) -> Result<Vec<Vec<usize>>, Cause> {
     let plan = planned(rule, &[shape])?;
     Ok((0..plan.output_count()).map(|piece| plan.output_shape(piece).to_vec()).collect())
 }
 
-fn joined(rule: impl Plan<Op = Move>, shapes: &[&[usize]]) -> Result<Partition, Cause> {
-    let Move::Join(partition) = planned(rule, shapes)? else { panic!("not a join") };
+fn joined(rule: impl Plan<Op = ShapeOp>, shapes: &[&[usize]]) -> Result<Partition, Cause> {
+    let ShapeOp::Join(partition) = planned(rule, shapes)? else { panic!("not a join") };
     Ok(partition)
 }
 
@@ -44,7 +44,7 @@ fn ranges(bounds: &[(i64, Option<i64>, i64)]) -> SliceLayerConfig {
 
 fn selected(rule: SliceLayerConfig, len: usize) -> Vec<i64> {
     let window = planned(rule, &[&[len]]).unwrap().window(0).unwrap();
-    let step = window.walks().first().map_or(1, |walk| walk.step);
+    let step = window.sub_axes().first().map_or(1, |sub_axis| sub_axis.step);
     (0..window.piece()[0] as isize).map(|at| (window.starts()[0] + at * step) as i64).collect()
 }
 
@@ -55,7 +55,7 @@ fn slices_select_what_walking_the_indices_selects() {
         let from_end = |index: i64| if index < 0 { index + len } else { index };
         for (start, end) in bounds().flat_map(|start| bounds().map(move |end| (start, end))) {
             for step in [1, 2, 3, -1, -2, i64::MAX, i64::MIN] {
-                let walk = |inside: &dyn Fn(&i64) -> bool| -> Vec<i64> {
+                let sub_axis = |inside: &dyn Fn(&i64) -> bool| -> Vec<i64> {
                     let indices = (0..len).map(|at| if step < 0 { len - 1 - at } else { at });
                     indices.filter(inside).step_by(step.unsigned_abs() as usize).collect()
                 };
@@ -63,9 +63,9 @@ fn slices_select_what_walking_the_indices_selects() {
                 let downward = |at: &i64| from_end(end) < *at && *at <= from_end(start);
                 assert_eq!(
                     selected(ranges(&[(start, Some(end), step)]), len as usize),
-                    walk(&upward)
+                    sub_axis(&upward)
                 );
-                let python = if step < 0 { walk(&downward) } else { walk(&upward) };
+                let python = if step < 0 { sub_axis(&downward) } else { sub_axis(&upward) };
                 assert_eq!(selected(onnx(&[start], &[end], &[0], &[step]), len as usize), python);
             }
         }
@@ -214,7 +214,7 @@ fn limits_are_exact() {
 
 #[test]
 fn a_move_that_changes_no_order_is_a_reshape_and_an_adjoint_undoes_an_adjoint() {
-    let is_reshape = |plan: Result<Move, Cause>| matches!(plan, Ok(Move::Reshape { .. }));
+    let is_reshape = |plan: Result<ShapeOp, Cause>| matches!(plan, Ok(ShapeOp::Reshape { .. }));
     assert!(is_reshape(planned(PermuteLayerConfig::new(vec![1, 0, 2]), &[&[1, 3, 4]])));
     assert!(is_reshape(planned(PermuteLayerConfig::new(vec![1, 0]), &[&[0, 3]])));
     assert!(is_reshape(planned(RollLayerConfig::new(vec![6], vec![0]), &[&[3]])));

@@ -82,21 +82,23 @@ impl OneToOne for UnfoldLayerConfig {
         Ok(output)
     }
 
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
         let axis = resolve_axis(self.axis, input.len())?;
-        Ok(Move::read(frames(input, output, axis, self.step)))
+        Ok(ShapeOp::read(frames(input, output, axis, self.step)))
     }
 }
 
 /// The windows of `piece`, whose last axis is the window, along an axis of `whole`.
 pub(super) fn frames(whole: &[usize], piece: Dims, along: usize, step: usize) -> Window {
-    let walk = |(at, &len): (usize, &usize)| match at {
-        _ if at == along => Walk { len, axis: along, step: step.min(whole[along].max(1)) as isize },
-        _ if at == whole.len() => Walk { len, axis: along, step: 1 },
-        axis => Walk { len, axis, step: 1 },
+    let sub_axis = |(at, &len): (usize, &usize)| match at {
+        _ if at == along => {
+            SubAxis { len, axis: along, step: step.min(whole[along].max(1)) as isize }
+        }
+        _ if at == whole.len() => SubAxis { len, axis: along, step: 1 },
+        axis => SubAxis { len, axis, step: 1 },
     };
     let starts = PerAxis::from_elem(0, whole.len());
-    Window::new(whole, piece.clone(), starts, piece.iter().enumerate().map(walk), None)
+    Window::new(whole, piece.clone(), starts, piece.iter().enumerate().map(sub_axis), None)
 }
 
 twins!(

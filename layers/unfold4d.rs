@@ -73,17 +73,17 @@ impl Unfold4dLayerConfig {
     pub(super) fn window(&self, image: &[usize], columns: Dims) -> Result<Window, Cause> {
         let Sliding { stride, padding, dilation } = self.options;
         let grid = self.grid(&image[2..])?;
-        let walk = |len, axis, step: usize| Walk { len, axis, step: step as isize };
-        let walks = [
-            walk(image[0], 0, 1),
-            walk(image[1], 1, 1),
-            walk(self.kernel[0], 2, dilation[0]),
-            walk(self.kernel[1], 3, dilation[1]),
-            walk(grid[0], 2, stride[0]),
-            walk(grid[1], 3, stride[1]),
+        let sub_axis = |len, axis, step: usize| SubAxis { len, axis, step: step as isize };
+        let sub_axes = [
+            sub_axis(image[0], 0, 1),
+            sub_axis(image[1], 1, 1),
+            sub_axis(self.kernel[0], 2, dilation[0]),
+            sub_axis(self.kernel[1], 3, dilation[1]),
+            sub_axis(grid[0], 2, stride[0]),
+            sub_axis(grid[1], 3, stride[1]),
         ];
         let starts = PerAxis::from_slice(&[0, 0, -(padding[0] as isize), -(padding[1] as isize)]);
-        Ok(Window::new(image, columns, starts, walks, Some(Border::Pad(Padding::Constant(0.0)))))
+        Ok(Window::new(image, columns, starts, sub_axes, Some(Border::Pad(Padding::Constant(0.0)))))
     }
 }
 
@@ -129,8 +129,8 @@ impl OneToOne for Unfold4dLayerConfig {
         Ok(L::list(&[input[0].clone(), values, product(&self.grid(&input[2..])?)]))
     }
 
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
-        self.window(input, output).map(Move::read)
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
+        self.window(input, output).map(ShapeOp::read)
     }
 }
 

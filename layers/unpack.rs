@@ -75,7 +75,7 @@ pub(crate) struct Unpack {
     shapes: Vec<Vec<isize>>,
 }
 
-impl Named for Unpack {
+impl LayerName for Unpack {
     fn name(&self) -> &'static str {
         "UnpackLayer"
     }
@@ -126,13 +126,16 @@ impl Rule for Unpack {
 }
 
 impl Plan for Unpack {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::OneToMany
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         let (input, axis) = (&inputs[0], self.pattern.before);
         let piece = |lens: &PerAxis<L>| {
             input[..axis].iter().chain(lens).chain(&input[axis + 1..]).cloned().collect()
@@ -140,14 +143,14 @@ impl Plan for Unpack {
         Ok(Some(self.starred(input)?.iter().map(piece).collect()))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         // An empty piece can have any lengths beside its 0.
         self.shapes(inputs)?
             .iter()
             .flatten()
             .try_for_each(|piece| checked_size(piece).map(drop))?;
         let starred = self.starred(&inputs[0])?;
-        Ok(Move::Split(Partition::packed(inputs[0][..].into(), self.pattern.before, starred)))
+        Ok(ShapeOp::Split(Partition::packed(inputs[0][..].into(), self.pattern.before, starred)))
     }
 }
 

@@ -84,20 +84,26 @@ impl Rule for UnstackLayerConfig {
 }
 
 impl Plan for UnstackLayerConfig {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::OneToMany
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         let mut piece = L::list(&inputs[0]);
         let count = piece.remove(self.position(&inputs[0])?);
         Ok(count.known().map(|count| vec![piece; count]))
     }
 
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
-        Ok(Move::Split(Partition::each(Dims::from_slice(&inputs[0]), self.position(&inputs[0])?)))
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
+        Ok(ShapeOp::Split(Partition::each(
+            Dims::from_slice(&inputs[0]),
+            self.position(&inputs[0])?,
+        )))
     }
 }
 

@@ -130,7 +130,7 @@ impl Copy {
     }
 }
 
-fn sweep() {
+fn nest() {
     const COPIES: u64 = 500;
     let timed = |seed| {
         let copy = Copy::random(&mut Rng::with_seed(seed));
@@ -199,6 +199,6 @@ pub fn run(bench: &mut Bench) {
             ];
             [ours, stock, floor(32 * 20_000 * 3 * 4)]
         });
-        bench.once("sweep", sweep);
+        bench.once("sweep", nest);
     }
 }

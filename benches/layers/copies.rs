@@ -22,10 +22,10 @@ pub fn floor(bytes: usize) -> Contender {
         let share = bytes.div_ceil(threads);
         contender(move || {
             let mut parts = black_box(&mut target).chunks_mut(share).zip(source.chunks(share));
-            let (own, from) = parts.next().expect("there are bytes");
+            let (to, from) = parts.next().expect("there are bytes");
             rayon::in_place_scope(|scope| {
                 parts.for_each(|(to, from)| scope.spawn(|_| to.copy_from_slice(from)));
-                own.copy_from_slice(from);
+                to.copy_from_slice(from);
             });
         })
     };

@@ -76,7 +76,7 @@ impl Flat {
     }
 
     fn scatter(&self, x: Tensor<3>, values: Tensor<3>, op: IndexingUpdateOp) -> Tensor<2> {
-        let [x, values] = [x, values].map(|own| self.matrix(own));
+        let [x, values] = [x, values].map(|tensor| self.matrix(tensor));
         match self.clone() {
             Self::Rows(_, picks) => x.select_assign(0, picks, values, op),
             Self::Elements(picks) => x.scatter(1, picks, values, op),
@@ -129,7 +129,7 @@ fn spellings(work: Work, shape: [usize; 3], dtype: DType) -> (Call, Vec<Call>) {
             let [ours, stock, flat] = std::array::repeat(input::<3, Float>(&piece, 1, dtype));
             // Every assignment here is on the last axis.
             let at_rank_2 = move |x: Tensor<3>| {
-                let [x, values] = [x, flat.clone()].map(|own| own.flatten::<2>(0, 1));
+                let [x, values] = [x, flat.clone()].map(|tensor| tensor.flatten::<2>(0, 1));
                 x.slice_assign([Slice::full(), ranges[2]], values).reshape(shape)
             };
             (

@@ -8,7 +8,7 @@ use crate::spellings::input;
 use crate::timing::{Bench, Contender, on};
 
 /// The same leaf for every call would share one tape among them.
-fn pass(shape: [usize; 3], loss: impl Fn(Tensor<3>) -> Tensor<1> + 'static) -> Contender {
+fn fused(shape: [usize; 3], loss: impl Fn(Tensor<3>) -> Tensor<1> + 'static) -> Contender {
     on(&input::<3, Float>(&shape, 0, F32), move |x| -> Gradients {
         loss(x.autodiff().require_grad()).backward()
     })
@@ -28,14 +28,18 @@ pub fn run(bench: &mut Bench) {
             Tensor::<2>::stack::<3>(x.iter_dim(1).map(|step| step.squeeze_dim(1)).collect(), 1)
                 .sum()
         };
-        [pass([32, 256, 256], restack), pass([32, 256, 256], stock), pass([32, 2560, 256], restack)]
+        [
+            fused([32, 256, 256], restack),
+            fused([32, 256, 256], stock),
+            fused([32, 2560, 256], restack),
+        ]
     });
     bench.case("gradient/qkv_grad", ["ours", "stock", "ours_dense"], || {
         let shape = [8, 512, 2304];
         [
-            pass(shape, |x| total(ops::chunk(x, 2, 3))),
-            pass(shape, |x| total(x.chunk(3, 2))),
-            pass(shape, |x| total(ops::chunk(x, 2, 3).into_iter().map(ops::contiguous).collect())),
+            fused(shape, |x| total(ops::chunk(x, 2, 3))),
+            fused(shape, |x| total(x.chunk(3, 2))),
+            fused(shape, |x| total(ops::chunk(x, 2, 3).into_iter().map(ops::contiguous).collect())),
         ]
     });
 }

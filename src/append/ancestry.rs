@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 /// The table has an entry for each pair.
-const MOST_BEAMS: usize = 256;
+const MAX_BEAMS: usize = 256;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ancestry {
@@ -20,7 +20,7 @@ impl Ancestry {
     }
 
     pub fn reorder(&mut self, axis: usize, sources: &[usize], len: usize) {
-        let sources = if sources.len() <= MOST_BEAMS { sources } else { &[] };
+        let sources = if sources.len() <= MAX_BEAMS { sources } else { &[] };
         let pairs = sources.iter().flat_map(|one| sources.iter().map(move |other| (*one, *other)));
         let common = |(one, other)| if one == other { len } else { self.common(axis, one, other) };
         *self = Self { axis, beams: sources.len(), common: pairs.map(common).collect() };

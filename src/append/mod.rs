@@ -11,7 +11,7 @@ use core::marker::PhantomData;
 use burn::tensor::{Float, Tensor, kind::Basic};
 
 use crate::error::{Cause, LayerError, or_panic};
-use rows::Rows;
+use rows::BufferRows;
 
 /// A tensor that grows along one axis, as a decoder's key and value caches do.
 ///
@@ -34,7 +34,7 @@ use rows::Rows;
 /// ```
 #[derive(Clone, Debug)]
 pub struct AppendBuffer<const D: usize, K: Basic = Float> {
-    rows: Rows,
+    rows: BufferRows,
     kind: PhantomData<K>,
 }
 
@@ -59,7 +59,7 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
     /// assert_eq!(filled.dims(), [1, 64]);
     /// ```
     pub fn with_capacity(axis: isize, capacity: usize) -> Self {
-        Self { rows: Rows::new(axis, capacity, usize::MAX, 0), kind: PhantomData }
+        Self { rows: BufferRows::new(axis, capacity, usize::MAX, 0), kind: PhantomData }
     }
 
     /// An empty buffer that keeps only its first `prefix` rows (attention sinks) and its last
@@ -85,7 +85,7 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
 
     /// [`Self::sliding`], with an error in place of a panic for a window of 0.
     pub fn try_sliding(axis: isize, window: usize, prefix: usize) -> Result<Self, LayerError> {
-        let rows = Rows::new(axis, 0, window, prefix);
+        let rows = BufferRows::new(axis, 0, window, prefix);
         match window {
             0 => Err(rows.error(Cause::Zero { what: "window" })),
             _ => Ok(Self { rows, kind: PhantomData }),

@@ -17,7 +17,7 @@ use crate::plan::{checked_size, joined_shape, resolve_axis};
 use crate::run::erased::common_dtype;
 
 #[derive(Clone, Debug)]
-pub(super) struct Rows {
+pub(super) struct BufferRows {
     axis: isize,
     /// The leading rows that are never dropped.
     prefix: usize,
@@ -31,7 +31,7 @@ pub(super) struct Rows {
     pub streams: Streams,
 }
 
-impl Rows {
+impl BufferRows {
     pub fn new(axis: isize, least_capacity: usize, window: usize, prefix: usize) -> Self {
         let stores = Stores::new(prefix, least_capacity, window < usize::MAX);
         Self { axis, prefix, window, stores, parted: None, lost: 0, streams: Streams::default() }

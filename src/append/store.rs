@@ -8,7 +8,9 @@ use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use crate::backend::{Target, apply, check_room, hides_readers, on_tape, prefers_small_steps};
 use crate::backend::{has_unordered_streams, run_one, send_drops, upload};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, Partition, ReduceOp, Span, Window, checked_size, per_axis};
+use crate::plan::{
+    Dims, Lookup, Partition, ReduceOp, ShapeOp, Span, Window, checked_size, per_axis,
+};
 
 /// Rows move within a store through a copy of this size, which stays in the CPU's cache.
 const SCRATCH_BYTES: usize = 256 << 10;
@@ -28,7 +30,7 @@ pub(super) struct Store {
 }
 
 pub(super) fn dense(tensor: DispatchTensor) -> Result<DispatchTensor, Cause> {
-    apply::<Dispatch>(&Move::Dense(tensor.shape()[..].into()), tensor)
+    apply::<Dispatch>(&ShapeOp::Dense(tensor.shape()[..].into()), tensor)
 }
 
 /// The parts, of which there is at least one, and then zeros up to `capacity`.
@@ -47,7 +49,7 @@ pub(super) fn joined(
     }
     ends.push(capacity);
     let mut parts: Vec<_> = parts.into_iter().map(Some).chain([None]).collect();
-    let join = Move::Join(Partition::along(shape, axis, ends));
+    let join = ShapeOp::Join(Partition::along(shape, axis, ends));
     run_one::<Dispatch>(&join, &mut parts, Target::New(dtype))
 }
 
@@ -63,7 +65,7 @@ pub(super) fn reordered(
     checked_size(&rows)?;
     let inputs = &mut [tensor.clone(), upload::<Dispatch>(sources, &tensor.device())?].map(Some);
     run_one::<Dispatch>(
-        &Move::Take(Lookup { table, axis, rows, along: None }),
+        &ShapeOp::Take(Lookup { table, axis, rows, along: None }),
         inputs,
         Target::New(tensor.dtype()),
     )
@@ -101,7 +103,7 @@ impl Store {
     pub fn rows(&self, rows: Range<usize>) -> Result<DispatchTensor, Cause> {
         let rows = self.start + rows.start..self.start + rows.end;
         apply::<Dispatch>(
-            &Move::Read(Window::slab(&self.tensor.shape(), self.axis, rows)),
+            &ShapeOp::Read(Window::slab(&self.tensor.shape(), self.axis, rows)),
             self.tensor.clone(),
         )
     }
@@ -222,7 +224,7 @@ impl Store {
     }
 
     fn copy(&self, window: Window) -> DispatchTensor {
-        let rows = apply::<Dispatch>(&Move::Read(window), self.tensor.clone()).and_then(dense);
+        let rows = apply::<Dispatch>(&ShapeOp::Read(window), self.tensor.clone()).and_then(dense);
         rows.expect("there is memory for a few rows")
     }
 
@@ -231,7 +233,8 @@ impl Store {
             send_drops(&self.tensor);
         }
         if !window.piece().contains(&0) {
-            let (write, target) = (Move::Write(window, ReduceOp::Sum), Target::Over(self.tensor));
+            let (write, target) =
+                (ShapeOp::Write(window, ReduceOp::Sum), Target::Overwrite(self.tensor));
             self.tensor = run_one::<Dispatch>(&write, &mut [Some(rows)], target)
                 .expect("a write of dense rows in place allocates nothing");
         }

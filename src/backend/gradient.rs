@@ -4,20 +4,23 @@ use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
 use burn::tensor::DType;
 
 use super::updates::{at_places, without_replaced};
-use super::{Mover, Outputs, Plain, Primitive, Target, apply, converted, dense, run_one, widened};
+use super::{
+    InnerBackend, Outputs, Primitive, ShapeBackend, Target, apply, converted, dense, run_one,
+    widened,
+};
 use crate::error::Cause;
-use crate::plan::{Asked, Move, Pass, PerTensor, ReduceOp, Window, broadcast_window};
+use crate::plan::{FusedOp, GradRequest, PerTensor, ReduceOp, ShapeOp, Window, broadcast_window};
 
 /// The gradient of one input of a move that has one output, in that input's `dtype`.
-/// `kept` is the input that [`Move::kept_input`] names.
-pub(crate) fn gradient<B: Plain>(
-    plan: &Move,
+/// `kept` is the input that [`ShapeOp::kept_input`] names.
+pub(crate) fn gradient<B: InnerBackend>(
+    plan: &ShapeOp,
     input: usize,
     dtype: DType,
     mut grad: Primitive<B>,
     kept: Option<Primitive<B>>,
 ) -> Result<Primitive<B>, Cause> {
-    if let Move::Assign(_, values) | Move::Scatter(_, values, _) = plan {
+    if let ShapeOp::Assign(_, values) | ShapeOp::Scatter(_, values, _) = plan {
         let part = match input {
             0 => without_replaced::<B>(plan, grad, kept)?,
             _ => summed_to::<B>(values, at_places::<B>(plan, grad, kept)?)?,
@@ -25,16 +28,16 @@ pub(crate) fn gradient<B: Plain>(
         return converted::<B>(part, dtype);
     }
     match (plan.reduction(), kept) {
-        (Some(_), Some(input)) => B::share_among_ties(plan, input, converted::<B>(grad, dtype)?),
+        (Some(_), Some(input)) => B::max_grad(plan, input, converted::<B>(grad, dtype)?),
         (mean, kept) => {
             if let Some((window, _)) = mean {
                 if dtype.size() > grad.dtype().size() {
                     grad = converted::<B>(grad, dtype)?;
                 }
-                grad = apply::<B>(&Move::Divide(window.whole().into(), window.repeats()), grad)?;
+                grad = apply::<B>(&ShapeOp::Divide(window.whole().into(), window.repeats()), grad)?;
             }
             // A reduction's gradient is converted before it is repeated, while it is small.
-            if matches!(plan, Move::Write(..)) {
+            if matches!(plan, ShapeOp::Write(..)) {
                 grad = converted::<B>(grad, dtype)?;
             }
             let (adjoint, target) = (plan.adjoint_for(input), Target::New(grad.dtype()));
@@ -51,16 +54,16 @@ pub(crate) fn gradient<B: Plain>(
 }
 
 /// The gradient of a tensor of this shape, from that of its broadcast.
-fn summed_to<B: Mover>(shape: &[usize], grad: Primitive<B>) -> Result<Primitive<B>, Cause> {
+fn summed_to<B: ShapeBackend>(shape: &[usize], grad: Primitive<B>) -> Result<Primitive<B>, Cause> {
     if *grad.shape() == *shape {
         return Ok(grad);
     }
-    apply::<B>(&Move::write(broadcast_window(shape, &grad.shape()), ReduceOp::Sum), grad)
+    apply::<B>(&ShapeOp::write(broadcast_window(shape, &grad.shape()), ReduceOp::Sum), grad)
 }
 
-/// [`Mover::share_among_ties`] by Burn's comparisons, in several passes that a GPU fuses.
-pub(super) fn share_by_masks<B: Mover>(
-    plan: &Move,
+/// [`ShapeBackend::max_grad`] by Burn's comparisons, in several passes that a GPU fuses.
+pub(super) fn max_grad_by_masks<B: ShapeBackend>(
+    plan: &ShapeOp,
     input: Primitive<B>,
     grad: Primitive<B>,
 ) -> Result<Primitive<B>, Cause> {
@@ -74,34 +77,35 @@ pub(super) fn share_by_masks<B: Mover>(
 
 /// The gradients that are asked for. `tensors` are the pass's inputs, and then its outputs'
 /// gradients, of which a missing one stands for zeros.
-pub(crate) fn pass_gradients<B: Mover>(
-    pass: &Pass,
-    asked: &[Asked],
+pub(crate) fn fused_gradients<B: ShapeBackend>(
+    fused: &FusedOp,
+    requests: &[GradRequest],
     tensors: &mut [Option<Primitive<B>>],
 ) -> Result<PerTensor<Option<Primitive<B>>>, Cause> {
-    let (adjoint, places) = pass.adjoint(asked, |output| tensors[asked.len() + output].is_some());
+    let (adjoint, places) =
+        fused.adjoint(requests, |output| tensors[requests.len() + output].is_some());
     let mut made = Outputs::new();
     B::compute(&adjoint, tensors, &mut |terms| made.push(terms))?;
-    let finish = |(place, asked): (Option<usize>, &Asked)| {
-        let (Some(place), Some((shape, dtype))) = (place, asked) else { return Ok(None) };
+    let finish = |(place, requests): (Option<usize>, &GradRequest)| {
+        let (Some(place), Some((shape, dtype))) = (place, requests) else { return Ok(None) };
         converted::<B>(summed_to::<B>(shape, made[place].clone())?, *dtype).map(Some)
     };
-    places.into_iter().zip(asked).map(finish).collect()
+    places.into_iter().zip(requests).map(finish).collect()
 }
 
 /// Which of the input's elements are not their extreme, and for each extreme how many are.
 /// One NaN makes its extreme a NaN, so every NaN is a hit.
-pub(super) fn ties<B: Mover>(
+pub(super) fn ties<B: ShapeBackend>(
     window: &Window,
     input: Primitive<B>,
     extreme: Primitive<B>,
 ) -> Result<(BoolTensor<B>, Primitive<B>), Cause> {
     let (bools, wide) =
         (get_device_settings::<B>(&input.device()).bool_dtype, widened(input.dtype()));
-    let spread = dense::<B>(apply::<B>(&Move::Read(window.clone()), extreme)?)?;
+    let spread = dense::<B>(apply::<B>(&ShapeOp::Read(window.clone()), extreme)?)?;
     let input = dense::<B>(input)?;
     let equal = B::float_equal(spread, input.clone(), bools);
     let hits = B::bool_or(equal, B::nan_mask(input));
     let ones = B::bool_into_float(hits.clone(), wide.into());
-    Ok((B::bool_not(hits), apply::<B>(&Move::Write(window.clone(), ReduceOp::Sum), ones)?))
+    Ok((B::bool_not(hits), apply::<B>(&ShapeOp::Write(window.clone(), ReduceOp::Sum), ones)?))
 }

@@ -8,7 +8,7 @@ use super::route::{autodiff_context, check_room, pick_groups, with_context};
 use super::{Target, read_positions, run_one, upload};
 use crate::allocation::reserved;
 use crate::error::Cause;
-use crate::plan::{Lookup, Move};
+use crate::plan::{Lookup, ShapeOp};
 
 #[inline]
 pub(crate) fn is_quantized(tensor: &DispatchTensor) -> bool {
@@ -52,7 +52,7 @@ pub(crate) fn take_quantized(
         }
     }
     let table = with_context(dequantized(table)?, context);
-    let take = Move::Take(Lookup { table: table.shape()[..].into(), ..lookup.clone() });
+    let take = ShapeOp::Take(Lookup { table: table.shape()[..].into(), ..lookup.clone() });
     let (indices, target) =
         (upload::<Dispatch>(&positions, &table.device())?, Target::New(table.dtype()));
     run_one::<Dispatch>(&take, &mut [Some(table), Some(indices)], target)

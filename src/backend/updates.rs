@@ -3,18 +3,20 @@
 use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
 use burn::tensor::{DType, Slice};
 
-use super::{Plain, Primitive, Target, all_inputs, apply, dense, run_one, to_shape, wide_int};
+use super::{
+    InnerBackend, Primitive, Target, all_inputs, apply, dense, run_one, to_shape, wide_int,
+};
 use crate::allocation::check_available;
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, Update, broadcast_window, per_axis};
+use crate::plan::{Dims, Lookup, ShapeOp, Update, broadcast_window, per_axis};
 
 /// The gradient of a tensor that values were written into.
-pub(super) fn without_replaced<B: Plain>(
-    plan: &Move,
+pub(super) fn without_replaced<B: InnerBackend>(
+    plan: &ShapeOp,
     grad: Primitive<B>,
     indices: Option<Primitive<B>>,
 ) -> Result<Primitive<B>, Cause> {
-    if let Move::Scatter(.., Update::Add) = plan {
+    if let ShapeOp::Scatter(.., Update::Add) = plan {
         return Ok(grad);
     }
     let (one, dtype) = (per_axis(grad.rank(), |_| 1), grad.dtype());
@@ -26,12 +28,12 @@ pub(super) fn without_replaced<B: Plain>(
 }
 
 /// The gradient of those values, after their broadcast.
-pub(super) fn at_places<B: Plain>(
-    plan: &Move,
+pub(super) fn at_places<B: InnerBackend>(
+    plan: &ShapeOp,
     grad: Primitive<B>,
     indices: Option<Primitive<B>>,
 ) -> Result<Primitive<B>, Cause> {
-    let (Move::Scatter(lookup, _, update), Some(indices)) = (plan, indices) else {
+    let (ShapeOp::Scatter(lookup, _, update), Some(indices)) = (plan, indices) else {
         // A view would keep the whole gradient alive, and force the write of zeros into a copy.
         return dense::<B>(apply::<B>(&plan.adjoint(), grad)?);
     };
@@ -48,7 +50,7 @@ pub(super) fn at_places<B: Plain>(
 
 /// Which values of a scatter a later one replaces, if any can be: their numbers are put in their
 /// place, and taken again.
-fn overwritten<B: Plain>(
+fn overwritten<B: InnerBackend>(
     lookup: &Lookup,
     indices: Primitive<B>,
 ) -> Result<Option<BoolTensor<B>>, Cause> {
@@ -61,18 +63,20 @@ fn overwritten<B: Plain>(
     }
     let numbers = B::int_reshape(arange::<B>(count, &device)?, to_shape(&rivals));
     let table = per_axis(shape.len(), |at| if shares(at) { lookup.table[at] } else { shape[at] });
-    let own = Lookup { table, axis, rows: shape.clone(), along: Some(shape) };
-    let (dtype, take) = (numbers.dtype(), Move::Take(own.clone()));
+    let numbered = Lookup { table, axis, rows: shape.clone(), along: Some(shape) };
+    let (dtype, take) = (numbers.dtype(), ShapeOp::Take(numbered.clone()));
     let run =
-        |plan: &Move, inputs: &mut [_]| run_one::<B>(plan, inputs, Target::New(dtype)).map(Some);
+        |plan: &ShapeOp, inputs: &mut [_]| run_one::<B>(plan, inputs, Target::New(dtype)).map(Some);
     let spread = |tensor: Primitive<B>, to: &[usize]| {
-        dense::<B>(apply::<B>(&Move::read(broadcast_window(&tensor.shape(), to)), tensor)?)
+        dense::<B>(apply::<B>(&ShapeOp::read(broadcast_window(&tensor.shape(), to)), tensor)?)
     };
     // Only the elements that get a number are read, so the rest is never touched.
-    check_available(own.table.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len)))?;
-    let blank = B::int_empty(to_shape(&own.table), &device, dtype.into());
-    let numbers = spread(numbers, &own.rows)?;
-    let put = Move::Scatter(own.clone(), own.rows, Update::Replace);
+    check_available(
+        numbered.table.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len)),
+    )?;
+    let blank = B::int_empty(to_shape(&numbered.table), &device, dtype.into());
+    let numbers = spread(numbers, &numbered.rows)?;
+    let put = ShapeOp::Scatter(numbered.clone(), numbered.rows, Update::Replace);
     let latest = run(&put, &mut [Some(blank), Some(indices.clone()), Some(numbers.clone())])?;
     let [latest] = all_inputs(&mut [run(&take, &mut [latest, Some(indices)])?]);
     let differs = B::int_not_equal(latest, numbers, get_device_settings::<B>(&device).bool_dtype);
@@ -83,7 +87,7 @@ fn overwritten<B: Plain>(
 /// `capture` cannot record, or takes quadratic time.
 ///
 /// Each round squares the length, as a table of `row * len + column`.
-fn arange<B: Plain>(count: usize, device: &B::Device) -> Result<Primitive<B>, Cause> {
+fn arange<B: InnerBackend>(count: usize, device: &B::Device) -> Result<Primitive<B>, Cause> {
     let dtype = if count > i32::MAX as usize / 2 { DType::I64 } else { wide_int::<B>(device) };
     check_available(count.saturating_mul(2 * dtype.size()))?;
     let constant = |value: i64| B::int_full(to_shape(&[1]), value.into(), device, dtype.into());

@@ -19,7 +19,7 @@ pub use term::{IntoTerm, Term};
 pub(crate) type Subset = u64;
 
 /// A formula has a gradient for each choice of inputs and outputs. A model uses one or two.
-const MOST_KEPT_GRADIENTS: usize = 16;
+const MAX_KEPT_GRADIENTS: usize = 16;
 
 /// Checked steps, with what is worked out from them once.
 pub(crate) struct Formula {
@@ -84,12 +84,14 @@ impl Formula {
     /// into a NaN.
     pub fn gradient(&self, wanted: Subset, given: Subset) -> Arc<Self> {
         let key = [wanted, given];
-        if let Some((_, known)) = self.gradients.lock().iter().find(|(own, _)| *own == key) {
+        if let Some((_, known)) =
+            self.gradients.lock().iter().find(|(known_key, _)| *known_key == key)
+        {
             return known.clone();
         }
         let gradient = Self::new(derivative::reverse(&self.steps, wanted, given));
         let mut kept = self.gradients.lock();
-        kept.truncate(MOST_KEPT_GRADIENTS - 1);
+        kept.truncate(MAX_KEPT_GRADIENTS - 1);
         kept.insert(0, (key, gradient.clone()));
         gradient
     }

@@ -116,7 +116,7 @@ impl Steps {
             if of.len() != arity {
                 return refuse(format!("step {step} names {} values, but takes {arity}", of.len()));
             }
-            if let Some(late) = of.iter().find(|&&own| own >= value) {
+            if let Some(late) = of.iter().find(|&&operand| operand >= value) {
                 let last = value - 1;
                 return refuse(format!(
                     "step {step} reads value {late}, but only values 0 to {last} come before it"

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Fault;
 use super::layer::Layer;
-use super::symbol::Lens;
+use super::symbol::SymbolicShape;
 use super::value::{Value, take_all};
 use crate::backend::{check_room, check_together};
 use crate::layers::Computation;
@@ -33,7 +33,7 @@ impl Layer for Binary {
         Arity::to_one(2)
     }
 
-    fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
+    fn shapes(&self, inputs: &[SymbolicShape]) -> Result<Option<Vec<SymbolicShape>>, Fault> {
         Ok(Some(vec![broadcast_shape(inputs)?]))
     }
 
@@ -80,7 +80,7 @@ impl Layer for Softmax {
         Arity::to_one(1)
     }
 
-    fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
+    fn shapes(&self, inputs: &[SymbolicShape]) -> Result<Option<Vec<SymbolicShape>>, Fault> {
         resolve_axis(self.axis, inputs[0].len())?;
         Ok(Some(inputs.into()))
     }

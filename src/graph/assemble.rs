@@ -10,10 +10,10 @@ use super::config::{LayerConfig, Node};
 use super::erased::{AnyModule, Parameter};
 use super::error::Fault;
 use super::input::{Input, declared_shapes};
-use super::parameters::{Listed, Named, NodePath};
-use super::program::{Action, Program};
+use super::parameters::{Listed, NodeModule, NodePath};
+use super::program::{GraphProgram, NodeAction};
 use super::shape_rule::ShapeRule;
-use super::ties::{Modules, Wishes};
+use super::ties::{Modules, TieSpec};
 use super::weight::MAX_PARAM_RANK;
 use super::{Graph, GraphBuilder, GraphConfig, GraphError, symbol};
 
@@ -24,21 +24,23 @@ pub(super) type Rules = HashMap<NodePath, ShapeRule>;
 pub(super) struct Parts {
     pub modules: HashMap<NodePath, Box<dyn AnyModule>>,
     pub rules: Rules,
-    pub wishes: Wishes,
+    pub tie_spec: TieSpec,
 }
 
 impl Parts {
-    pub fn new(modules: Vec<Named>, rules: Rules, wishes: Wishes) -> Self {
-        let modules = modules.into_iter().map(|own| (own.names, own.module)).collect();
-        Self { modules, rules, wishes }
+    pub fn new(modules: Vec<NodeModule>, rules: Rules, tie_spec: TieSpec) -> Self {
+        let modules = modules.into_iter().map(|named| (named.names, named.module)).collect();
+        Self { modules, rules, tie_spec }
     }
 
     /// Adds those of the node at `node`.
     pub fn insert(&mut self, node: &[Arc<str>], inner: Self) {
-        self.modules
-            .extend(inner.modules.into_iter().map(|(path, own)| ([node, &path].concat(), own)));
-        self.rules.extend(inner.rules.into_iter().map(|(path, own)| ([node, &path].concat(), own)));
-        self.wishes.inherit(node, inner.wishes);
+        self.modules.extend(
+            inner.modules.into_iter().map(|(path, module)| ([node, &path].concat(), module)),
+        );
+        self.rules
+            .extend(inner.rules.into_iter().map(|(path, rule)| ([node, &path].concat(), rule)));
+        self.tie_spec.inherit(node, inner.tie_spec);
     }
 }
 
@@ -84,8 +86,9 @@ impl GraphBuilder {
         let program = Arc::new(self.program(config, &[], &mut modules)?);
         (shown.outputs, shown.frozen, shown.save_id) =
             (program.config.outputs.clone(), Vec::new(), None);
-        let Parts { rules, wishes, .. } = self.parts;
-        let modules = Modules::new(prepared(modules, &wishes.frozen)?, &wishes, self.awaits_ties)?;
+        let Parts { rules, tie_spec, .. } = self.parts;
+        let modules =
+            Modules::new(prepared(modules, &tie_spec.frozen)?, &tie_spec, self.awaits_ties)?;
         Ok(Graph { program, config: Arc::new(shown), rules: Arc::new(rules), modules }
             .with_current_ties())
     }
@@ -95,31 +98,33 @@ impl GraphBuilder {
         &mut self,
         mut config: GraphConfig,
         around: &[Arc<str>],
-        modules: &mut Vec<Named>,
-    ) -> Result<Program, GraphError> {
+        modules: &mut Vec<NodeModule>,
+    ) -> Result<GraphProgram, GraphError> {
         if config.outputs.is_empty() {
             config.outputs = config.nodes.last().map_or(&[][..], Node::outputs).to_vec();
         }
         let (tied, frozen) =
             (config.ties.take().unwrap_or_default(), config.frozen.drain(..).collect());
-        self.parts.wishes.inherit(around, Wishes { tied, frozen, ..Wishes::default() });
+        self.parts.tie_spec.inherit(around, TieSpec { tied, frozen, ..TieSpec::default() });
         config.save_id = None;
 
-        let mut program: Program = Program::link(config, |Node { name, layer, .. }| {
-            let path: NodePath = [around, &[name.as_str().into()]].concat();
-            let action: Action = if let LayerConfig::Graph(inner) = layer {
-                let nested = self.program(core::mem::take(inner), &path, modules);
-                let nested: Program = nested.map_err(|error| error.inside(name))?;
-                **inner = nested.config.clone();
-                Action::Graph(Box::new(nested))
-            } else {
-                let module =
-                    self.module(&path, layer).map_err(|problem| Fault::Other(problem).at(name))?;
-                modules.push(Named::new(path.clone(), module));
-                Action::Module(modules.len() - 1)
-            };
-            Ok((action, self.parts.rules.get(&path).cloned()))
-        })?;
+        let mut program: GraphProgram =
+            GraphProgram::link(config, |Node { name, layer, .. }| {
+                let path: NodePath = [around, &[name.as_str().into()]].concat();
+                let action: NodeAction = if let LayerConfig::Graph(inner) = layer {
+                    let nested = self.program(core::mem::take(inner), &path, modules);
+                    let nested: GraphProgram = nested.map_err(|error| error.inside(name))?;
+                    **inner = nested.config.clone();
+                    NodeAction::Graph(Box::new(nested))
+                } else {
+                    let module = self
+                        .module(&path, layer)
+                        .map_err(|problem| Fault::Other(problem).at(name))?;
+                    modules.push(NodeModule::new(path.clone(), module));
+                    NodeAction::Module(modules.len() - 1)
+                };
+                Ok((action, self.parts.rules.get(&path).cloned()))
+            })?;
         let inputs: &[Input] = &program.config.inputs;
         let shapes = program.infer_shapes(declared_shapes(inputs));
         program.shapes = shapes.map_err(|error| match inputs.iter().any(Input::is_open) {
@@ -158,13 +163,17 @@ fn check_fit(saved: &LayerConfig, given: &LayerConfig) -> Result<(), String> {
         }
         _ => saved == given,
     };
-    let [saved, given] = [saved, given].map(|own| serde_json::to_string(own).unwrap_or_default());
+    let [saved, given] =
+        [saved, given].map(|config| serde_json::to_string(config).unwrap_or_default());
     let problem = || format!("the attached module is {given:.300}, but {saved:.300} was saved");
     fits.then_some(()).ok_or_else(problem)
 }
 
 /// Freezes the `frozen` paths, and refuses parameters that a record could not hold or tell apart.
-fn prepared(modules: Vec<Named>, frozen: &HashSet<String>) -> Result<Vec<Named>, GraphError> {
+fn prepared(
+    modules: Vec<NodeModule>,
+    frozen: &HashSet<String>,
+) -> Result<Vec<NodeModule>, GraphError> {
     let mut paths: HashSet<String> = HashSet::new();
     for named in &modules {
         for Listed { path, param, other_rank, .. } in named.list() {
@@ -186,6 +195,6 @@ fn prepared(modules: Vec<Named>, frozen: &HashSet<String>) -> Result<Vec<Named>,
         return Err(GraphError::unknown("frozen parameter", path, paths.iter()));
     }
     let freeze =
-        |path: &str, own: Parameter| if frozen.contains(path) { own.frozen() } else { own };
+        |path: &str, param: Parameter| if frozen.contains(path) { param.frozen() } else { param };
     Ok(modules.into_iter().map(|named| named.edit(freeze)).collect())
 }

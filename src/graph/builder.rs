@@ -186,7 +186,7 @@ impl GraphBuilder {
     /// # Ok::<(), GraphError>(())
     /// ```
     pub fn tie(mut self, path: &str, to: &str) -> Self {
-        self.parts.wishes.tied.push(Link { path: path.into(), to: to.into(), transposed: false });
+        self.parts.tie_spec.tied.push(Link { path: path.into(), to: to.into(), transposed: false });
         self
     }
 
@@ -201,7 +201,7 @@ impl GraphBuilder {
     /// # Ok::<(), GraphError>(())
     /// ```
     pub fn tie_transposed(mut self, path: &str, to: &str) -> Self {
-        self.parts.wishes.tied.push(Link { path: path.into(), to: to.into(), transposed: true });
+        self.parts.tie_spec.tied.push(Link { path: path.into(), to: to.into(), transposed: true });
         self
     }
 
@@ -216,7 +216,7 @@ impl GraphBuilder {
     /// # Ok::<(), GraphError>(())
     /// ```
     pub fn keep_apart(mut self, path: &str) -> Self {
-        self.parts.wishes.apart.push(path.into());
+        self.parts.tie_spec.apart.push(path.into());
         self
     }
 

@@ -20,8 +20,9 @@ impl CopyWhere {
     fn copied<const D: usize, K: Basic>(&self, value: &Tensor<D, K>) -> Option<Tensor<D, K>> {
         let erased: DispatchTensor = Some(value.clone().into_dispatch()).filter(self.0)?;
         // The copy keeps a column layout.
-        let turned =
-            |own: Tensor<D, K>| if is_column_major(&erased) { own.transpose() } else { own };
+        let turned = |matrix: Tensor<D, K>| {
+            if is_column_major(&erased) { matrix.transpose() } else { matrix }
+        };
         let data: TensorData = turned(value.clone()).into_data();
         let copy = TensorData::from_bytes_vec(
             data.as_bytes().to_vec(),

@@ -30,7 +30,7 @@ macro_rules! layers {
                     let layer = config.try_init()?;
                     labelled(layer.to_string(), layer.into_rule())
                 })*
-                LayerConfig::Elementwise(own) => labelled(own, own.clone()),
+                LayerConfig::Elementwise(formula) => labelled(formula, formula.clone()),
                 LayerConfig::Add => labelled("Add", Binary::new(|[a, b]| [a + b], Dispatch::int_add)),
                 LayerConfig::Subtract => labelled("Subtract", Binary::new(|[a, b]| [a - b], Dispatch::int_sub)),
                 LayerConfig::Multiply => labelled("Multiply", Binary::new(|[a, b]| [a * b], Dispatch::int_mul)),
@@ -38,7 +38,7 @@ macro_rules! layers {
                     let scale = Computation::from(types::Elementwise::new(|[x]| [x * *factor]));
                     labelled(format!("Scale({factor})"), scale)
                 }
-                LayerConfig::Softmax(own) => labelled(format!("Softmax(axis {})", own.axis), *own),
+                LayerConfig::Softmax(softmax) => labelled(format!("Softmax(axis {})", softmax.axis), *softmax),
                 _ => (config.module_label().unwrap_or_default().into(), None),
             })
         }
@@ -90,7 +90,7 @@ macro_rules! modules {
 
         $(impl From<activation::$activation> for Operator {
             fn from(module: activation::$activation) -> Self {
-                let forward = |own: &activation::$activation, input| nn::at_any_rank!(own, input);
+                let forward = |module: &activation::$activation, input| nn::at_any_rank!(module, input);
                 let node = nn::checked(module, |_| Ok(()), |_| None, forward);
                 Self::built_in(LayerConfig::$activation, node)
             }

@@ -5,7 +5,7 @@ use std::{sync::Arc, vec::Vec};
 use super::assemble::Rules;
 use super::config::GraphConfig;
 use super::error::GraphError;
-use super::program::Program;
+use super::program::GraphProgram;
 use super::ties::Modules;
 use super::value::{Tensors, take_all};
 use crate::error::or_panic;
@@ -25,7 +25,7 @@ use crate::error::or_panic;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Graph {
-    pub(super) program: Arc<Program>,
+    pub(super) program: Arc<GraphProgram>,
     /// The wiring as it was given, with the ties as they stand.
     pub(super) config: Arc<GraphConfig>,
     /// For `replace`, and for a graph that gets this one as a node.

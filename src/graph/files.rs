@@ -88,7 +88,7 @@ impl Graph {
         let in_weights = |problem: String| GraphError::file(&folder.join(WEIGHTS), problem);
         let record = record_of(weights, config.save_id.as_ref()).map_err(in_weights)?;
         let mut builder = attach(config.builder().with_device(device));
-        builder.parts.wishes.ignores_clones = true;
+        builder.parts.tie_spec.ignores_clones = true;
         let graph = builder.build()?;
         let loaded = caught(|| graph.try_load_record(record).map_err(|error| error.to_string()));
         let mut graph = loaded.flatten().map_err(in_weights)?;
@@ -157,7 +157,7 @@ fn check_built_ins(
         for listed in modules.values().flat_map(|module| list(|visitor| module.visit(visitor))) {
             let saved: Option<&Vec<usize>> = shapes.get(&format!("{path}.{}", listed.path));
             if let Some(wanted) =
-                listed.float().map(Weight::lazy_shape).filter(|own| Some(own) != saved)
+                listed.float().map(Weight::lazy_shape).filter(|shape| Some(shape) != saved)
             {
                 return Err(refused(format!("`{}` would have the shape {wanted:?}", listed.path)));
             }

@@ -26,10 +26,10 @@ fn waiting(folder: &Path, id: &str, name: &str) -> PathBuf {
 /// The id in a wiring, if it has one that can be part of a file's name.
 fn save_id(wiring: &[u8]) -> Option<String> {
     #[derive(serde::Deserialize)]
-    struct Saved {
+    struct SavedWiring {
         save_id: String,
     }
-    let Saved { save_id } = serde_json::from_slice(wiring).ok()?;
+    let SavedWiring { save_id } = serde_json::from_slice(wiring).ok()?;
     save_id.chars().all(|mark| mark.is_ascii_alphanumeric()).then_some(save_id)
 }
 

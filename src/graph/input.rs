@@ -6,7 +6,7 @@ use burn::backend::TensorMetadata;
 use burn::tensor::DType;
 use serde::{Deserialize, Serialize};
 
-use super::symbol::{Expr, Lens};
+use super::symbol::{Expr, SymbolicShape};
 use super::{GraphError, Value};
 use crate::plan::Len;
 
@@ -25,7 +25,7 @@ use crate::plan::Len;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InputSpec {
-    shape: Option<Vec<Axis>>,
+    shape: Option<Vec<DeclaredAxis>>,
     dtype: Option<DType>,
 }
 
@@ -47,7 +47,7 @@ impl InputSpec {
     /// assert_eq!(InputSpec::shape(&[-1, 8]), InputSpec::from([-1, 8]));
     /// ```
     pub fn shape(shape: &[isize]) -> Self {
-        Self { shape: Some(shape.iter().copied().map(Axis::Len).collect()), dtype: None }
+        Self { shape: Some(shape.iter().copied().map(DeclaredAxis::Len).collect()), dtype: None }
     }
 
     /// A tensor with these axes, parted by spaces or commas: a length, `?` or `-1` for an open
@@ -66,7 +66,7 @@ impl InputSpec {
     pub fn axes(axes: &str) -> Self {
         let words = axes.split(|mark: char| mark.is_whitespace() || "[,]".contains(mark));
         Self {
-            shape: Some(words.filter(|word| !word.is_empty()).map(Axis::typed).collect()),
+            shape: Some(words.filter(|word| !word.is_empty()).map(DeclaredAxis::typed).collect()),
             dtype: None,
         }
     }
@@ -99,12 +99,12 @@ impl From<&str> for InputSpec {
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "an axis is a whole number or a name")]
-enum Axis {
+enum DeclaredAxis {
     Len(isize),
     Named(String),
 }
 
-impl Axis {
+impl DeclaredAxis {
     fn typed(word: &str) -> Self {
         match word {
             "?" | "_" => Self::Len(OPEN),
@@ -121,7 +121,7 @@ impl Axis {
     }
 }
 
-impl fmt::Debug for Axis {
+impl fmt::Debug for DeclaredAxis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Len(len) => len.fmt(f),
@@ -135,7 +135,7 @@ impl fmt::Debug for Axis {
 pub(super) struct Input {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    shape: Option<Vec<Axis>>,
+    shape: Option<Vec<DeclaredAxis>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     dtype: Option<DType>,
 }
@@ -151,19 +151,19 @@ impl Input {
         GraphError::Input { name: self.name.clone(), problem: problem.into() }
     }
 
-    fn axes(&self) -> impl Iterator<Item = &Axis> {
+    fn axes(&self) -> impl Iterator<Item = &DeclaredAxis> {
         self.shape.iter().flatten()
     }
 
     pub fn check_declaration(&self) -> Result<(), GraphError> {
-        if self.axes().any(|axis| matches!(axis, Axis::Len(..OPEN))) {
+        if self.axes().any(|axis| matches!(axis, DeclaredAxis::Len(..OPEN))) {
             return Err(self.error("the only negative length is -1, for an open axis"));
         }
         let is_word = |name: &&str| {
             name.starts_with(char::is_alphabetic)
                 && name.chars().all(|mark| mark.is_alphanumeric() || mark == '_')
         };
-        if let Some(name) = self.axes().filter_map(Axis::name).find(|name| !is_word(name)) {
+        if let Some(name) = self.axes().filter_map(DeclaredAxis::name).find(|name| !is_word(name)) {
             return Err(self.error(format!(
                 "`{name}` is neither a length nor a name of letters, digits and `_`"
             )));
@@ -178,8 +178,8 @@ impl Input {
     }
 
     pub fn check_shape<L: Len>(&self, shape: &[L]) -> Result<(), GraphError> {
-        let fits = |(axis, len): (&Axis, &L)| {
-            axis.fixed().is_none_or(|own| len.agreed(&own.into()).is_some())
+        let fits = |(axis, len): (&DeclaredAxis, &L)| {
+            axis.fixed().is_none_or(|fixed| len.agreed(&fixed.into()).is_some())
         };
         match &self.shape {
             Some(declared)
@@ -212,13 +212,13 @@ impl Input {
 }
 
 /// The declared shapes, with a symbol for each open axis and for each name.
-pub(super) fn declared_shapes(inputs: &[Input]) -> Vec<Option<Lens>> {
+pub(super) fn declared_shapes(inputs: &[Input]) -> Vec<Option<SymbolicShape>> {
     let (mut named, mut numbers) = (HashMap::new(), 0..);
-    let mut symbol = |axis: &Axis| {
+    let mut symbol = |axis: &DeclaredAxis| {
         let mut fresh = || Expr::open(numbers.next().unwrap_or_default(), axis.name());
         match axis {
-            Axis::Named(name) => named.entry(name.clone()).or_insert_with(fresh).clone(),
-            Axis::Len(_) => axis.fixed().map_or_else(&mut fresh, Expr::from),
+            DeclaredAxis::Named(name) => named.entry(name.clone()).or_insert_with(fresh).clone(),
+            DeclaredAxis::Len(_) => axis.fixed().map_or_else(&mut fresh, Expr::from),
         }
     };
     inputs

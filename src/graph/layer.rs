@@ -5,17 +5,17 @@ use std::{format, string::String, vec::Vec};
 use smallvec::SmallVec;
 
 use super::error::Fault;
-use super::symbol::{Expr, Lens};
+use super::symbol::{Expr, SymbolicShape};
 use super::value::Value;
-use crate::plan::{Arity, Len, Outlines, Plan, checked_size};
-use crate::run::erased::{Execute, Wanted, forward};
+use crate::plan::{Arity, Len, OutputShapes, Plan, checked_size};
+use crate::run::erased::{Execute, OutputRequest, forward};
 
 /// A node without a module. Its methods may assume that the wiring suits the arity.
 pub(super) trait Layer: Send + Sync {
     fn arity(&self) -> Arity;
 
     /// `None` if the number of outputs depends on an open axis.
-    fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault>;
+    fn shapes(&self, inputs: &[SymbolicShape]) -> Result<Option<Vec<SymbolicShape>>, Fault>;
 
     /// Replaces the inputs in `values` with the outputs.
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault>;
@@ -45,8 +45,8 @@ impl<R: Plan<Op: Execute> + Send + Sync> Layer for R {
         Plan::arity(self)
     }
 
-    fn shapes(&self, inputs: &[Lens]) -> Result<Option<Vec<Lens>>, Fault> {
-        let within_limits = |outputs: Outlines<_>| {
+    fn shapes(&self, inputs: &[SymbolicShape]) -> Result<Option<Vec<SymbolicShape>>, Fault> {
+        let within_limits = |outputs: OutputShapes<_>| {
             for shape in outputs.iter().flatten() {
                 let least = |len: &Expr| len.known().unwrap_or(1);
                 checked_size(&shape.iter().map(least).collect::<Vec<usize>>())?;
@@ -60,6 +60,8 @@ impl<R: Plan<Op: Execute> + Send + Sync> Layer for R {
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
         let mut inputs = SmallVec::<[_; 2]>::new();
         values.drain(..).for_each(|value| inputs.push(Some(value.0)));
-        Ok(forward(self, &mut inputs, Wanted::default(), &mut |output| values.push(Value(output)))?)
+        Ok(forward(self, &mut inputs, OutputRequest::default(), &mut |output| {
+            values.push(Value(output))
+        })?)
     }
 }

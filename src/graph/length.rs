@@ -61,12 +61,12 @@ impl From<&Self> for Length {
 }
 
 macro_rules! operators {
-    (@one $length:ty, $operator:ident $method:ident $own:ident) => {
+    (@one $length:ty, $operator:ident $method:ident $on_len:ident) => {
         impl<T: Into<Length>> ops::$operator<T> for $length {
             type Output = Length;
 
             fn $method(self, other: T) -> Length {
-                Length(self.0.$own(&other.into().0))
+                Length(self.0.$on_len(&other.into().0))
             }
         }
     };

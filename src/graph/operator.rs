@@ -36,8 +36,8 @@ pub struct Operator {
 impl From<Graph> for Operator {
     fn from(graph: Graph) -> Self {
         let config = LayerConfig::Graph(Box::new(graph.program.config.clone()));
-        let (modules, wishes) = graph.modules.taken_apart(|_| true);
-        Self { config, parts: Parts::new(modules, Arc::unwrap_or_clone(graph.rules), wishes) }
+        let (modules, tie_spec) = graph.modules.taken_apart(|_| true);
+        Self { config, parts: Parts::new(modules, Arc::unwrap_or_clone(graph.rules), tie_spec) }
     }
 }
 

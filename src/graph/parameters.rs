@@ -145,7 +145,7 @@ impl Weight {
     /// `base` with this weight's adapter.
     pub fn with_base(self, base: Self) -> Self {
         let mut base = Some(Parameter::Float(base));
-        self.map(&mut by_path(&mut (), |_, own, _| base.take().unwrap_or(own)))
+        self.map(&mut by_path(&mut (), |_, param, _| base.take().unwrap_or(param)))
     }
 }
 
@@ -154,18 +154,18 @@ pub(super) type NodePath = Vec<Arc<str>>;
 
 /// A node's module.
 #[derive(Clone, Debug)]
-pub(super) struct Named {
+pub(super) struct NodeModule {
     pub names: NodePath,
     pub module: Box<dyn AnyModule>,
     /// The paths of its running statistics, and the ids that they are shown with.
     pub statistics: Arc<HashMap<String, ParamId>>,
 }
 
-impl Named {
+impl NodeModule {
     pub fn new(names: NodePath, module: Box<dyn AnyModule>) -> Self {
         let named = Self { names, module, statistics: Arc::default() };
         // Burn shows a statistic as a parameter, but does not let a mapper change its id.
-        let renamed = named.clone().edit(|_, own| own.with_id(Some(&ParamId::new())));
+        let renamed = named.clone().edit(|_, param| param.with_id(Some(&ParamId::new())));
         let kept_its_id = |(before, after): (Listed, Listed)| {
             let id: ParamId = before.float()?.id();
             (id == after.float()?.id()).then_some((before.path, id))
@@ -216,11 +216,11 @@ impl Named {
         }
         Arc::make_mut(&mut self.statistics).values_mut().for_each(|id| *id = ParamId::new());
         let on_tape =
-            |listed: &Listed| listed.float().is_some_and(|own| own.device().is_autodiff());
+            |listed: &Listed| listed.float().is_some_and(|weight| weight.device().is_autodiff());
         let change = if self.list().iter().any(on_tape) { Change::Train } else { Change::Valid };
-        self.change(change).edit(|_, own| {
-            let id: Option<ParamId> = own.float().is_none().then(ParamId::new);
-            own.with_id(id.as_ref())
+        self.change(change).edit(|_, param| {
+            let id: Option<ParamId> = param.float().is_none().then(ParamId::new);
+            param.with_id(id.as_ref())
         })
     }
 }

@@ -17,11 +17,11 @@ use super::shapes::KnownShape;
 use super::ties::Modules;
 use super::value::Value;
 
-pub(super) struct Program {
+pub(super) struct GraphProgram {
     /// It has the settings of every built-in module, also of an attached one.
     pub config: GraphConfig,
     /// One for each node.
-    pub steps: Vec<Step>,
+    pub steps: Vec<NodeStep>,
     pub input_indices: HashMap<String, usize>,
     pub output_indices: HashMap<String, usize>,
     pub outputs: Vec<usize>,
@@ -32,28 +32,28 @@ pub(super) struct Program {
     same_axes: Vec<SameAxes>,
 }
 
-impl fmt::Debug for Program {
+impl fmt::Debug for GraphProgram {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.config.fmt(f)
     }
 }
 
-pub(super) struct Step {
+pub(super) struct NodeStep {
     pub label: String,
-    pub action: Action,
+    pub action: NodeAction,
     pub rule: Option<ShapeRule>,
     pub inputs: SmallVec<[usize; 2]>,
     pub outputs: Range<usize>,
 }
 
-pub(super) enum Action {
+pub(super) enum NodeAction {
     Layer(Box<dyn Layer>),
     /// Its position among the modules of the outermost graph, which holds those of all nested ones.
     Module(usize),
-    Graph(Box<Program>),
+    Graph(Box<GraphProgram>),
 }
 
-impl Step {
+impl NodeStep {
     pub fn check_output_count(&self, found: usize) -> Result<(), Fault> {
         match self.outputs.len() {
             named if named == found => Ok(()),
@@ -86,11 +86,11 @@ fn unreadable(
     Fault::Other(problem).at(&node.name)
 }
 
-impl Program {
+impl GraphProgram {
     /// `module` gives the action and the shape rule of a node that is no layer.
     pub fn link(
         mut config: GraphConfig,
-        mut module: impl FnMut(&mut Node) -> Result<(Action, Option<ShapeRule>), GraphError>,
+        mut module: impl FnMut(&mut Node) -> Result<(NodeAction, Option<ShapeRule>), GraphError>,
     ) -> Result<Self, GraphError> {
         let mut values = HashMap::new();
         for input in &config.inputs {
@@ -107,7 +107,7 @@ impl Program {
             let (action, rule) = if let Some(layer) = layer {
                 let wiring = layer.check_wiring(node.inputs.len(), node.outputs().len());
                 wiring.map_err(|problem| Fault::Other(problem).at(&node.name))?;
-                (Action::Layer(layer), None)
+                (NodeAction::Layer(layer), None)
             } else {
                 module(node)?
             };
@@ -118,7 +118,7 @@ impl Program {
             let inputs = node.inputs.iter().map(number).collect::<Result<_, _>>()?;
             let outputs = values.len()..values.len() + node.outputs().len();
             node.outputs().iter().try_for_each(|name| define(&mut values, name))?;
-            steps.push(Step { label, action, rule, inputs, outputs });
+            steps.push(NodeStep { label, action, rule, inputs, outputs });
         }
 
         let (mut outputs, mut output_indices) = (Vec::new(), HashMap::new());
@@ -170,9 +170,11 @@ impl Program {
         for (step, node) in self.steps.iter().zip(&self.config.nodes) {
             live.read(&step.inputs, &mut values);
             let done = caught(|| match &step.action {
-                Action::Layer(layer) => layer.run(&mut values),
-                Action::Module(index) => modules.call(*index, &mut values).map_err(Fault::Other),
-                Action::Graph(inner) => {
+                NodeAction::Layer(layer) => layer.run(&mut values),
+                NodeAction::Module(index) => {
+                    modules.call(*index, &mut values).map_err(Fault::Other)
+                }
+                NodeAction::Graph(inner) => {
                     let checked = inner.check_inputs(&values);
                     let outputs =
                         checked.and_then(|()| inner.run(modules, core::mem::take(&mut values)));

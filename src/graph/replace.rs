@@ -5,7 +5,7 @@ use std::vec::Vec;
 use burn::module::Module;
 
 use super::assemble::{Parts, Rules};
-use super::parameters::Named;
+use super::parameters::NodeModule;
 use super::{Graph, GraphBuilder, GraphConfig, GraphError, Operator};
 
 impl Graph {
@@ -28,20 +28,26 @@ impl Graph {
         let (names, layer) = config.node_at(node)?;
         *layer = operator.config;
 
-        let is_kept = |named: &Named| !named.names.starts_with(&names);
-        let (modules, wishes) = self.modules.clone().taken_apart(is_kept);
-        let (kept, dropped): (Vec<Named>, Vec<Named>) = modules.into_iter().partition(is_kept);
-        if let Some(own) =
-            dropped.iter().flat_map(Named::list).find(|own| wishes.adapted.contains_key(&own.path))
+        let is_kept = |named: &NodeModule| !named.names.starts_with(&names);
+        let (modules, tie_spec) = self.modules.clone().taken_apart(is_kept);
+        let (kept, dropped): (Vec<NodeModule>, Vec<NodeModule>) =
+            modules.into_iter().partition(is_kept);
+        if let Some(listed) = dropped
+            .iter()
+            .flat_map(NodeModule::list)
+            .find(|listed| tie_spec.adapted.contains_key(&listed.path))
         {
             let problem = "it is tied and has an adapter; replace nodes before `apply_lora`";
-            return Err(GraphError::parameter(&own.path, problem));
+            return Err(GraphError::parameter(&listed.path, problem));
         }
         let mut rules: Rules = Rules::clone(&self.rules);
         // The rule of a graph around the node may not hold any more.
         rules.retain(|path, _| !path.starts_with(&names) && !names.starts_with(path));
-        let mut parts =
-            Parts::new(kept.into_iter().map(Named::with_own_statistics).collect(), rules, wishes);
+        let mut parts = Parts::new(
+            kept.into_iter().map(NodeModule::with_own_statistics).collect(),
+            rules,
+            tie_spec,
+        );
         parts.insert(&names, operator.parts);
         let (device, awaits_ties) = (self.devices().pop(), self.modules.awaits_ties);
         GraphBuilder { config, parts, attached: Vec::new(), device, awaits_ties }.build()

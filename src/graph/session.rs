@@ -6,7 +6,7 @@ use burn::backend::TensorMetadata;
 use burn::module::Module;
 use burn::tensor::{Device, Tensor, kind::Basic};
 
-use super::program::Program;
+use super::program::GraphProgram;
 use super::{Graph, GraphError, Value};
 
 /// An input or an output, by name or by index. Strings and `usize` convert to one.
@@ -122,11 +122,11 @@ impl Session {
 
     #[inline]
     fn resolve_output(&self, key: Key<'_>) -> Result<usize, GraphError> {
-        let Program { config, output_indices, .. } = &*self.graph.program;
+        let GraphProgram { config, output_indices, .. } = &*self.graph.program;
         key.resolve("output", output_indices).map_err(|error| {
             let made = config.nodes.iter().flat_map(|node| node.outputs().iter().chain([&node.name]));
             match key {
-                Key::Name(name) if config.inputs.iter().map(|input| &input.name).chain(made).any(|own| own == name) => {
+                Key::Name(name) if config.inputs.iter().map(|input| &input.name).chain(made).any(|known| known == name) => {
                     let outputs = &config.outputs;
                     let problem = format!(
                         "`{name}` is no output; the outputs are {outputs:?}, and `GraphBuilder::output` adds one"
@@ -197,7 +197,7 @@ impl Session {
         &self,
         output: impl Into<Key<'a>>,
     ) -> Result<Tensor<D, K>, GraphError> {
-        let program: &Program = &self.graph.program;
+        let program: &GraphProgram = &self.graph.program;
         let index = self.resolve_output(output.into())?;
         let value = self
             .outputs

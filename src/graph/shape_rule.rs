@@ -4,10 +4,11 @@ use std::{fmt, string::String, sync::Arc, vec::Vec};
 
 use super::error::caught;
 use super::length::Length;
-use super::symbol::{Expr, Lens};
+use super::symbol::{Expr, SymbolicShape};
 use crate::plan::Len;
 
-type Inference = dyn Fn(&[Lens]) -> Result<Option<Vec<Lens>>, String> + Send + Sync;
+type Inference =
+    dyn Fn(&[SymbolicShape]) -> Result<Option<Vec<SymbolicShape>>, String> + Send + Sync;
 
 /// From a module's input shapes to its outputs', or to `None` if it cannot tell.
 #[derive(Clone)]

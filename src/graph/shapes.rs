@@ -3,18 +3,18 @@
 use std::{format, string::String, string::ToString, vec, vec::Vec};
 
 use super::error::{Fault, GraphError};
-use super::program::{Action, Program, Step};
-use super::symbol::Lens;
+use super::program::{GraphProgram, NodeAction, NodeStep};
+use super::symbol::SymbolicShape;
 
 /// `None` where not even the rank is known.
-pub(super) type KnownShape = Option<Lens>;
+pub(super) type KnownShape = Option<SymbolicShape>;
 
-impl Step {
-    fn output_shapes(&self, inputs: Option<Vec<Lens>>) -> Result<Vec<KnownShape>, Fault> {
-        let known: Option<Vec<Lens>> = match (inputs, &self.rule, &self.action) {
-            (Some(inputs), _, Action::Layer(layer)) => layer.shapes(&inputs)?,
+impl NodeStep {
+    fn output_shapes(&self, inputs: Option<Vec<SymbolicShape>>) -> Result<Vec<KnownShape>, Fault> {
+        let known: Option<Vec<SymbolicShape>> = match (inputs, &self.rule, &self.action) {
+            (Some(inputs), _, NodeAction::Layer(layer)) => layer.shapes(&inputs)?,
             (Some(inputs), Some(rule), _) => rule.0(&inputs)?,
-            (Some(inputs), _, Action::Graph(inner)) => return Ok(inner.output_shapes(inputs)?),
+            (Some(inputs), _, NodeAction::Graph(inner)) => return Ok(inner.output_shapes(inputs)?),
             _ => None,
         };
         Ok(known.map_or_else(
@@ -24,7 +24,7 @@ impl Step {
     }
 }
 
-impl Program {
+impl GraphProgram {
     /// Every value's shape, from the inputs'.
     pub fn infer_shapes(&self, mut shapes: Vec<KnownShape>) -> Result<Vec<KnownShape>, GraphError> {
         for (step, node) in self.steps.iter().zip(&self.config.nodes) {
@@ -38,7 +38,7 @@ impl Program {
     }
 
     /// The shape rule of this graph as a node of another.
-    fn output_shapes(&self, inputs: Vec<Lens>) -> Result<Vec<KnownShape>, String> {
+    fn output_shapes(&self, inputs: Vec<SymbolicShape>) -> Result<Vec<KnownShape>, String> {
         let (takes, named): (usize, usize) = (self.config.inputs.len(), inputs.len());
         if takes != named {
             return Err(format!("the graph takes {takes} inputs, but {named} are named"));

@@ -6,9 +6,9 @@ use burn::backend::{Dispatch, DispatchAutodiffContext, DispatchTensor, TensorMet
 use burn::tensor::kind::{Autodiff, Basic, Kind};
 use burn::tensor::{Bool, DType, Device, Float, Int, Tensor};
 
-use super::symbol::Lens;
+use super::symbol::SymbolicShape;
 use crate::backend::{apply, dequantized, on_tape};
-use crate::{Cause, ConcatLayerConfig, ops, plan::Move, tuples::each_tuple};
+use crate::{Cause, ConcatLayerConfig, ops, plan::ShapeOp, tuples::each_tuple};
 
 /// A tensor of any rank and kind, for lists of inputs or outputs whose types differ.
 ///
@@ -51,7 +51,7 @@ impl Value {
         self.check(D, K::KIND).map(|()| Tensor::from_dispatch(self.0))
     }
 
-    pub(super) fn lens(&self) -> Lens {
+    pub(super) fn lens(&self) -> SymbolicShape {
         self.0.shape().iter().map(|&len| len.into()).collect()
     }
 
@@ -107,7 +107,7 @@ impl Value {
     /// `shape` has as many elements.
     pub(super) fn reshaped(self, shape: &[usize]) -> Result<Self, Cause> {
         apply::<Dispatch>(
-            &Move::Reshape { from: self.0.shape()[..].into(), to: shape.into() },
+            &ShapeOp::Reshape { from: self.0.shape()[..].into(), to: shape.into() },
             self.0,
         )
         .map(Self)
@@ -153,14 +153,14 @@ pub trait Tensors: sealed::Sealed {}
 
 impl<T: sealed::Sealed> Tensors for T {}
 
-type Source<'a> = std::vec::Drain<'a, Value>;
+type ValueDrain<'a> = std::vec::Drain<'a, Value>;
 
 mod sealed {
     use super::*;
 
     pub trait Sealed: Sized {
         fn push_to(self, values: &mut Vec<Value>);
-        fn take_from(values: &mut Source<'_>) -> Result<Self, String>;
+        fn take_from(values: &mut ValueDrain<'_>) -> Result<Self, String>;
     }
 }
 use sealed::Sealed;
@@ -185,7 +185,7 @@ impl Sealed for Value {
     }
 
     #[inline]
-    fn take_from(values: &mut Source<'_>) -> Result<Self, String> {
+    fn take_from(values: &mut ValueDrain<'_>) -> Result<Self, String> {
         values.next().ok_or_else(|| "the type has more places than there are values".into())
     }
 }
@@ -195,7 +195,7 @@ impl<const D: usize, K: Basic> Sealed for Tensor<D, K> {
         values.push(self.into());
     }
 
-    fn take_from(values: &mut Source<'_>) -> Result<Self, String> {
+    fn take_from(values: &mut ValueDrain<'_>) -> Result<Self, String> {
         Value::take_from(values)?.typed()
     }
 }
@@ -205,7 +205,7 @@ impl<T: Sealed> Sealed for Vec<T> {
         self.into_iter().for_each(|item| item.push_to(values));
     }
 
-    fn take_from(values: &mut Source<'_>) -> Result<Self, String> {
+    fn take_from(values: &mut ValueDrain<'_>) -> Result<Self, String> {
         // Bounded by the count, because an item such as `[Value; 0]` takes nothing.
         (0..values.len()).map_while(|_| (values.len() > 0).then(|| T::take_from(values))).collect()
     }
@@ -216,7 +216,7 @@ impl<T: Sealed, const N: usize> Sealed for [T; N] {
         self.into_iter().for_each(|item| item.push_to(values));
     }
 
-    fn take_from(values: &mut Source<'_>) -> Result<Self, String> {
+    fn take_from(values: &mut ValueDrain<'_>) -> Result<Self, String> {
         let items = (0..N).map(|_| T::take_from(values)).collect::<Result<Vec<_>, _>>()?;
         Ok(items.try_into().ok().expect("N items were taken"))
     }
@@ -230,7 +230,7 @@ macro_rules! tuple {
                 $($item.push_to(values);)+
             }
 
-            fn take_from(values: &mut Source<'_>) -> Result<Self, String> {
+            fn take_from(values: &mut ValueDrain<'_>) -> Result<Self, String> {
                 Ok(($($type::take_from(values)?,)+))
             }
         }

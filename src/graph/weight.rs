@@ -139,7 +139,9 @@ impl Weight {
                 // On an autodiff device, Burn's tape would keep an entry even for an untracked one.
                 let plain: Tensor<2> = matrix.base().without_autodiff().transpose();
                 match matrix.gradient_checkpointing_strategy() {
-                    Some(own) => plain.autodiff().with_gradient_checkpointing_strategy(own).into(),
+                    Some(strategy) => {
+                        plain.autodiff().with_gradient_checkpointing_strategy(strategy).into()
+                    }
                     None => plain.into(),
                 }
             }

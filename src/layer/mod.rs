@@ -72,21 +72,21 @@ pub(crate) use twins;
 /// method for that and its result, which the layer then has in the field `rule`.
 macro_rules! layer {
     ($config:ident => $layer:ident, $arity:ident) => {
-        impl Named for $config {
+        impl LayerName for $config {
             fn name(&self) -> &'static str {
                 stringify!($layer)
             }
         }
 
-        layer!(@all $config => $layer, $arity, config, |own| $layer { config: own.clone().checked()? });
+        layer!(@all $config => $layer, $arity, config, |settings| $layer { config: settings.clone().checked()? });
     };
     ($config:ident => $layer:ident, $arity:ident, $parse:ident: $rule:ty) => {
-        layer!(@all $config => $layer, $arity, rule, |own| {
-            let rule: $rule = own.$parse()?;
-            $layer { config: own.clone(), rule }
+        layer!(@all $config => $layer, $arity, rule, |settings| {
+            let rule: $rule = settings.$parse()?;
+            $layer { config: settings.clone(), rule }
         });
     };
-    (@all $config:ident => $layer:ident, $arity:ident, $rule:ident, |$own:ident| $made:expr) => {
+    (@all $config:ident => $layer:ident, $arity:ident, $rule:ident, |$settings:ident| $made:expr) => {
         $crate::layer::config::json_config!($config);
 
         impl $config {
@@ -94,7 +94,7 @@ macro_rules! layer {
                 /// Checks the settings and makes the layer.
                 #[twin(try_init)]
                 pub fn init(&self) -> $layer {
-                    let $own = self;
+                    let $settings = self;
                     Ok($made)
                 }
             );

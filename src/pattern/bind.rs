@@ -3,20 +3,25 @@
 use alloc::{format, string::String, vec, vec::Vec};
 use core::ops::{Deref, Range};
 
-use super::parse::{Group, Term};
-use super::{Dialect, Fault, Form, Recipe};
+use super::parse::{Group, PatternTerm};
+use super::{Dialect, ParseError, ParsedPattern, Recipe};
 use crate::error::Cause;
-use crate::plan::{Arity, Dims, Len, Move, Outlines, PerAxis, Plan, ReduceOp, Walk, Window};
+use crate::plan::{
+    Arity, Dims, Len, OutputShapes, PerAxis, Plan, ReduceOp, ShapeOp, SubAxis, Window,
+};
 use crate::plan::{checked_size, per_axis};
 
 impl Plan for Recipe<'_> {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(1)
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         let (mut lens, mut output) =
             (self.sizes.iter().map(|&size| size.into()).collect(), PerAxis::new());
         self.bind(&inputs[0], &mut lens, &mut output)?;
@@ -24,26 +29,26 @@ impl Plan for Recipe<'_> {
     }
 
     #[inline]
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         self.lower(&inputs[0])
     }
 }
 
 impl Recipe<'_> {
-    fn lower(&self, input: &[usize]) -> Result<Move, Cause> {
+    fn lower(&self, input: &[usize]) -> Result<ShapeOp, Cause> {
         let (mut lens, mut output) =
             (per_axis(self.sizes.len(), |axis| self.sizes[axis]), Dims::new());
         self.bind(input, &mut lens, &mut output)?;
         checked_size(&output)?;
-        let Form { left, right, .. } = &*self.form;
+        let ParsedPattern { left, right, .. } = &*self.form;
         Ok(match self.dialect {
             _ if self.keeps_order(&lens) => {
-                Move::Reshape { from: per_axis(input.len(), |axis| input[axis]), to: output }
+                ShapeOp::Reshape { from: per_axis(input.len(), |axis| input[axis]), to: output }
             }
             Dialect::Reduce(op) => {
-                Move::write(self.window(&lens, (right, &output), (left, input)), op)
+                ShapeOp::write(self.window(&lens, (right, &output), (left, input)), op)
             }
-            _ => Move::read(self.window(&lens, (left, input), (right, &output))),
+            _ => ShapeOp::read(self.window(&lens, (left, input), (right, &output))),
         })
     }
 
@@ -56,7 +61,7 @@ impl Recipe<'_> {
         lens: &mut PerAxis<L>,
         output: &mut PerAxis<L>,
     ) -> Result<(), Cause> {
-        let Form { axes, left, right, text, .. } = &*self.form;
+        let ParsedPattern { axes, left, right, text, .. } = &*self.form;
         let count = self.ellipsis_rank(shape.len()).map_err(|fault| fault.in_pattern(text))?;
         let (unnamed, mut input) = (axes.len()..axes.len() + count, shape.iter());
         for group in left {
@@ -84,14 +89,15 @@ impl Recipe<'_> {
     }
 
     fn check_extremes<L: Len>(&self, lens: &[L]) -> Result<(), Cause> {
-        let (Form { left, right, text, .. }, unnamed) = (&*self.form, self.sizes.len()..lens.len());
+        let (ParsedPattern { left, right, text, .. }, unnamed) =
+            (&*self.form, self.sizes.len()..lens.len());
         let is_kept =
             |axis| right.iter().any(|group| members(group, &unnamed).any(|kept| kept == axis));
         let is_empty = |axis: usize| lens[axis].known() == Some(0) && !is_kept(axis);
         match left.iter().find(|group| members(group, &unnamed).any(is_empty)) {
             Some(group) => {
                 let problem = "this axis is empty, and nothing has no maximum or minimum";
-                Err(Fault(group.span.clone(), problem.into()).in_pattern(text))
+                Err(ParseError(group.span.clone(), problem.into()).in_pattern(text))
             }
             None => Ok(()),
         }
@@ -101,9 +107,11 @@ impl Recipe<'_> {
     /// one token is made of such calls, and finding that out from a window takes longer than they do.
     #[inline(always)]
     fn keeps_order(&self, lens: &[usize]) -> bool {
-        let (Form { axes, right, .. }, mut next) = (&*self.form, 0);
-        let is_next = |term: &Term| match *term {
-            Term::Axis(axis) if lens[axis] != 1 => core::mem::replace(&mut next, axis + 1) <= axis,
+        let (ParsedPattern { axes, right, .. }, mut next) = (&*self.form, 0);
+        let is_next = |term: &PatternTerm| match *term {
+            PatternTerm::Axis(axis) if lens[axis] != 1 => {
+                core::mem::replace(&mut next, axis + 1) <= axis
+            }
             _ => true,
         };
         // Axes are numbered in the order of the left side.
@@ -121,16 +129,16 @@ impl Recipe<'_> {
         (piece_side, piece): (&[Group], &[usize]),
     ) -> Window {
         let unnamed = self.sizes.len()..lens.len();
-        let mut walks = per_axis(lens.len(), |at| Walk { len: lens[at], axis: 0, step: 0 });
-        let (walks, mut axis, mut order, mut grouped) =
-            (&mut walks[..], whole.len(), Dims::new(), [false; 2]);
+        let mut sub_axes = per_axis(lens.len(), |at| SubAxis { len: lens[at], axis: 0, step: 0 });
+        let (sub_axes, mut axis, mut order, mut grouped) =
+            (&mut sub_axes[..], whole.len(), Dims::new(), [false; 2]);
         for group in whole_side.iter().rev() {
             let (bare, mut step) = (group.is_bare_ellipsis(), 1);
             (axis, grouped[0]) = (axis - usize::from(!bare), grouped[0] | group.merges());
             for term in group.terms.iter().rev() {
                 for member in term.axes(&unnamed).rev() {
                     axis -= usize::from(bare);
-                    (walks[member].axis, walks[member].step) = (axis, step);
+                    (sub_axes[member].axis, sub_axes[member].step) = (axis, step);
                     step *= if bare { 1 } else { lens[member].max(1) as isize };
                 }
             }
@@ -143,7 +151,7 @@ impl Recipe<'_> {
             whole,
             Len::list(piece),
             per_axis(whole.len(), |_| 0),
-            order.iter().map(|&at| walks[at]),
+            order.iter().map(|&at| sub_axes[at]),
             None,
         )
         .with_groups(grouped)
@@ -151,7 +159,7 @@ impl Recipe<'_> {
 
     /// How many of the input's axes the ellipsis stands for.
     #[inline]
-    fn ellipsis_rank(&self, rank: usize) -> Result<usize, Fault> {
+    fn ellipsis_rank(&self, rank: usize) -> Result<usize, ParseError> {
         let left = &self.form.left;
         let open = left.iter().any(Group::is_bare_ellipsis);
         let named = left.len() - usize::from(open);
@@ -159,7 +167,7 @@ impl Recipe<'_> {
             return Ok(rank - named);
         }
         let at_least = if open { "at least " } else { "" };
-        Err(Fault(
+        Err(ParseError(
             left[0].span.start..left[left.len() - 1].span.end,
             format!("the left side needs {at_least}rank {named}, but the input has rank {rank}"),
         ))
@@ -203,11 +211,11 @@ impl Recipe<'_> {
             Some(name) if known == 0 => format!("axis `{name}` cannot be inferred beside {given}"),
             Some(name) => format!("axis `{name}` has length {len}, which {given} does not divide"),
         };
-        Fault(group.span.clone(), problem).in_pattern(&self.form.text)
+        ParseError(group.span.clone(), problem).in_pattern(&self.form.text)
     }
 }
 
-impl Term {
+impl PatternTerm {
     #[inline(always)]
     fn axes(self, unnamed: &Range<usize>) -> Range<usize> {
         match self {
@@ -226,8 +234,8 @@ fn members(group: &Group, unnamed: &Range<usize>) -> impl Iterator<Item = usize>
 fn each_member(group: &Group, unnamed: &Range<usize>, mut visit: impl FnMut(usize)) {
     for term in &group.terms {
         match *term {
-            Term::Axis(axis) => visit(axis),
-            Term::Ellipsis => unnamed.clone().for_each(&mut visit),
+            PatternTerm::Axis(axis) => visit(axis),
+            PatternTerm::Ellipsis => unnamed.clone().for_each(&mut visit),
         }
     }
 }

@@ -41,13 +41,13 @@ pub const fn sides(function: Function, text: &str, sizes: &[&str]) -> [Side; 2] 
     [side(function, true, left, right, sizes), side(function, false, right, left, sizes)]
 }
 
-const fn side(function: Function, is_left: bool, own: &str, other: &str, sizes: &[&str]) -> Side {
+const fn side(function: Function, is_left: bool, text: &str, other: &str, sizes: &[&str]) -> Side {
     let may_be_alone =
         matches!((function, is_left), (Function::Reduce, true) | (Function::Repeat, false));
     let mut side = Side { rank: 0, open: false };
     // Inside a group, the number of its axes that have no size.
     let mut group: Option<usize> = None;
-    let mut rest = own;
+    let mut rest = text;
     while let Some((token, after)) = next(rest) {
         rest = after;
         if same(token, "(") {
@@ -58,7 +58,7 @@ const fn side(function: Function, is_left: bool, own: &str, other: &str, sizes: 
             assert!(group.is_some(), "a `)` closes no group");
             group = None;
         } else if same(token, "...") {
-            assert!(count(own, token) == 1, "a side has only one `...`");
+            assert!(count(text, token) == 1, "a side has only one `...`");
             let shared = count(other, token) > 0 || (is_left && may_be_alone);
             assert!(shared, "`...` must stand on both sides or on neither");
             assert!(!is_left || group.is_none(), "`...` cannot stand inside a group on the left");
@@ -71,7 +71,7 @@ const fn side(function: Function, is_left: bool, own: &str, other: &str, sizes: 
                     false
                 }
                 None => {
-                    assert!(count(own, token) == 1, "an axis stands twice on one side");
+                    assert!(count(text, token) == 1, "an axis stands twice on one side");
                     let shared = count(other, token) > 0;
                     assert!(shared || may_be_alone, "an axis is missing from the other side");
                     assert!(shared || is_left || is_among(token, sizes), "a new axis needs a size");

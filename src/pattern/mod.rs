@@ -14,8 +14,8 @@ use burn::tensor::{DType, FloatDType};
 
 use crate::error::{Cause, LayerError};
 use crate::limits::{MAX_PATTERN_BYTES, check_limit};
-use crate::plan::{Dims, Named, ReduceOp, Rule, per_axis};
-use parse::{Axis, Fault, Group, Term};
+use crate::plan::{Dims, LayerName, ReduceOp, Rule, per_axis};
+use parse::{Group, ParseError, PatternAxis, PatternTerm};
 pub(crate) use sizes::Sizes;
 
 /// Which of einops' functions a pattern is for.
@@ -43,7 +43,7 @@ impl Dialect {
 fn compiled<T>(
     layer: &str,
     text: &str,
-    compile: impl FnOnce() -> Result<T, Fault>,
+    compile: impl FnOnce() -> Result<T, ParseError>,
 ) -> Result<T, LayerError> {
     check_limit("the pattern's length in bytes", text.len(), MAX_PATTERN_BYTES)
         .and_then(|()| compile().map_err(|fault| fault.in_pattern(text)))
@@ -71,7 +71,7 @@ impl Starred {
     }
 
     pub fn fault(&self, problem: String) -> Cause {
-        Fault(0..self.text.len(), problem).in_pattern(&self.text)
+        ParseError(0..self.text.len(), problem).in_pattern(&self.text)
     }
 
     pub fn tidied(&self) -> String {
@@ -86,9 +86,9 @@ fn tidied(text: &str) -> String {
 
 /// A parsed pattern that is right for some input shape, once the `given` axes have their sizes.
 #[derive(Clone, Debug)]
-struct Form {
+struct ParsedPattern {
     text: String,
-    axes: Vec<Axis>,
+    axes: Vec<PatternAxis>,
     left: Vec<Group>,
     right: Vec<Group>,
     given: Vec<usize>,
@@ -98,7 +98,7 @@ struct Form {
 #[derive(Clone, Debug)]
 pub(crate) struct Recipe<'a> {
     dialect: Dialect,
-    form: Cow<'a, Form>,
+    form: Cow<'a, ParsedPattern>,
     /// For each axis, its size, or else 1.
     sizes: Dims,
     /// The output's dtype, if a reduction names one.
@@ -138,7 +138,8 @@ impl Recipe<'_> {
     ) -> Result<Self, LayerError> {
         let compile = || {
             let (axes, left, right) = parse::parse(text)?;
-            let mut form = Form { text: text.into(), axes, left, right, given: Vec::new() };
+            let mut form =
+                ParsedPattern { text: text.into(), axes, left, right, given: Vec::new() };
             for (name, size) in sizes {
                 form.give_size(name, size)?;
             }
@@ -156,7 +157,7 @@ impl Recipe<'_> {
     }
 }
 
-impl Form {
+impl ParsedPattern {
     fn axis_name(&self, axis: usize) -> &str {
         &self.text[self.axes[axis].span.clone()]
     }
@@ -165,22 +166,22 @@ impl Form {
         self.axis_name(axis).starts_with(|first: char| first.is_ascii_digit())
     }
 
-    fn give_size(&mut self, name: &str, size: usize) -> Result<(), Fault> {
+    fn give_size(&mut self, name: &str, size: usize) -> Result<(), ParseError> {
         let named = |&axis: &usize| self.axis_name(axis) == name.trim() && !self.is_number(axis);
         let Some(axis) = (0..self.axes.len()).find(named) else {
             let problem =
                 format!("a size is given for `{name:.40}`, which is not an axis of the pattern");
-            return Err(Fault(0..self.text.len(), problem));
+            return Err(ParseError(0..self.text.len(), problem));
         };
         if self.axes[axis].size.replace(size).is_some() {
             let problem = format!("the size of `{}` is given twice", self.axis_name(axis));
-            return Err(Fault(self.axes[axis].span.clone(), problem));
+            return Err(ParseError(self.axes[axis].span.clone(), problem));
         }
         self.given.push(axis);
         Ok(())
     }
 
-    fn check_axes(&self, dialect: Dialect) -> Result<(), Fault> {
+    fn check_axes(&self, dialect: Dialect) -> Result<(), ParseError> {
         for (index, axis) in self.axes.iter().enumerate() {
             let name = self.axis_name(index);
             let problem = if axis.on_left && self.is_number(index) && !dialect.reduces() {
@@ -198,40 +199,40 @@ impl Form {
             } else {
                 continue;
             };
-            return Err(Fault(axis.span.clone(), problem));
+            return Err(ParseError(axis.span.clone(), problem));
         }
         Ok(())
     }
 
-    fn check_groups(&self, dialect: Dialect) -> Result<(), Fault> {
+    fn check_groups(&self, dialect: Dialect) -> Result<(), ParseError> {
         for group in &self.left {
             let mut unknown = group.axes().filter(|&axis| self.axes[axis].size.is_none());
             if let (Some(one), Some(other)) = (unknown.next(), unknown.next()) {
                 let (one, other) = (self.axis_name(one), self.axis_name(other));
                 let problem =
                     format!("`{one}` and `{other}` are both unknown; give a size for one");
-                return Err(Fault(group.span.clone(), problem));
+                return Err(ParseError(group.span.clone(), problem));
             }
-            if group.bracketed && group.terms.contains(&Term::Ellipsis) {
+            if group.bracketed && group.terms.contains(&PatternTerm::Ellipsis) {
                 let problem = "`...` cannot stand inside a group on the left side";
-                return Err(Fault(group.span.clone(), problem.into()));
+                return Err(ParseError(group.span.clone(), problem.into()));
             }
         }
         let ellipsis = |side: &[Group]| {
-            let group = side.iter().find(|group| group.terms.contains(&Term::Ellipsis));
+            let group = side.iter().find(|group| group.terms.contains(&PatternTerm::Ellipsis));
             group.map(|group| group.span.clone())
         };
         match (ellipsis(&self.left), ellipsis(&self.right)) {
             (Some(_), None) if dialect.reduces() => Ok(()),
             (Some(span), None) | (None, Some(span)) => {
-                Err(Fault(span, "`...` must stand on both sides or on neither".into()))
+                Err(ParseError(span, "`...` must stand on both sides or on neither".into()))
             }
             _ => Ok(()),
         }
     }
 }
 
-impl Named for Recipe<'_> {
+impl LayerName for Recipe<'_> {
     fn name(&self) -> &'static str {
         self.dialect.layer()
     }

@@ -6,9 +6,9 @@ use core::ops::Range;
 use crate::error::Cause;
 
 /// A broken rule and its place in the text.
-pub(super) struct Fault(pub Range<usize>, pub String);
+pub(super) struct ParseError(pub Range<usize>, pub String);
 
-impl Fault {
+impl ParseError {
     pub fn in_pattern(self, pattern: &str) -> Cause {
         Cause::Pattern { problem: self.1, pattern: pattern.into(), span: self.0 }
     }
@@ -16,7 +16,7 @@ impl Fault {
 
 /// A name or a number, where it first stands in the text.
 #[derive(Clone, Debug)]
-pub(super) struct Axis {
+pub(super) struct PatternAxis {
     pub span: Range<usize>,
     pub size: Option<usize>,
     pub on_left: bool,
@@ -24,7 +24,7 @@ pub(super) struct Axis {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Term {
+pub(super) enum PatternTerm {
     Axis(usize),
     Ellipsis,
 }
@@ -32,7 +32,7 @@ pub(super) enum Term {
 /// One axis of the input or the output, or a bare `...`. `1` and `()` have no terms.
 #[derive(Clone, Debug)]
 pub(super) struct Group {
-    pub terms: Vec<Term>,
+    pub terms: Vec<PatternTerm>,
     pub span: Range<usize>,
     pub bracketed: bool,
 }
@@ -40,27 +40,27 @@ pub(super) struct Group {
 impl Group {
     pub fn axes(&self) -> impl Iterator<Item = usize> {
         self.terms.iter().filter_map(|term| match term {
-            Term::Axis(axis) => Some(*axis),
-            Term::Ellipsis => None,
+            PatternTerm::Axis(axis) => Some(*axis),
+            PatternTerm::Ellipsis => None,
         })
     }
 
     #[inline]
     pub fn is_bare_ellipsis(&self) -> bool {
-        !self.bracketed && matches!(self.terms[..], [Term::Ellipsis])
+        !self.bracketed && matches!(self.terms[..], [PatternTerm::Ellipsis])
     }
 
     /// Whether it makes one axis of several.
     #[inline]
     pub fn merges(&self) -> bool {
-        self.bracketed && !matches!(self.terms[..], [] | [Term::Axis(_)])
+        self.bracketed && !matches!(self.terms[..], [] | [PatternTerm::Axis(_)])
     }
 }
 
-type Side = Vec<Group>;
+type SideGroups = Vec<Group>;
 
 /// The axes, the left side and the right side.
-pub(super) fn parse(text: &str) -> Result<(Vec<Axis>, Side, Side), Fault> {
+pub(super) fn parse(text: &str) -> Result<(Vec<PatternAxis>, SideGroups, SideGroups), ParseError> {
     let mut parser = Parser {
         text,
         axes: Vec::new(),
@@ -70,42 +70,44 @@ pub(super) fn parse(text: &str) -> Result<(Vec<Axis>, Side, Side), Fault> {
         has_ellipsis: false,
     };
     for span in tokens(text) {
-        parser.take(span.clone()).map_err(|problem| Fault(span, problem))?;
+        parser.take(span.clone()).map_err(|problem| ParseError(span, problem))?;
     }
     if let Some(group) = parser.open {
-        return Err(Fault(group.span, "this `(` is never closed".into()));
+        return Err(ParseError(group.span, "this `(` is never closed".into()));
     }
     let Some(left) = parser.left else {
-        return Err(Fault(0..text.len(), "a pattern needs `->` between its two sides".into()));
+        return Err(ParseError(0..text.len(), "a pattern needs `->` between its two sides".into()));
     };
     if left.is_empty() || parser.side.is_empty() {
         let problem = "each side needs an axis, because Burn has no rank 0; write `1` for one";
-        return Err(Fault(0..text.len(), problem.into()));
+        return Err(ParseError(0..text.len(), problem.into()));
     }
     Ok((parser.axes, left, parser.side))
 }
 
 /// The number of names before the `*` of a pack's pattern, and after it.
-pub(super) fn around_star(text: &str) -> Result<(usize, usize), Fault> {
+pub(super) fn around_star(text: &str) -> Result<(usize, usize), ParseError> {
     let mut seen = Vec::new();
     for span in tokens(text) {
         let token = &text[span.clone()];
         let is_name = token.starts_with(char::is_alphabetic) && !token.ends_with('_');
         if token != "*" && !is_name {
             let token = token.escape_debug();
-            return Err(Fault(
+            return Err(ParseError(
                 span,
                 format!("unexpected `{token}`; the pattern has names and one `*`"),
             ));
         }
         if seen.contains(&token) {
-            return Err(Fault(span, format!("`{token}` stands twice")));
+            return Err(ParseError(span, format!("`{token}` stands twice")));
         }
         seen.push(token);
     }
     match seen.iter().position(|&token| token == "*") {
         Some(before) => Ok((before, seen.len() - before - 1)),
-        None => Err(Fault(0..text.len(), "the pattern needs a `*` for the packed axes".into())),
+        None => {
+            Err(ParseError(0..text.len(), "the pattern needs a `*` for the packed axes".into()))
+        }
     }
 }
 
@@ -130,7 +132,7 @@ fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 struct Parser<'a> {
     text: &'a str,
-    axes: Vec<Axis>,
+    axes: Vec<PatternAxis>,
     /// Set once the arrow is passed.
     left: Option<Vec<Group>>,
     side: Vec<Group>,
@@ -161,7 +163,7 @@ impl Parser<'_> {
                 if core::mem::replace(&mut self.has_ellipsis, true) {
                     return Err("a side has only one `...`".into());
                 }
-                self.push(vec![Term::Ellipsis], span);
+                self.push(vec![PatternTerm::Ellipsis], span);
             }
             _ if token.starts_with(in_word) => {
                 let term = self.word(span.clone())?;
@@ -177,7 +179,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn push(&mut self, terms: Vec<Term>, span: Range<usize>) {
+    fn push(&mut self, terms: Vec<PatternTerm>, span: Range<usize>) {
         match &mut self.open {
             Some(group) => group.terms.extend(terms),
             None => self.side.push(Group { terms, span, bracketed: false }),
@@ -185,7 +187,7 @@ impl Parser<'_> {
     }
 
     /// The axis that a name or a number stands for; `1` stands for none.
-    fn word(&mut self, span: Range<usize>) -> Result<Option<Term>, Problem> {
+    fn word(&mut self, span: Range<usize>) -> Result<Option<PatternTerm>, Problem> {
         let word = &self.text[span.clone()];
         let mut size = None;
         if word.starts_with(char::is_numeric) {
@@ -199,9 +201,9 @@ impl Parser<'_> {
             return Err(format!("a name cannot start or end with `_`, as `{word}` does"));
         }
         // Each number is an axis of its own, even beside an equal one.
-        let same = |axis: &Axis| size.is_none() && self.text[axis.span.clone()] == *word;
+        let same = |axis: &PatternAxis| size.is_none() && self.text[axis.span.clone()] == *word;
         let index = self.axes.iter().position(same).unwrap_or_else(|| {
-            self.axes.push(Axis { span, size, on_left: false, on_right: false });
+            self.axes.push(PatternAxis { span, size, on_left: false, on_right: false });
             self.axes.len() - 1
         });
         let axis = &mut self.axes[index];
@@ -209,6 +211,6 @@ impl Parser<'_> {
         if core::mem::replace(seen, true) {
             return Err(format!("axis `{word}` stands twice on one side"));
         }
-        Ok(Some(Term::Axis(index)))
+        Ok(Some(PatternTerm::Axis(index)))
     }
 }

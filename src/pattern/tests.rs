@@ -1,7 +1,7 @@
 use alloc::{string::ToString, vec::Vec};
 
 use super::*;
-use crate::plan::{Move, Plan};
+use crate::plan::{Plan, ShapeOp};
 
 type Sizes<'a> = &'a [(&'a str, usize)];
 
@@ -10,7 +10,7 @@ fn plan(
     text: &str,
     sizes: Sizes<'_>,
     shape: &[usize],
-) -> Result<Move, LayerError> {
+) -> Result<ShapeOp, LayerError> {
     Recipe::new(dialect, text, sizes.iter().copied())?.try_plan(&[shape])
 }
 

@@ -105,7 +105,7 @@ pub(crate) fn check_inferred<'a>(
 /// Values must have the rank of their places, and broadcast to them.
 pub(crate) fn check_values<L: Len>(values: &[L], places: &[L]) -> Result<(), Cause> {
     let fits =
-        |(own, len): (&L, &L)| own.broadcast(len).and_then(|both| both.agreed(len)).is_some();
+        |(given, len): (&L, &L)| given.broadcast(len).and_then(|both| both.agreed(len)).is_some();
     match values.len() == places.len() && values.iter().zip(places).all(fits) {
         true => Ok(()),
         false => {

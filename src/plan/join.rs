@@ -4,8 +4,8 @@ use core::ops::Deref;
 
 use super::checks::checked_size;
 use super::len::{Len, PerAxis};
-use super::moves::Move;
 use super::partition::Partition;
+use super::shape_op::ShapeOp;
 use crate::error::Cause;
 use crate::limits::{MAX_PIECES, check_limit};
 
@@ -23,9 +23,10 @@ pub(crate) fn joined_shape<L: Len>(
             let (shape, first) = shapes();
             return Err(Cause::RankMismatch { input, shape, first });
         }
-        for (axis, (own, len)) in output.iter_mut().zip(shape.iter()).enumerate() {
-            let merged = if Some(axis) == joined { Some(own.plus(len)) } else { own.agreed(len) };
-            *own = merged.ok_or_else(|| {
+        for (axis, (so_far, len)) in output.iter_mut().zip(shape.iter()).enumerate() {
+            let merged =
+                if Some(axis) == joined { Some(so_far.plus(len)) } else { so_far.agreed(len) };
+            *so_far = merged.ok_or_else(|| {
                 let (shape, first) = shapes();
                 Cause::ShapeMismatch { input, axis, shape, first }
             })?;
@@ -36,10 +37,10 @@ pub(crate) fn joined_shape<L: Len>(
 
 /// A join of one tensor is a view.
 #[inline]
-pub(crate) fn join(first: &[usize], partition: Partition) -> Result<Move, Cause> {
+pub(crate) fn join(first: &[usize], partition: Partition) -> Result<ShapeOp, Cause> {
     checked_size(partition.shape())?;
     Ok(match partition.count() {
-        1 => Move::Reshape { from: first.into(), to: partition.shape().into() },
-        _ => Move::Join(partition),
+        1 => ShapeOp::Reshape { from: first.into(), to: partition.shape().into() },
+        _ => ShapeOp::Join(partition),
     })
 }

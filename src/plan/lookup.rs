@@ -66,9 +66,9 @@ impl Lookup {
             if self.along.as_ref().map_or(is_picked, |indices| indices[at] == len) {
                 (*in_indices, step) = (step, step * len as isize);
             }
-            let own = if at < picked.end { at } else { at + 1 - picked.len() };
-            if !is_picked && self.table[own] == len {
-                *in_table = table[own];
+            let table_axis = if at < picked.end { at } else { at + 1 - picked.len() };
+            if !is_picked && self.table[table_axis] == len {
+                *in_table = table[table_axis];
             }
         }
         strides
@@ -81,7 +81,7 @@ impl Lookup {
     }
 
     /// How many values can go to one element of the table.
-    pub fn most_terms(&self) -> usize {
+    pub fn max_terms(&self) -> usize {
         match self.along {
             Some(_) => product(
                 (0..self.rows.len()).filter(|&at| self.collides_on(at)).map(|at| &self.rows[at]),
@@ -126,10 +126,14 @@ impl Lookup {
 
     /// From the indices' positions on `axis` to the rows' on the middle axis of [`Self::sizes`].
     pub fn flat_positions(&self, positions: Vec<usize>) -> Result<Vec<usize>, Cause> {
-        fn walk(axes: &[(usize, [isize; 2])], at: [isize; 2], visit: &mut impl FnMut([isize; 2])) {
+        fn sub_axis(
+            axes: &[(usize, [isize; 2])],
+            at: [isize; 2],
+            visit: &mut impl FnMut([isize; 2]),
+        ) {
             let Some((&(len, [table, index]), rest)) = axes.split_first() else { return visit(at) };
             for step in 0..len as isize {
-                walk(rest, [at[0] + step * table, at[1] + step * index], visit);
+                sub_axis(rest, [at[0] + step * table, at[1] + step * index], visit);
             }
         }
         let middle = self.middle();
@@ -139,9 +143,9 @@ impl Lookup {
         let stride = |at: usize| product(self.table.get(at + 1..middle.end).unwrap_or(&[]));
         let strides = self.strides(&per_axis(self.table.len(), |at| stride(at) as isize));
         let axes: PerAxis<_> = middle.clone().map(|at| (self.rows[at], strides[at])).collect();
-        let (mut flat, apart) = (reserved(self.sizes().1)?, stride(self.axis));
-        walk(&axes, [0; 2], &mut |[start, index]| {
-            flat.push(start as usize + positions[index as usize] * apart);
+        let (mut flat, axis_stride) = (reserved(self.sizes().1)?, stride(self.axis));
+        sub_axis(&axes, [0; 2], &mut |[start, index]| {
+            flat.push(start as usize + positions[index as usize] * axis_stride);
         });
         Ok(flat)
     }

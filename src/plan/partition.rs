@@ -3,20 +3,20 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::{Dims, PerAxis, Walk, Window};
+use super::{Dims, PerAxis, SubAxis, Window};
 
 /// Pieces that follow each other along an axis of `shape`, and cover it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Partition {
     shape: Dims,
     axis: usize,
-    pieces: Pieces,
+    pieces: PieceLayout,
     /// Whether the pieces are gradients, which stock Burn would add instead of joining.
     pub holds_gradients: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Pieces {
+enum PieceLayout {
     /// Where each piece ends.
     Ranges(Dims),
     /// One piece for each index, without the axis.
@@ -30,7 +30,7 @@ impl Partition {
     #[inline]
     pub fn along(shape: Dims, axis: usize, ends: Dims) -> Self {
         assert!(ends.is_sorted() && ends.last() == Some(&shape[axis]));
-        Self { shape, axis, pieces: Pieces::Ranges(ends), holds_gradients: false }
+        Self { shape, axis, pieces: PieceLayout::Ranges(ends), holds_gradients: false }
     }
 
     /// Pieces of these lengths.
@@ -46,7 +46,7 @@ impl Partition {
 
     pub fn each(shape: Dims, axis: usize) -> Self {
         assert!(axis < shape.len());
-        Self { shape, axis, pieces: Pieces::Each, holds_gradients: false }
+        Self { shape, axis, pieces: PieceLayout::Each, holds_gradients: false }
     }
 
     /// Each piece has these axes in place of `axis`.
@@ -56,7 +56,7 @@ impl Partition {
             end = end.saturating_add(super::product(&lens));
             (end, lens)
         };
-        let pieces = Pieces::Packed(pieces.into_iter().map(place).collect());
+        let pieces = PieceLayout::Packed(pieces.into_iter().map(place).collect());
         assert_eq!(end, shape[axis]);
         Self { shape, axis, pieces, holds_gradients: false }
     }
@@ -99,9 +99,9 @@ impl Partition {
     #[inline]
     pub fn count(&self) -> usize {
         match &self.pieces {
-            Pieces::Ranges(ends) => ends.len(),
-            Pieces::Each => self.shape[self.axis],
-            Pieces::Packed(pieces) => pieces.len(),
+            PieceLayout::Ranges(ends) => ends.len(),
+            PieceLayout::Each => self.shape[self.axis],
+            PieceLayout::Packed(pieces) => pieces.len(),
         }
     }
 
@@ -109,26 +109,28 @@ impl Partition {
     #[inline]
     pub fn range(&self, piece: usize) -> Range<usize> {
         let end = |piece: usize| match &self.pieces {
-            Pieces::Ranges(ends) => ends[piece],
-            Pieces::Each => piece + 1,
-            Pieces::Packed(pieces) => pieces[piece].0,
+            PieceLayout::Ranges(ends) => ends[piece],
+            PieceLayout::Each => piece + 1,
+            PieceLayout::Packed(pieces) => pieces[piece].0,
         };
         piece.checked_sub(1).map_or(0, end)..end(piece)
     }
 
     /// Calls `visit` with each axis of a piece, as a walk through the whole.
     #[inline(always)]
-    pub fn walk_piece(&self, piece: usize, mut visit: impl FnMut(Walk)) {
+    pub fn for_each_piece_axis(&self, piece: usize, mut visit: impl FnMut(SubAxis)) {
         for (axis, &len) in self.shape.iter().enumerate() {
             match &self.pieces {
-                _ if axis != self.axis => visit(Walk { len, axis, step: 1 }),
-                Pieces::Ranges(_) => visit(Walk { len: self.range(piece).len(), axis, step: 1 }),
-                Pieces::Each => {}
-                Pieces::Packed(pieces) => {
+                _ if axis != self.axis => visit(SubAxis { len, axis, step: 1 }),
+                PieceLayout::Ranges(_) => {
+                    visit(SubAxis { len: self.range(piece).len(), axis, step: 1 })
+                }
+                PieceLayout::Each => {}
+                PieceLayout::Packed(pieces) => {
                     let lens = &pieces[piece].1;
                     for (at, &len) in lens.iter().enumerate() {
                         let step = lens[at + 1..].iter().product::<usize>().max(1) as isize;
-                        visit(Walk { len, axis, step });
+                        visit(SubAxis { len, axis, step });
                     }
                 }
             }
@@ -138,15 +140,15 @@ impl Partition {
     #[inline]
     pub fn piece_shape(&self, piece: usize) -> Dims {
         let mut shape = Dims::new();
-        self.walk_piece(piece, |walk| shape.push(walk.len));
+        self.for_each_piece_axis(piece, |sub_axis| shape.push(sub_axis.len));
         shape
     }
 
     pub fn window(&self, piece: usize) -> Window {
-        let (mut starts, mut walks) = (PerAxis::from_elem(0, self.shape.len()), PerAxis::new());
+        let (mut starts, mut sub_axes) = (PerAxis::from_elem(0, self.shape.len()), PerAxis::new());
         starts[self.axis] = self.range(piece).start as isize;
-        self.walk_piece(piece, |walk| walks.push(walk));
-        Window::new(&self.shape, self.piece_shape(piece), starts, walks, None)
+        self.for_each_piece_axis(piece, |sub_axis| sub_axes.push(sub_axis));
+        Window::new(&self.shape, self.piece_shape(piece), starts, sub_axes, None)
     }
 
     /// The same ranges, each as a piece of the whole's rank.

@@ -6,16 +6,16 @@ use core::ops::Deref;
 use burn::backend::{DispatchDevice, DispatchTensor};
 use burn::tensor::DType;
 
-use super::{Dims, Len, Move, PerAxis, broadcast_shape, check_count, check_float, checked_size};
+use super::{Dims, Len, PerAxis, ShapeOp, broadcast_shape, check_count, check_float, checked_size};
 use crate::error::{Cause, LayerError};
 
 /// What errors call a rule.
-pub(crate) trait Named {
+pub(crate) trait LayerName {
     fn name(&self) -> &'static str;
 }
 
 /// A layer's settings, without any tensor.
-pub(crate) trait Rule: Named {
+pub(crate) trait Rule: LayerName {
     /// The settings in a few words, for messages and summaries.
     fn settings(&self) -> String;
 
@@ -93,18 +93,21 @@ impl Arity {
 }
 
 /// The outputs' shapes, or `None` if their number depends on a symbol.
-pub(crate) type Outlines<L> = Option<Vec<PerAxis<L>>>;
+pub(crate) type OutputShapes<L> = Option<Vec<PerAxis<L>>>;
 
 /// From the shapes of a layer's inputs to the operation that it runs. The methods may assume that the
 /// inputs suit the arity.
 pub(crate) trait Plan: Rule + Sized {
-    /// [`Move`] for a layer that only rearranges elements, and [`Pass`](super::Pass) for a formula.
+    /// [`ShapeOp`] for a layer that only rearranges elements, and [`FusedOp`](super::FusedOp) for a formula.
     type Op;
 
     fn arity(&self) -> Arity;
 
     /// The outputs' shapes, for numbers and for a graph's symbols. By default the inputs broadcast.
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         Ok(Some(vec![broadcast_shape(inputs)?; self.arity().counts().1]))
     }
 
@@ -169,24 +172,27 @@ pub(crate) trait OneToOne: Rule {
 
     /// `output` is what [`Self::shape`] gave, and is within the limits.
     #[inline]
-    fn transform(&self, input: &[usize], output: Dims) -> Result<Move, Cause> {
-        Ok(Move::Reshape { from: usize::list(input), to: output })
+    fn transform(&self, input: &[usize], output: Dims) -> Result<ShapeOp, Cause> {
+        Ok(ShapeOp::Reshape { from: usize::list(input), to: output })
     }
 }
 
 impl<R: OneToOne> Plan for R {
-    type Op = Move;
+    type Op = ShapeOp;
 
     fn arity(&self) -> Arity {
         Arity::to_one(1)
     }
 
-    fn shapes<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<Outlines<L>, Cause> {
+    fn shapes<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<OutputShapes<L>, Cause> {
         Ok(Some(vec![self.shape(&inputs[0])?]))
     }
 
     #[inline(always)]
-    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Move, Cause> {
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         let output = self.shape(&inputs[0])?;
         checked_size(&output)?;
         self.transform(&inputs[0], output)

@@ -8,17 +8,19 @@ use burn::tensor::{DType, Device};
 
 use super::reductions::{int_sum_dtype, reduce_as};
 use crate::allocation::check_pieces;
-use crate::backend::{Emit, Mover, Outputs, Target, check_together, run_all, trusts_indices};
+use crate::backend::{
+    Emit, Outputs, ShapeBackend, Target, check_together, run_all, trusts_indices,
+};
 use crate::backend::{
     dequantized, dims_of, gradient, is_quantized, read_positions, take_quantized,
 };
 use crate::error::{Cause, LayerError};
 use crate::limits::MAX_PIECES;
-use crate::plan::{Dims, Lookup, Move, PerTensor, Plan, Rule, check_count};
+use crate::plan::{Dims, Lookup, PerTensor, Plan, Rule, ShapeOp, check_count};
 
 /// What the caller asks of the outputs, beyond the rule.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Wanted {
+pub(crate) struct OutputRequest {
     pub rank: Option<usize>,
     pub count: Option<usize>,
     pub bad_index: BadIndex,
@@ -42,12 +44,12 @@ pub(crate) trait Execute: Sized {
         &mut self,
         rule: &impl Plan<Op = Self>,
         inputs: &mut [Option<DispatchTensor>],
-        wanted: Wanted,
+        wanted: OutputRequest,
         emit: Emit<'_, DispatchTensor>,
     ) -> Result<(), Cause>;
 }
 
-impl Execute for Move {
+impl Execute for ShapeOp {
     fn first_output_shape(&self) -> Dims {
         self.output_shape(0)
     }
@@ -57,7 +59,7 @@ impl Execute for Move {
         &mut self,
         rule: &impl Plan<Op = Self>,
         inputs: &mut [Option<DispatchTensor>],
-        wanted: Wanted,
+        wanted: OutputRequest,
         emit: Emit<'_, DispatchTensor>,
     ) -> Result<(), Cause> {
         execute(rule, self, inputs, wanted, emit)
@@ -70,7 +72,7 @@ impl Execute for Move {
 pub(crate) fn forward(
     rule: &impl Plan<Op: Execute>,
     inputs: &mut [Option<DispatchTensor>],
-    wanted: Wanted,
+    wanted: OutputRequest,
     emit: Emit<'_, DispatchTensor>,
 ) -> Result<(), LayerError> {
     let shape = |input: &Option<DispatchTensor>| dims_of(input.as_ref().expect("it is present"));
@@ -100,9 +102,9 @@ pub(crate) fn forward(
 /// It takes any rule by reference, so that it is compiled once.
 fn execute(
     rule: &dyn Rule,
-    plan: &Move,
+    plan: &ShapeOp,
     inputs: &mut [Option<DispatchTensor>],
-    wanted: Wanted,
+    wanted: OutputRequest,
     emit: Emit<'_, DispatchTensor>,
 ) -> Result<(), Cause> {
     if let Some(shape) = plan.only_shape() {
@@ -134,15 +136,15 @@ fn execute(
         inputs[1] = Some(indices);
     }
     rule.check_dtype(dtype)?;
-    if let Move::Write(_, op) = plan
+    if let ShapeOp::Write(_, op) = plan
         && let Some(input) = inputs[0].take_if(|input| input.dtype() != dtype)
     {
         return reduce_as(plan, *op, input, dtype).map(emit);
     }
     let is_narrow_int = matches!(dtype, DType::I8 | DType::U8 | DType::I16 | DType::U16);
     let dtype = match &inputs[0] {
-        Some(input) if is_narrow_int && (plan.most_terms() > 1 || rule.always_sums()) => {
-            int_sum_dtype(input, plan.most_terms())?
+        Some(input) if is_narrow_int && (plan.max_terms() > 1 || rule.always_sums()) => {
+            int_sum_dtype(input, plan.max_terms())?
         }
         _ => dtype,
     };
@@ -173,8 +175,8 @@ pub(super) fn dequantize(tensors: &mut [Option<DispatchTensor>]) -> Result<(), C
 
 /// What a gradient needs beside the inputs' shapes.
 #[derive(Default)]
-pub(crate) struct Known<'a> {
-    /// The input that [`Move::kept_input`] names.
+pub(crate) struct BackwardContext<'a> {
+    /// The input that [`ShapeOp::kept_input`] names.
     pub kept: Option<DispatchTensor>,
     /// The inputs' dtypes, where they differ from the gradient's.
     pub dtypes: Option<&'a [DType]>,
@@ -185,10 +187,10 @@ pub(crate) struct Known<'a> {
 
 /// The inputs' gradients from the outputs', of which a missing one stands for zeros.
 pub(crate) fn backward(
-    rule: &impl Plan<Op = Move>,
+    rule: &impl Plan<Op = ShapeOp>,
     grads: Vec<Option<DispatchTensor>>,
     shapes: &[impl Deref<Target = [usize]>],
-    known: Known<'_>,
+    known: BackwardContext<'_>,
 ) -> Result<Outputs<DispatchTensor>, LayerError> {
     let plan = rule.try_plan(shapes)?;
     check_rank(&shapes[0], known.rank)
@@ -200,9 +202,9 @@ pub(crate) fn backward(
 }
 
 fn differentiate(
-    plan: &Move,
+    plan: &ShapeOp,
     mut grads: Vec<Option<DispatchTensor>>,
-    Known { kept, dtypes, bad_index, .. }: Known<'_>,
+    BackwardContext { kept, dtypes, bad_index, .. }: BackwardContext<'_>,
 ) -> Result<Outputs<DispatchTensor>, Cause> {
     check_count("gradients", grads.len(), plan.output_count())?;
     check_pieces(plan.differentiable().len())?;
@@ -217,12 +219,12 @@ fn differentiate(
     let kept =
         plan.kept_input().map(|_| dequantized(kept.ok_or(Cause::InputNeeded)?)).transpose()?;
     match (plan, &kept) {
-        (Move::Take(lookup) | Move::Scatter(lookup, ..), Some(indices))
+        (ShapeOp::Take(lookup) | ShapeOp::Scatter(lookup, ..), Some(indices))
             if bad_index == BadIndex::Error =>
         {
             check_index_range(lookup, indices)?
         }
-        (Move::Write(..), Some(input)) if dtypes.is_none() => {
+        (ShapeOp::Write(..), Some(input)) if dtypes.is_none() => {
             common_dtype([(0, &grad), (1, input)].into_iter())?;
         }
         _ => {}

@@ -5,11 +5,11 @@ use alloc::{vec, vec::Vec};
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{Float, Shape, Tensor, kind::Basic};
 
-use super::erased::{self, BadIndex, Known, Wanted, check_rank};
+use super::erased::{self, BackwardContext, BadIndex, OutputRequest, check_rank};
 use super::typed::{listed, only, to_one};
 use crate::backend::Outputs;
 use crate::error::{Cause, LayerError};
-use crate::plan::{Move, Plan, Rule, check_count};
+use crate::plan::{Plan, Rule, ShapeOp, check_count};
 use crate::tuples::each_tuple;
 
 /// Tensors of the kind `K`: an array or a `Vec`, or a tuple of up to eight of any ranks.
@@ -83,7 +83,7 @@ fn restored<K: Basic, L: TensorList<K>>(
 
 /// The output, and the inputs' shapes.
 pub(crate) fn join_list<const D: usize, K: Basic>(
-    rule: &impl Plan<Op = Move>,
+    rule: &impl Plan<Op = ShapeOp>,
     inputs: impl TensorList<K>,
 ) -> Result<(Tensor<D, K>, Vec<Shape>), LayerError> {
     let mut list = Vec::new();
@@ -93,28 +93,33 @@ pub(crate) fn join_list<const D: usize, K: Basic>(
 }
 
 pub(crate) fn join_list_gradient<const D: usize, L: TensorList>(
-    rule: &impl Plan<Op = Move>,
+    rule: &impl Plan<Op = ShapeOp>,
     grad: Tensor<D>,
     shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
 ) -> Result<L, LayerError> {
     let shapes = listed(rule, shapes)?;
-    restored(rule, erased::backward(rule, [grad].erased(), &shapes, Known::default())?)
+    restored(rule, erased::backward(rule, [grad].erased(), &shapes, BackwardContext::default())?)
 }
 
 pub(crate) fn split_list<const D: usize, K: Basic, L: TensorList<K>>(
-    rule: &impl Plan<Op = Move>,
+    rule: &impl Plan<Op = ShapeOp>,
     input: Tensor<D, K>,
 ) -> Result<L, LayerError> {
     let (inputs, mut pieces) = (&mut [Some(input.into_dispatch())], Outputs::new());
-    erased::forward(rule, inputs, Wanted::default(), &mut |piece| pieces.push(piece))?;
+    erased::forward(rule, inputs, OutputRequest::default(), &mut |piece| pieces.push(piece))?;
     restored(rule, pieces)
 }
 
 pub(crate) fn split_list_gradient<const D: usize>(
-    rule: &impl Plan<Op = Move>,
+    rule: &impl Plan<Op = ShapeOp>,
     grads: impl TensorList,
     input: &[usize],
 ) -> Result<Tensor<D>, LayerError> {
-    erased::backward(rule, grads.erased(), &[input], Known { rank: Some(D), ..Known::default() })
-        .map(only)
+    erased::backward(
+        rule,
+        grads.erased(),
+        &[input],
+        BackwardContext { rank: Some(D), ..BackwardContext::default() },
+    )
+    .map(only)
 }

@@ -5,7 +5,7 @@ use burn::tensor::{DType, Device};
 
 use crate::backend::{Target, converted, run_one, wide_int};
 use crate::error::Cause;
-use crate::plan::{Move, ReduceOp};
+use crate::plan::{ReduceOp, ShapeOp};
 
 /// The dtype of a sum of 8- or 16-bit ints, in which no such sum of `terms` terms can wrap around.
 /// That is the device's default int dtype, or i64 if the default is too narrow.
@@ -29,7 +29,7 @@ pub(super) fn int_sum_dtype(input: &DispatchTensor, terms: usize) -> Result<DTyp
 /// A reduction of floats into another float dtype. The kernels read f16 and bf16 straight into an f32
 /// sum; every other conversion is a step of its own.
 pub(super) fn reduce_as(
-    plan: &Move,
+    plan: &ShapeOp,
     op: ReduceOp,
     mut input: DispatchTensor,
     dtype: DType,
@@ -39,7 +39,7 @@ pub(super) fn reduce_as(
     }
     let accumulator = match (op, input.dtype()) {
         (ReduceOp::Sum | ReduceOp::Mean, DType::F16 | DType::BF16) => DType::F32,
-        (_, own) => own,
+        (_, input_dtype) => input_dtype,
     };
     let reduced = run_one::<Dispatch>(plan, &mut [Some(input)], Target::New(accumulator))?;
     converted::<Dispatch>(reduced, dtype)

@@ -7,10 +7,10 @@ use smallvec::{Array, SmallVec};
 use crate::plan::PerAxis;
 
 /// A length and its stride, in elements.
-pub(crate) type Stretch = (usize, isize);
+pub(crate) type LenStride = (usize, isize);
 
 /// A length with a stride in each of several layouts. One of them leads.
-pub(crate) trait Shared {
+pub(crate) trait SharedAxis {
     fn len(&mut self) -> &mut usize;
 
     /// The leading layout's stride.
@@ -22,12 +22,12 @@ pub(crate) trait Shared {
 
 /// An axis with its stride in each of any number of layouts. The first leads.
 #[derive(Debug)]
-pub(crate) struct Line {
+pub(crate) struct MultiAxis {
     pub len: usize,
     pub strides: PerAxis<isize>,
 }
 
-impl Shared for Line {
+impl SharedAxis for MultiAxis {
     fn len(&mut self) -> &mut usize {
         &mut self.len
     }
@@ -44,7 +44,7 @@ impl Shared for Line {
 /// Makes the leading strides positive, and fall from the first axis to the last. `starts` are the
 /// layouts' first offsets, which move where an axis is turned round.
 #[inline]
-pub(super) fn order(axes: &mut [impl Shared], starts: &mut [isize]) {
+pub(super) fn order(axes: &mut [impl SharedAxis], starts: &mut [isize]) {
     for axis in axes.iter_mut().filter(|axis| axis.lead() < 0) {
         let last = *axis.len() as isize - 1;
         for (start, stride) in starts.iter_mut().zip(axis.strides()) {
@@ -56,7 +56,7 @@ pub(super) fn order(axes: &mut [impl Shared], starts: &mut [isize]) {
 
 /// Joins neighbours that act as one axis in every layout.
 #[inline]
-pub(crate) fn merge<A: Array<Item: Shared>>(axes: &mut SmallVec<A>) {
+pub(crate) fn merge<A: Array<Item: SharedAxis>>(axes: &mut SmallVec<A>) {
     axes.dedup_by(|inner, outer| {
         let len = *inner.len();
         let spans = |(inner, outer): (&mut isize, &mut isize)| {

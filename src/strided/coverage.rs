@@ -2,19 +2,19 @@
 
 use smallvec::SmallVec;
 
-use super::axes::Stretch;
+use super::axes::LenStride;
 use crate::plan::PerAxis;
 
 /// The offsets that some axes reach from a start, on the fewest axes, the fastest first.
-pub(super) struct Layout {
+pub(super) struct SectionLayout {
     start: isize,
-    axes: PerAxis<Stretch>,
+    axes: PerAxis<LenStride>,
 }
 
-impl Layout {
+impl SectionLayout {
     /// No length is 0.
-    pub fn new(mut start: isize, given: &[Stretch]) -> Self {
-        let mut axes: PerAxis<Stretch> =
+    pub fn new(mut start: isize, given: &[LenStride]) -> Self {
+        let mut axes: PerAxis<LenStride> =
             given.iter().copied().filter(|&(len, _)| len > 1).collect();
         for (len, stride) in axes.iter_mut().filter(|(_, stride)| *stride < 0) {
             start += (*len as isize - 1) * *stride;
@@ -34,7 +34,7 @@ impl Layout {
 
 /// Whether the axes, in some order, step through `0..elements` as a row-major tensor does.
 #[inline]
-pub(super) fn is_dense(axes: impl Iterator<Item = Stretch> + Clone, elements: usize) -> bool {
+pub(super) fn is_dense(axes: impl Iterator<Item = LenStride> + Clone, elements: usize) -> bool {
     let moving = axes.filter(|&(len, _)| len != 1);
     let next = |reached: usize| {
         let (len, _) = moving.clone().find(|&(_, stride)| stride == reached as isize)?;
@@ -48,21 +48,25 @@ pub(super) fn is_dense(axes: impl Iterator<Item = Stretch> + Clone, elements: us
 /// Write a set of offsets as a polynomial with the term x^i for each offset i. The question is
 /// then whether the parts add up to the whole. Times (1 - x^stride), an axis' many terms become
 /// two, for its ends; so times that for every stride, only each layout's corners are left.
-pub(super) fn covers_once(whole: Layout, parts: impl Iterator<Item = Layout>) -> bool {
-    let layouts: SmallVec<[Layout; 4]> = [whole].into_iter().chain(parts).collect();
+pub(super) fn covers_once(
+    whole: SectionLayout,
+    parts: impl Iterator<Item = SectionLayout>,
+) -> bool {
+    let layouts: SmallVec<[SectionLayout; 4]> = [whole].into_iter().chain(parts).collect();
     let mut strides = PerAxis::<isize>::new();
     for &(_, stride) in layouts.iter().flat_map(|layout| &layout.axes) {
         if !strides.contains(&stride) {
             strides.push(stride);
         }
     }
-    let repeats = |layout: &Layout| layout.axes.windows(2).any(|pair| pair[0].1 == pair[1].1);
+    let repeats =
+        |layout: &SectionLayout| layout.axes.windows(2).any(|pair| pair[0].1 == pair[1].1);
     if strides.contains(&0) || layouts.iter().any(repeats) {
         return false;
     }
     // The corners with a plus, and those with a minus. The whole's count against the parts'.
     let mut corners: [SmallVec<[isize; 16]>; 2] = Default::default();
-    for (number, Layout { start, axes }) in layouts.iter().enumerate() {
+    for (number, SectionLayout { start, axes }) in layouts.iter().enumerate() {
         for far_ends in 0..1usize << strides.len() {
             let far = strides.iter().enumerate().filter(|(at, _)| far_ends >> at & 1 == 1);
             let extent = |(_, &stride): (usize, &isize)| {
@@ -84,7 +88,7 @@ mod tests {
 
     use super::*;
 
-    fn offsets(start: isize, axes: &[Stretch]) -> Vec<isize> {
+    fn offsets(start: isize, axes: &[LenStride]) -> Vec<isize> {
         axes.iter().fold(vec![start], |outer, &(len, stride)| {
             let along = |first| (0..len as isize).map(move |at| first + at * stride);
             outer.into_iter().flat_map(along).collect()
@@ -102,11 +106,11 @@ mod tests {
                 let free = (0..len as isize).find(|offset| !all.contains(offset));
                 let start = free.filter(|_| rng.u8(..5) > 0).unwrap_or(rng.isize(0..8));
                 all.extend(offsets(start, &axes));
-                parts.push(Layout::new(start, &axes));
+                parts.push(SectionLayout::new(start, &axes));
             }
             all.sort_unstable();
             let expected = all.into_iter().eq(0..len as isize);
-            let found = covers_once(Layout::new(0, &[(len, 1)]), parts.into_iter());
+            let found = covers_once(SectionLayout::new(0, &[(len, 1)]), parts.into_iter());
             assert_eq!(found, expected, "seed {seed}");
             covered += usize::from(expected && len > 3);
         }
@@ -115,9 +119,9 @@ mod tests {
 
     #[test]
     fn only_a_permutation_of_row_major_strides_is_dense() {
-        let dense = |axes: &[Stretch]| is_dense(axes.iter().copied(), 6);
+        let dense = |axes: &[LenStride]| is_dense(axes.iter().copied(), 6);
         assert!(dense(&[(2, 3), (3, 1)]) && dense(&[(2, 1), (1, 9), (3, 2)]));
-        let others: [&[Stretch]; 4] =
+        let others: [&[LenStride]; 4] =
             [&[(2, 1), (3, 1)], &[(2, 4), (3, 1)], &[(6, 1), (2, 0)], &[(3, 1)]];
         assert!(!others.into_iter().any(dense));
     }

@@ -1,34 +1,35 @@
 //! Physical layouts: which moves are views, and how the others walk through memory.
 
-mod assembly;
 mod axes;
-mod cells;
+mod copy_plan;
 mod coverage;
 #[cfg(feature = "flex")]
 mod cursor;
+mod gather_plan;
+#[cfg(feature = "flex")]
+mod loop_nest;
 mod memory;
-mod pick;
 mod region;
 #[cfg(test)]
 pub(crate) mod samples;
+mod sections;
 mod sum;
-#[cfg(feature = "flex")]
-mod sweep;
 #[cfg(test)]
 mod tests;
-mod tracks;
 mod view;
 #[cfg(test)]
 pub(crate) mod window_samples;
+mod window_sections;
 
-pub(crate) use assembly::{Assembly, Destination, Mode};
 pub(crate) use axes::merge;
+pub(crate) use copy_plan::{CopyPlan, Destination, WriteMode};
+pub(crate) use gather_plan::GatherPlan;
 pub(crate) use memory::{Element, Memory, Source};
-pub(crate) use pick::Pick;
 pub(crate) use region::{Axis, Region};
-pub(crate) use sum::{Combine, Sum};
+pub(crate) use sum::{Combine, SumRegion};
 pub(crate) use view::{View, dense_strides, reshaped_strides};
 #[cfg(feature = "flex")]
 pub(crate) use {
-    axes::Line, cells::Term, cursor::Cursor, sweep::Input, sweep::Operand, sweep::Sweep,
+    axes::MultiAxis, cursor::Cursor, loop_nest::FusedInput, loop_nest::LoopNest,
+    loop_nest::TensorAccess, sections::SumInput,
 };

@@ -1,10 +1,10 @@
 //! One strided copy, checked and reduced to the fewest axes.
 
-use super::axes::{Shared, merge, order};
+use super::axes::{SharedAxis, merge, order};
 use super::{Element, Memory};
 use crate::error::Cause;
 use crate::plan::PerAxis;
-use Refusal::Unsound;
+use LayoutError::Unsound;
 
 /// A length, with its stride in the source and in the destination.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,7 +18,7 @@ impl Axis {
     pub const UNIT: Self = Self { len: 1, src: 0, dst: 0 };
 }
 
-impl Shared for Axis {
+impl SharedAxis for Axis {
     #[inline]
     fn len(&mut self) -> &mut usize {
         &mut self.len
@@ -37,7 +37,7 @@ impl Shared for Axis {
 
 /// One side of a copy: the element type, the first element's index and the buffer's bytes.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Side {
+pub(super) struct BufferSide {
     pub element: Element,
     pub start: usize,
     pub bytes: usize,
@@ -45,18 +45,18 @@ pub(super) struct Side {
 
 /// Why a checked constructor made nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
+pub(crate) enum LayoutError {
     /// A layout reaches outside its buffer, or a destination overlaps itself.
     Unsound,
     NoMemory(Cause),
 }
 
-impl From<Refusal> for Cause {
+impl From<LayoutError> for Cause {
     /// No input that safe code can make is unsound, so that is a panic.
-    fn from(refusal: Refusal) -> Self {
+    fn from(refusal: LayoutError) -> Self {
         match refusal {
             Unsound => panic!("a tensor's layout reaches outside its buffer"),
-            Refusal::NoMemory(cause) => cause,
+            LayoutError::NoMemory(cause) => cause,
         }
     }
 }
@@ -84,15 +84,15 @@ impl<M: Memory> Region<M> {
     pub(super) fn new(
         source: M,
         (element, start): (Element, usize),
-        dst: Side,
+        dst: BufferSide,
         given: impl Iterator<Item = Axis>,
-    ) -> Result<Option<Self>, Refusal> {
+    ) -> Result<Option<Self>, LayoutError> {
         let mut axes = PerAxis::new();
         given.filter(|axis| axis.len != 1).for_each(|axis| axes.push(axis));
         if axes.iter().any(|axis: &Axis| axis.len == 0) {
             return Ok(None);
         }
-        let src = Side { element, start, bytes: source.bytes() };
+        let src = BufferSide { element, start, bytes: source.bytes() };
         check_reach(src, axes.iter().map(|axis| (axis.len, axis.src))).ok_or(Unsound)?;
         check_reach(dst, axes.iter().map(|axis| (axis.len, axis.dst))).ok_or(Unsound)?;
 
@@ -163,7 +163,10 @@ impl<M: Memory> Region<M> {
 
 /// Whether a layout that is not empty stays inside its buffer.
 #[inline]
-pub(super) fn check_reach(side: Side, axes: impl Iterator<Item = (usize, isize)>) -> Option<()> {
+pub(super) fn check_reach(
+    side: BufferSide,
+    axes: impl Iterator<Item = (usize, isize)>,
+) -> Option<()> {
     let start = isize::try_from(side.start).ok()?;
     let (mut low, mut high) = (start, start);
     for (len, stride) in axes {
@@ -180,7 +183,7 @@ pub(super) fn check_reach(side: Side, axes: impl Iterator<Item = (usize, isize)>
 pub(super) fn check_disjoint(
     axes: impl DoubleEndedIterator<Item = (usize, isize)>,
     width: isize,
-) -> Result<(), Refusal> {
+) -> Result<(), LayoutError> {
     let mut written = width;
     for (len, stride) in axes.rev() {
         if stride < written {

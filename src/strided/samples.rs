@@ -5,10 +5,10 @@ use alloc::{vec, vec::Vec};
 use burn::tensor::Slice;
 use fastrand::Rng;
 
-use super::region::Refusal;
-use super::{Assembly, Destination, Element, Memory, Mode, Region, Source, dense_strides};
+use super::region::LayoutError;
+use super::{CopyPlan, Destination, Element, Memory, Region, Source, WriteMode, dense_strides};
 use crate::SliceLayerConfig;
-use crate::plan::{Dims, Move, Partition, Plan, ReduceOp, Window};
+use crate::plan::{Dims, Partition, Plan, ReduceOp, ShapeOp, Window};
 
 /// Every index of a shape, in row-major order.
 pub(crate) fn indices(shape: &[usize]) -> impl Iterator<Item = Dims> {
@@ -110,34 +110,34 @@ impl Sample {
 
 /// The regions that write a move's output anew.
 pub(crate) fn assembled<'a, M: Memory>(
-    plan: &Move,
+    plan: &ShapeOp,
     element: Element,
     fill: M,
     source: impl Fn(usize) -> Option<Source<'a, M>>,
-) -> Result<Assembly<M>, Refusal> {
+) -> Result<CopyPlan<M>, LayoutError> {
     let shape = plan.output_shape(0);
     let strides = &dense_strides(&shape);
-    Assembly::new(
+    CopyPlan::new(
         plan,
         0,
         source,
-        Destination { element, shape: &shape, strides, mode: Mode::Fresh, fill },
+        Destination { element, shape: &shape, strides, mode: WriteMode::Fresh, fill },
     )
 }
 
 pub(crate) const ZEROS: &[u8] = &[0; 8];
 
 /// Where a piece of a join, a write or a dense copy goes.
-fn window(plan: &Move, piece: usize) -> Window {
+fn window(plan: &ShapeOp, piece: usize) -> Window {
     match plan {
-        Move::Dense(shape) => Window::slab(shape, 0, 0..shape[0]),
+        ShapeOp::Dense(shape) => Window::slab(shape, 0, 0..shape[0]),
         _ => plan.adjoint().window(piece).unwrap(),
     }
 }
 
 /// Pieces to join, and what the join must give.
 pub(crate) struct Case {
-    pub plan: Move,
+    pub plan: ShapeOp,
     pub element: Element,
     pub pieces: Vec<Option<Sample>>,
 }
@@ -154,14 +154,14 @@ impl Case {
         }
         let axis = rng.usize(..shape.len());
         let plan = match rng.u8(..4) {
-            0 => Move::Dense(shape[..].into()),
-            1 => Move::Join(Partition::each(shape[..].into(), axis)),
+            0 => ShapeOp::Dense(shape[..].into()),
+            1 => ShapeOp::Join(Partition::each(shape[..].into(), axis)),
             2 => {
                 let mut ends: Dims =
                     (0..rng.usize(..5)).map(|_| rng.usize(..=shape[axis])).collect();
                 ends.push(shape[axis]);
                 ends.sort_unstable();
-                Move::Join(Partition::along(shape[..].into(), axis, ends))
+                ShapeOp::Join(Partition::along(shape[..].into(), axis, ends))
             }
             _ => {
                 let range = |_| {
@@ -173,7 +173,7 @@ impl Case {
                 };
                 let slice =
                     SliceLayerConfig::ranges((0..shape.len()).map(range).collect::<Vec<_>>());
-                Move::Write(
+                ShapeOp::Write(
                     slice.try_plan(&[&shape[..]]).unwrap().window(0).unwrap(),
                     ReduceOp::Sum,
                 )
@@ -181,13 +181,13 @@ impl Case {
         };
         let piece = |piece| {
             let source = sources[rng.usize(..sources.len())];
-            let present = rng.u8(..8) > 0 || !matches!(plan, Move::Join(_));
+            let present = rng.u8(..8) > 0 || !matches!(plan, ShapeOp::Join(_));
             present.then(|| Sample::random(rng, source, window(&plan, piece).piece()))
         };
         Self { pieces: (0..plan.adjoint().output_count()).map(piece).collect(), plan, element }
     }
 
-    pub fn assembly(&self) -> Assembly<&[u8]> {
+    pub fn copy_plan(&self) -> CopyPlan<&[u8]> {
         assembled(&self.plan, self.element, ZEROS, |at| {
             self.pieces[at].as_ref().map(Sample::source)
         })
@@ -201,15 +201,15 @@ impl Case {
         for (number, piece) in self.pieces.iter().enumerate() {
             let Some(piece) = piece else { continue };
             let window = window(&self.plan, number);
-            let lens: Vec<_> = window.walks().iter().map(|walk| walk.len).collect();
+            let lens: Vec<_> = window.sub_axes().iter().map(|sub_axis| sub_axis.len).collect();
             for (index, steps) in indices(&piece.shape).zip(indices(&lens)) {
                 let from = piece.position(&index, &piece.strides) * piece.element.width();
                 let mut place = window.starts().to_vec();
                 window
-                    .walks()
+                    .sub_axes()
                     .iter()
                     .zip(steps)
-                    .for_each(|(walk, at)| place[walk.axis] += at as isize * walk.step);
+                    .for_each(|(sub_axis, at)| place[sub_axis.axis] += at as isize * sub_axis.step);
                 let to =
                     place.iter().zip(&shape).fold(0, |flat, (&at, len)| flat * len + at as usize)
                         * width;
@@ -239,7 +239,8 @@ pub(crate) fn dense_copy<'a>(
     offset: usize,
     strides: &'a [isize],
 ) -> Region<&'a [u8]> {
-    let assembly =
-        assembled(&Move::Dense(shape.into()), Element::F32, ZEROS, |_| f32_source(offset, strides));
-    assembly.unwrap().regions()[0].clone()
+    let copy_plan = assembled(&ShapeOp::Dense(shape.into()), Element::F32, ZEROS, |_| {
+        f32_source(offset, strides)
+    });
+    copy_plan.unwrap().regions()[0].clone()
 }

@@ -5,9 +5,9 @@ use core::iter::once;
 
 use smallvec::SmallVec;
 
-use super::axes::{Line, Shared, Stretch, merge, order};
-use super::cells::{Cell, Term};
-use super::region::{Refusal, Refusal::Unsound, Side, check_disjoint, check_reach};
+use super::axes::{LenStride, MultiAxis, SharedAxis, merge, order};
+use super::region::{BufferSide, LayoutError, LayoutError::Unsound, check_disjoint, check_reach};
+use super::sections::{Section, SumInput};
 use super::{Element, Memory, Source};
 use crate::plan::{PerAxis, ReduceOp, per_axis};
 
@@ -21,40 +21,45 @@ pub(crate) struct Combine {
     pub onto: bool,
 }
 
-/// Offsets and strides are in elements. [`Sum::new`] is the only constructor, and it makes
+/// Offsets and strides are in elements. [`SumRegion::new`] is the only constructor, and it makes
 /// the first four promises of a [`Region`](super::Region). Every length is at least 2.
 #[derive(Clone, Debug)]
-pub(crate) struct Sum<M> {
+pub(crate) struct SumRegion<M> {
     source: M,
     elements: (Element, Element),
     dst: usize,
-    axes: PerAxis<Stretch>,
-    terms: SmallVec<[Term; 1]>,
+    axes: PerAxis<LenStride>,
+    terms: SmallVec<[SumInput; 1]>,
 }
 
-impl<M: Memory> Sum<M> {
+impl<M: Memory> SumRegion<M> {
     /// Checks a cell that is not empty.
     #[inline(always)]
-    pub(super) fn new(source: &Source<'_, M>, dst: Side, cell: &Cell) -> Result<Self, Refusal> {
-        let mut terms = cell.terms.clone();
-        let lens = || cell.axes.iter().map(|&(len, _)| len);
-        check_reach(dst, cell.axes.iter().copied()).ok_or(Unsound)?;
+    pub(super) fn new(
+        source: &Source<'_, M>,
+        dst: BufferSide,
+        section: &Section,
+    ) -> Result<Self, LayoutError> {
+        let mut terms = section.terms.clone();
+        let lens = || section.axes.iter().map(|&(len, _)| len);
+        check_reach(dst, section.axes.iter().copied()).ok_or(Unsound)?;
         for term in &mut terms {
             let start = source.offset.checked_add_signed(term.src).ok_or(Unsound)?;
-            let side = Side { element: source.element, start, bytes: source.memory.bytes() };
-            let reach = lens().zip(term.strides.iter().copied()).chain(term.taps.iter().copied());
+            let side = BufferSide { element: source.element, start, bytes: source.memory.bytes() };
+            let reach =
+                lens().zip(term.strides.iter().copied()).chain(term.reduced_axes.iter().copied());
             check_reach(side, reach)
-                .filter(|()| term.strides.len() == cell.axes.len())
+                .filter(|()| term.strides.len() == section.axes.len())
                 .ok_or(Unsound)?;
             term.src = start as isize;
         }
 
         // Every offset is now known to be inside a buffer, so nothing below overflows.
-        let (mut lines, mut starts) = (SmallVec::<[Line; 4]>::new(), PerAxis::new());
-        for (at, &(len, dst)) in cell.axes.iter().enumerate().filter(|(_, (len, _))| *len > 1) {
+        let (mut lines, mut starts) = (SmallVec::<[MultiAxis; 4]>::new(), PerAxis::new());
+        for (at, &(len, dst)) in section.axes.iter().enumerate().filter(|(_, (len, _))| *len > 1) {
             let stride =
                 |layout: usize| layout.checked_sub(1).map_or(dst, |term| terms[term].strides[at]);
-            lines.push(Line { len, strides: per_axis(terms.len() + 1, stride) });
+            lines.push(MultiAxis { len, strides: per_axis(terms.len() + 1, stride) });
         }
         starts.push(dst.start as isize);
         terms.iter().for_each(|term| starts.push(term.src));
@@ -62,8 +67,8 @@ impl<M: Memory> Sum<M> {
         merge(&mut lines);
         for (layout, term) in (1..).zip(&mut terms) {
             term.strides = per_axis(lines.len(), |at| lines[at].strides[layout]);
-            order(&mut term.taps, &mut starts[layout..=layout]);
-            merge(&mut term.taps);
+            order(&mut term.reduced_axes, &mut starts[layout..=layout]);
+            merge(&mut term.reduced_axes);
             term.src = starts[layout];
         }
         let axes = per_axis(lines.len(), |at| (lines[at].len, lines[at].lead()));
@@ -86,12 +91,12 @@ impl<M: Memory> Sum<M> {
     }
 
     /// The destination's, the slowest first.
-    pub fn axes(&self) -> &[Stretch] {
+    pub fn axes(&self) -> &[LenStride] {
         &self.axes
     }
 
     /// Their offsets count from the start of the source's buffer.
-    pub fn terms(&self) -> &[Term] {
+    pub fn terms(&self) -> &[SumInput] {
         &self.terms
     }
 
@@ -105,17 +110,17 @@ impl<M: Memory> Sum<M> {
     pub fn reads_once(&self, elements: usize) -> bool {
         let [term] = &self.terms[..] else { return false };
         let lens = self.axes.iter().map(|&(len, _)| len);
-        let axes = lens.zip(term.strides.iter().copied()).chain(term.taps.iter().copied());
+        let axes = lens.zip(term.strides.iter().copied()).chain(term.reduced_axes.iter().copied());
         term.src == 0 && super::coverage::is_dense(axes, elements)
     }
 
     /// The source elements in each of them.
-    pub fn tap_count(&self) -> usize {
-        self.terms.iter().map(Term::tap_count).sum()
+    pub fn addend_count(&self) -> usize {
+        self.terms.iter().map(SumInput::addend_count).sum()
     }
 }
 
-impl Shared for Stretch {
+impl SharedAxis for LenStride {
     fn len(&mut self) -> &mut usize {
         &mut self.0
     }

@@ -2,11 +2,11 @@ use alloc::{vec, vec::Vec};
 
 use fastrand::Rng;
 
-use super::region::{Refusal::Unsound, Side};
+use super::region::{BufferSide, LayoutError::Unsound};
 use super::samples::{BYTES, Sample, ZEROS, assembled, dense_copy, f32_source, indices};
 use super::window_samples::WindowCase;
 use super::*;
-use crate::plan::{Dims, Move, Partition, Plan, ReduceOp, Window};
+use crate::plan::{Dims, Partition, Plan, ReduceOp, ShapeOp, Window};
 use crate::{ConcatLayerConfig, SliceLayerConfig};
 
 #[test]
@@ -15,34 +15,34 @@ fn borders_and_sums_write_each_element_once() {
     for seed in 0..1500 {
         let case =
             WindowCase::random(&mut Rng::with_seed(seed), &[(Element::Bits8, Element::Bits8)]);
-        let assembly = case.assembly();
-        let mut writes = vec![0; assembly.bytes()];
+        let copy_plan = case.copy_plan();
+        let mut writes = vec![0; copy_plan.bytes()];
         let mut count = |first: usize, axes: Vec<(usize, isize)>| {
             for index in indices(&axes.iter().map(|axis| axis.0).collect::<Vec<_>>()) {
                 let steps = index.iter().zip(&axes).map(|(&at, axis)| at as isize * axis.1);
                 writes[first.strict_add_signed(steps.sum())] += 1;
             }
         };
-        for region in assembly.regions() {
+        for region in copy_plan.regions() {
             let axes = region.axes().iter().map(|axis| (axis.len, axis.dst));
             count(region.offsets().1, axes.chain([(region.run(), 1)]).collect());
         }
-        assembly.sums().iter().for_each(|sum| count(sum.dst(), sum.axes().into()));
-        let least = i32::from(assembly.is_fresh());
+        copy_plan.sums().iter().for_each(|sum| count(sum.dst(), sum.axes().into()));
+        let least = i32::from(copy_plan.is_fresh());
         assert!(writes.iter().all(|count| (least..=1).contains(count)), "seed {seed}");
-        kinds[usize::from(assembly.sums().is_empty())] += 1;
+        kinds[usize::from(copy_plan.sums().is_empty())] += 1;
     }
     assert!(kinds.iter().all(|&count| count > 300), "{kinds:?}");
 }
 
 #[test]
 fn parts_that_overlap_are_refused_though_their_sizes_add_up() {
-    use super::cells::{Cell, Track, each_cell};
+    use super::sections::{AxisSections, Section, for_each_section};
     let cells = |starts: [isize; 2], stride| {
-        let mut tracks = [Track::over(&[(2, stride)]), Track::over(&[(6, 1)])];
-        tracks[0].push(Cell::new(0, &[(2, stride)], []));
-        starts.into_iter().for_each(|start| tracks[1].push(Cell::new(start, &[(3, 1)], [])));
-        each_cell(&tracks, 12, &mut |_| Ok(()))
+        let mut tracks = [AxisSections::over(&[(2, stride)]), AxisSections::over(&[(6, 1)])];
+        tracks[0].push(Section::new(0, &[(2, stride)], []));
+        starts.into_iter().for_each(|start| tracks[1].push(Section::new(start, &[(3, 1)], [])));
+        for_each_section(&tracks, 12, &mut |_| Ok(()))
     };
     assert_eq!(
         [cells([3, 0], 6), cells([0, 2], 6), cells([0, 3], 5)],
@@ -50,15 +50,15 @@ fn parts_that_overlap_are_refused_though_their_sizes_add_up() {
     );
 
     let join = |strides: &[isize]| {
-        let plan = Move::Join(Partition::each([2, 3][..].into(), 0));
+        let plan = ShapeOp::Join(Partition::each([2, 3][..].into(), 0));
         let destination = Destination {
             element: Element::F32,
             shape: &[2, 3],
             strides,
-            mode: Mode::Fresh,
+            mode: WriteMode::Fresh,
             fill: ZEROS,
         };
-        Assembly::new(&plan, 0, |_| f32_source(0, &[1]), destination).map(drop)
+        CopyPlan::new(&plan, 0, |_| f32_source(0, &[1]), destination).map(drop)
     };
     assert_eq!([join(&[3, 1]), join(&[1, 2]), join(&[2, 1])], [Ok(()), Ok(()), Err(Unsound)]);
 }
@@ -111,7 +111,7 @@ fn a_slice_and_its_gradient_copy_the_largest_blocks() {
     let forward = dense_copy(&[n, c, h - i, w], i * w, &outer);
     assert_eq!((blocks(&forward), forward.stretches()), ((vec![n * c], (h - i) * w), 1));
 
-    let write = Move::Write(Window::slab(&[n, c, h, w], 2, i..h), ReduceOp::Sum);
+    let write = ShapeOp::Write(Window::slab(&[n, c, h, w], 2, i..h), ReduceOp::Sum);
     let backward = assembled(&write, Element::F32, ZEROS, |_| f32_source(0, &inner)).unwrap();
     let [zeros, values] = backward.regions() else {
         panic!("one region of values and one of zeros")
@@ -130,8 +130,8 @@ fn planning_and_merging_allocate_nothing_up_to_rank_8() {
             assert_eq!(slice.try_plan(&[&shape[..]]).unwrap().output_shape(0).len(), rank);
             assert!(reshaped_strides(&shape, &strides, &shape).is_some());
             let join = ConcatLayerConfig::new(1).try_plan(&[&shape[..]; 2]).unwrap();
-            let assembly = assembled(&join, Element::F32, ZEROS, |_| f32_source(0, &strides));
-            assert_eq!(assembly.unwrap().regions()[1].axes().len(), rank);
+            let copy_plan = assembled(&join, Element::F32, ZEROS, |_| f32_source(0, &strides));
+            assert_eq!(copy_plan.unwrap().regions()[1].axes().len(), rank);
         };
         allocation_counter::measure(work).count_total
     };
@@ -142,7 +142,7 @@ fn planning_and_merging_allocate_nothing_up_to_rank_8() {
 #[test]
 fn a_region_refuses_what_would_be_unsound() {
     let region = |start, dst_start, axes: &[(usize, isize, isize)]| {
-        let dst = Side { element: Element::F32, start: dst_start, bytes: 48 };
+        let dst = BufferSide { element: Element::F32, start: dst_start, bytes: 48 };
         let axes = axes.iter().map(|&(len, src, dst)| Axis { len, src, dst });
         Region::new(&BYTES[..48], (Element::F32, start), dst, axes)
             .map(|region| region.map(|region| region.bytes()))
@@ -159,8 +159,8 @@ fn a_region_refuses_what_would_be_unsound() {
     assert_eq!(region(usize::MAX, 0, &[]), Err(Unsound));
     assert_eq!(region(0, 0, &[(usize::MAX, 0, 1)]), Err(Unsound));
 
-    let assembly = |source| {
-        assembled(&Move::Dense([2, 3][..].into()), Element::F32, ZEROS, |_| source).map(drop)
+    let copy_plan = |source| {
+        assembled(&ShapeOp::Dense([2, 3][..].into()), Element::F32, ZEROS, |_| source).map(drop)
     };
-    assert_eq!([assembly(None), assembly(f32_source(0, &[3]))], [Err(Unsound), Err(Unsound)]);
+    assert_eq!([copy_plan(None), copy_plan(f32_source(0, &[3]))], [Err(Unsound), Err(Unsound)]);
 }

@@ -2,9 +2,9 @@
 
 use alloc::vec::Vec;
 
-use super::region::{Side, check_reach};
+use super::region::{BufferSide, check_reach};
 use super::{Memory, Source};
-use crate::plan::{Move, PerAxis, Window, per_axis};
+use crate::plan::{PerAxis, ShapeOp, Window, per_axis};
 
 /// Another layout on a source's buffer, which stays inside it. It counts in elements.
 #[derive(Clone, Debug)]
@@ -21,38 +21,39 @@ impl View {
     /// If the source's own layout reaches outside its buffer.
     #[inline(always)]
     pub fn of<M: Memory>(
-        plan: &Move,
+        plan: &ShapeOp,
         output: usize,
         shape: &[usize],
         source: &Source<'_, M>,
     ) -> Option<Self> {
         let room = || shape.iter().map(|_| 1).collect::<Vec<isize>>();
         let (offset, strides) = match plan {
-            Move::Reshape { from, .. } => {
+            ShapeOp::Reshape { from, .. } => {
                 let axes = from.iter().copied().zip(source.strides.iter().copied());
                 (source.offset, fit_strides(axes, shape, room())?)
             }
-            Move::Dense(_) => {
+            ShapeOp::Dense(_) => {
                 let (mut elements, mut strides) = (1, room());
-                for ((slot, &len), &own) in strides.iter_mut().zip(shape).zip(source.strides).rev()
+                for ((slot, &len), &source_stride) in
+                    strides.iter_mut().zip(shape).zip(source.strides).rev()
                 {
                     (*slot, elements) = (elements as isize, elements * len);
-                    if len > 1 && own != *slot {
+                    if len > 1 && source_stride != *slot {
                         return None;
                     }
                 }
                 let is_all = source.memory.bytes() == elements * source.element.width();
                 (source.offset, is_all.then_some(strides)?)
             }
-            Move::Read(window) if window.border().is_none() => {
-                let strides = fit_strides(walked(window, source.strides), shape, room())?;
+            ShapeOp::Read(window) if window.border().is_none() => {
+                let strides = fit_strides(view_axes(window, source.strides), shape, room())?;
                 (first_element(window, source), strides)
             }
-            Move::Split(partition) => {
+            ShapeOp::Split(partition) => {
                 let mut strides = Vec::with_capacity(shape.len());
-                partition.walk_piece(output, |walk| {
-                    let stride = walk.step * source.strides[walk.axis];
-                    strides.push(if walk.len == 1 { stride.max(1) } else { stride });
+                partition.for_each_piece_axis(output, |sub_axis| {
+                    let stride = sub_axis.step * source.strides[sub_axis.axis];
+                    strides.push(if sub_axis.len == 1 { stride.max(1) } else { stride });
                 });
                 let first =
                     partition.range(output).start as isize * source.strides[partition.axis()];
@@ -60,7 +61,8 @@ impl View {
             }
             _ => return None,
         };
-        let side = Side { element: source.element, start: offset, bytes: source.memory.bytes() };
+        let side =
+            BufferSide { element: source.element, start: offset, bytes: source.memory.bytes() };
         let reach = check_reach(side, shape.iter().copied().zip(strides.iter().copied()));
         reach.expect("a tensor's layout reaches outside its buffer");
         Some(Self { strides, offset })
@@ -69,11 +71,11 @@ impl View {
 
 /// The length and the stride of each of a window's walks, in a whole with these strides.
 #[inline]
-pub(super) fn walked(
+pub(super) fn view_axes(
     window: &Window,
     strides: &[isize],
 ) -> impl DoubleEndedIterator<Item = (usize, isize)> {
-    window.walks().iter().map(|walk| (walk.len, walk.step * strides[walk.axis]))
+    window.sub_axes().iter().map(|sub_axis| (sub_axis.len, sub_axis.step * strides[sub_axis.axis]))
 }
 
 /// Where a window that stays inside `whole` starts.

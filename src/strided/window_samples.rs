@@ -6,10 +6,10 @@ use burn::tensor::ops::UnfoldOptions;
 use fastrand::Rng;
 
 use super::samples::{Sample, indices};
-use super::{Assembly, Destination, Element, Mode, dense_strides};
+use super::{CopyPlan, Destination, Element, WriteMode, dense_strides};
 use crate::layers::types::*;
 use crate::pattern::{Dialect, Recipe};
-use crate::plan::{Border, Move, Padding, Plan, ReduceOp, Window};
+use crate::plan::{Border, Padding, Plan, ReduceOp, ShapeOp, Window};
 
 /// The window of a pad, a roll, an unfold, an im2col or a repeat.
 fn random_window(rng: &mut Rng) -> Window {
@@ -46,7 +46,7 @@ fn random_window(rng: &mut Rng) -> Window {
                 Recipe::new(Dialect::Repeat, &pattern, sizes).unwrap().try_plan(&[&lens[..]])
             }
         };
-        if let Ok(Move::Read(window)) = plan
+        if let Ok(ShapeOp::Read(window)) = plan
             && !window.piece().contains(&0)
         {
             return window;
@@ -76,14 +76,14 @@ fn shown(window: &Window, axis: usize, mut at: isize) -> Option<isize> {
 
 /// For each element of the piece, the number of the whole's that it shows.
 fn origins(window: &Window) -> Vec<Option<usize>> {
-    let lens: Vec<usize> = window.walks().iter().map(|walk| walk.len).collect();
+    let lens: Vec<usize> = window.sub_axes().iter().map(|sub_axis| sub_axis.len).collect();
     let origin = |steps: crate::plan::Dims| {
         let mut place = window.starts().to_vec();
         window
-            .walks()
+            .sub_axes()
             .iter()
             .zip(steps)
-            .for_each(|(walk, at)| place[walk.axis] += at as isize * walk.step);
+            .for_each(|(sub_axis, at)| place[sub_axis.axis] += at as isize * sub_axis.step);
         (0..place.len()).try_fold(0, |flat, axis| {
             Some(flat * window.whole()[axis] + shown(window, axis, place[axis])? as usize)
         })
@@ -93,11 +93,11 @@ fn origins(window: &Window) -> Vec<Option<usize>> {
 
 /// A window that is read, or one that is written with its overlaps combined.
 pub(crate) struct WindowCase {
-    pub plan: Move,
+    pub plan: ShapeOp,
     pub input: Sample,
     pub element: Element,
     /// To add, the destination starts with ones.
-    pub mode: Mode,
+    pub mode: WriteMode,
     fill: [u8; 8],
 }
 
@@ -107,22 +107,22 @@ impl WindowCase {
         let (window, (from, element)) = (random_window(rng), pairs[rng.usize(..pairs.len())]);
         let only_repeats = window.repeats() > 1;
         let (plan, mode) = match rng.u8(..7) {
-            _ if from != element => (Move::Write(window, ReduceOp::Sum), Mode::Fresh),
-            0 | 1 => (Move::Read(window), Mode::Fresh),
-            2 => (Move::Write(window, ReduceOp::Sum), Mode::Add),
+            _ if from != element => (ShapeOp::Write(window, ReduceOp::Sum), WriteMode::Fresh),
+            0 | 1 => (ShapeOp::Read(window), WriteMode::Fresh),
+            2 => (ShapeOp::Write(window, ReduceOp::Sum), WriteMode::Add),
             3 if only_repeats && from.is_float() => {
-                (Move::Write(window, ReduceOp::Mean), Mode::Fresh)
+                (ShapeOp::Write(window, ReduceOp::Mean), WriteMode::Fresh)
             }
-            4 if only_repeats => (Move::Write(window, ReduceOp::Max), Mode::Fresh),
-            5 if only_repeats => (Move::Write(window, ReduceOp::Min), Mode::Fresh),
-            _ => (Move::Write(window, ReduceOp::Sum), Mode::Fresh),
+            4 if only_repeats => (ShapeOp::Write(window, ReduceOp::Max), WriteMode::Fresh),
+            5 if only_repeats => (ShapeOp::Write(window, ReduceOp::Min), WriteMode::Fresh),
+            _ => (ShapeOp::Write(window, ReduceOp::Sum), WriteMode::Fresh),
         };
         let input =
             Sample::random(rng, from, &plan.adjoint().output_shape(0)).with_small_values(rng);
         Self { fill: element.repeated(plan.fill()), plan, input, element, mode }
     }
 
-    pub fn assembly(&self) -> Assembly<&[u8]> {
+    pub fn copy_plan(&self) -> CopyPlan<&[u8]> {
         let (shape, element, mode) = (&self.plan.output_shape(0), self.element, self.mode);
         let destination = Destination {
             element,
@@ -131,14 +131,14 @@ impl WindowCase {
             mode,
             fill: &self.fill[..],
         };
-        Assembly::new(&self.plan, 0, |_| Some(self.input.source()), destination).unwrap()
+        CopyPlan::new(&self.plan, 0, |_| Some(self.input.source()), destination).unwrap()
     }
 
     /// The output's values, index by index.
     pub fn expected(&self) -> Vec<f64> {
         let values = self.input.small_values();
         let (window, op) = match &self.plan {
-            Move::Write(window, op) => (window, *op),
+            ShapeOp::Write(window, op) => (window, *op),
             read => {
                 let shown = |origin: Option<usize>| origin.map_or(read.fill(), |at| values[at]);
                 return origins(&read.window(0).unwrap()).into_iter().map(shown).collect();
@@ -150,7 +150,7 @@ impl WindowCase {
         }
         let combined = |terms: Vec<f64>| match op {
             ReduceOp::Sum => {
-                terms.iter().fold(f64::from(self.mode == Mode::Add), |sum, term| sum + term)
+                terms.iter().fold(f64::from(self.mode == WriteMode::Add), |sum, term| sum + term)
             }
             ReduceOp::Mean => terms.iter().sum::<f64>() / terms.len() as f64,
             ReduceOp::Max => terms.into_iter().fold(0.0, f64::max),

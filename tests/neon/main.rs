@@ -10,7 +10,7 @@ mod backend {
     pub(crate) mod flex {
         pub(crate) mod tiles {
             mod table;
-            pub(crate) use table::Table;
+            pub(crate) use table::ShuffleTable;
         }
     }
 }
@@ -39,17 +39,17 @@ mod copy {
     mod rows;
     mod vector;
 
-    use crate::backend::flex::tiles::Table;
+    use crate::backend::flex::tiles::ShuffleTable;
     use crate::strided::Axis;
     use block::Block;
-    use routines::{Entry, Portable, Routines};
+    use routines::{CopyFn, InstructionSet, Portable};
     use vector::Vectors;
 
     const ROOM: usize = 1 << 16;
     const LENGTHS: [usize; 8] = [2, 5, 8, 9, 16, 17, 33, 70];
 
     /// Runs both entries on three planes, from the middle of a source.
-    fn compare(entries: [Entry; 2], [cross, inner, run]: [Axis; 3], table: Option<&Table>) {
+    fn compare(entries: [CopyFn; 2], [cross, inner, run]: [Axis; 3], table: Option<&ShuffleTable>) {
         let source: Vec<u8> =
             (0..8 * ROOM as u32).map(|at| (at.wrapping_mul(0x9e37_79b9) >> 24) as u8).collect();
         let axes = &[Axis::UNIT, Axis { len: 3, src: 7, dst: ROOM as isize }, cross, inner, run];
@@ -97,9 +97,14 @@ mod copy {
                     compare(both!(pixels(3 * W)), pixels, None);
                 }
                 let cross = axis(len.min(25), -3 * unit, 2400);
-                let table =
-                    Table::transpose(&[axis(2, 999, W)], W, W, cross, &[axis(2, unit, 1200)])
-                        .unwrap();
+                let table = ShuffleTable::transpose(
+                    &[axis(2, 999, W)],
+                    W,
+                    W,
+                    cross,
+                    &[axis(2, unit, 1200)],
+                )
+                .unwrap();
                 compare(
                     both!(listed::<T, W, N>()),
                     [cross, axis(other, 2000, 2 * W), run],
@@ -108,7 +113,8 @@ mod copy {
             }
             for (step, inside) in [(3, -1), (-3, 1), (4, 1), (1, 0), (1, 500)] {
                 let line = axis(30 * len.min(40), step * unit, 3 * W);
-                let table = Table::shuffle(line, &[axis(3, inside * unit, W)], W, 8).unwrap();
+                let table =
+                    ShuffleTable::shuffle(line, &[axis(3, inside * unit, W)], W, 8).unwrap();
                 compare(both!(shuffle()), [axis(2, 11, ROOM / 2), line, run], Some(&table));
             }
         }

@@ -13,18 +13,18 @@ use burn::backend::autodiff::checkpoint::{
 };
 use burn::backend::{Autodiff, AutodiffBackend};
 
-use super::{Emit, Mover, Outputs, Plain, Primitive, Target, apply, run_all};
+use super::{Emit, InnerBackend, Outputs, Primitive, ShapeBackend, Target, apply, run_all};
 use crate::error::Cause;
-use crate::plan::{Move, Pass, PerTensor};
+use crate::plan::{FusedOp, PerTensor, ShapeOp};
 
-type Taped<B, C> = Primitive<Autodiff<B, C>>;
+type TapeTensor<B, C> = Primitive<Autodiff<B, C>>;
 
-impl<B: Plain, C: CheckpointStrategy> Mover for Autodiff<B, C> {
+impl<B: InnerBackend, C: CheckpointStrategy> ShapeBackend for Autodiff<B, C> {
     fn run(
-        plan: &Move,
-        inputs: &mut [Option<Taped<B, C>>],
-        target: Target<Taped<B, C>>,
-        emit: Emit<'_, Taped<B, C>>,
+        plan: &ShapeOp,
+        inputs: &mut [Option<TapeTensor<B, C>>],
+        target: Target<TapeTensor<B, C>>,
+        emit: Emit<'_, TapeTensor<B, C>>,
     ) -> Result<(), Cause> {
         let target = target.map(Self::inner);
         // Even a move that changes nothing gives a new node, or two leaves would share one.
@@ -42,18 +42,18 @@ impl<B: Plain, C: CheckpointStrategy> Mover for Autodiff<B, C> {
     }
 
     fn compute(
-        pass: &Pass,
-        inputs: &mut [Option<Taped<B, C>>],
-        emit: Emit<'_, Taped<B, C>>,
+        fused: &FusedOp,
+        inputs: &mut [Option<TapeTensor<B, C>>],
+        emit: Emit<'_, TapeTensor<B, C>>,
     ) -> Result<(), Cause> {
         let mut inner = values::<B, C>(inputs);
         if !inputs.iter().flatten().any(|input| input.is_tracked()) {
-            return B::compute(pass, &mut inner, &mut |made| emit(Self::from_inner(made)));
+            return B::compute(fused, &mut inner, &mut |made| emit(Self::from_inner(made)));
         }
         let mut outputs = Outputs::new();
-        B::compute(pass, &mut inner, &mut |made| outputs.push(made))?;
+        B::compute(fused, &mut inner, &mut |made| outputs.push(made))?;
         node::record_fused_op::<B, C>(
-            pass,
+            fused,
             &inputs.iter().flatten().collect::<Vec<_>>(),
             outputs,
             emit,
@@ -62,15 +62,15 @@ impl<B: Plain, C: CheckpointStrategy> Mover for Autodiff<B, C> {
     }
 }
 
-fn values<B: Plain, C: CheckpointStrategy>(
-    inputs: &[Option<Taped<B, C>>],
+fn values<B: InnerBackend, C: CheckpointStrategy>(
+    inputs: &[Option<TapeTensor<B, C>>],
 ) -> Vec<Option<Primitive<B>>> {
     inputs.iter().map(|input| Some(input.as_ref()?.primitive().clone())).collect()
 }
 
 /// [`values`] that a move may change in place.
-fn taken<B: Plain, C: CheckpointStrategy>(
-    inputs: &mut [Option<Taped<B, C>>],
+fn taken<B: InnerBackend, C: CheckpointStrategy>(
+    inputs: &mut [Option<TapeTensor<B, C>>],
 ) -> Vec<Option<Primitive<B>>> {
     inputs.iter_mut().map(|input| input.take().map(Autodiff::<B, C>::inner)).collect()
 }
@@ -82,39 +82,39 @@ fn in_backward<T>(result: Result<T, Cause>) -> T {
 
 /// How an output follows from its inputs.
 #[derive(Debug)]
-enum Step {
+enum Replay {
     Identity,
     /// With the number of the output.
-    Shape(Arc<Move>, usize),
-    Fused(Arc<Pass>),
+    Shape(Arc<ShapeOp>, usize),
+    Fused(Arc<FusedOp>),
 }
 
 /// Lets gradient checkpointing compute an output again instead of keeping it.
 #[derive(Debug)]
-struct Recompute<B>(Step, PerTensor<NodeId>, PhantomData<B>);
+struct Recompute<B>(Replay, PerTensor<NodeId>, PhantomData<B>);
 
-impl<B: Plain> Recompute<B> {
+impl<B: InnerBackend> Recompute<B> {
     fn new<'a, C: CheckpointStrategy>(
-        step: Step,
-        inputs: impl Iterator<Item = &'a Taped<B, C>>,
+        step: Replay,
+        inputs: impl Iterator<Item = &'a TapeTensor<B, C>>,
     ) -> Self {
         Self(step, inputs.map(|input| input.id()).collect(), PhantomData)
     }
 }
 
-impl<B: Plain> RetroForward for Recompute<B> {
+impl<B: InnerBackend> RetroForward for Recompute<B> {
     fn forward(&self, states: &mut BackwardStates, output: NodeId) {
         let mut inputs: Vec<Option<Primitive<B>>> =
             self.1.iter().map(|input| Some(states.get_state(input))).collect();
         let save = &mut |value: Primitive<B>| states.save(output, value);
         match &self.0 {
-            Step::Identity => inputs.into_iter().flatten().for_each(save),
-            Step::Shape(plan, number) => {
+            Replay::Identity => inputs.into_iter().flatten().for_each(save),
+            Replay::Shape(plan, number) => {
                 let (part, [input]) =
-                    (plan.window(*number).map(Move::Read), super::all_inputs(&mut inputs));
+                    (plan.window(*number).map(ShapeOp::Read), super::all_inputs(&mut inputs));
                 save(in_backward(apply::<B>(part.as_ref().unwrap_or(plan), input)));
             }
-            Step::Fused(pass) => in_backward(B::compute(pass, &mut inputs, save)),
+            Replay::Fused(fused) => in_backward(B::compute(fused, &mut inputs, save)),
         }
     }
 }

@@ -18,11 +18,13 @@ use burn::tensor::DType;
 use smallvec::{SmallVec, smallvec};
 use spin::mutex::SpinMutex;
 
-use super::{Recompute, Step, Taped, in_backward, taken};
-use crate::backend::{Emit, Outputs, Plain, Primitive, Target, gradient, pass_gradients, run_one};
+use super::{Recompute, Replay, TapeTensor, in_backward, taken};
+use crate::backend::{
+    Emit, InnerBackend, Outputs, Primitive, Target, fused_gradients, gradient, run_one,
+};
 use crate::error::Cause;
 use crate::limits::MAX_FORMULA_TENSORS;
-use crate::plan::{Asked, Move, Pass, PerTensor};
+use crate::plan::{FusedOp, GradRequest, PerTensor, ShapeOp};
 
 const FEW_PARENTS: usize = 5;
 const MAX_PARENTS: usize = 64;
@@ -32,25 +34,25 @@ const _: () = assert!(MAX_FORMULA_TENSORS <= MAX_PARENTS);
 type OutputGrads<B> = Arc<SpinMutex<Vec<Option<Primitive<B>>>>>;
 
 #[derive(Debug)]
-enum Node<B: Plain> {
+enum TapeNode<B: InnerBackend> {
     Shape {
-        plan: Arc<Move>,
-        /// The input that [`Move::kept_input`] names.
+        plan: Arc<ShapeOp>,
+        /// The input that [`ShapeOp::kept_input`] names.
         kept: Option<Primitive<B>>,
         /// Each parent's position among the inputs, and its dtype.
         inputs: SmallVec<[(usize, DType); 1]>,
     },
     FanOut,
     Fused {
-        pass: Arc<Pass>,
-        asked: PerTensor<Asked>,
+        fused: Arc<FusedOp>,
+        requests: Vec<GradRequest>,
         /// `None` if the formula has one output, which is then this node.
         output_grads: Option<OutputGrads<B>>,
     },
     Output(OutputGrads<B>, usize),
 }
 
-impl<B: Plain, const N: usize> Backward<B, N> for Node<B> {
+impl<B: InnerBackend, const N: usize> Backward<B, N> for TapeNode<B> {
     /// The inputs whose values the gradient reads.
     type State = PerTensor<Option<NodeId>>;
 
@@ -72,7 +74,7 @@ impl<B: Plain, const N: usize> Backward<B, N> for Node<B> {
                 let grad: Primitive<B> = grads.consume::<B>(&ops.node);
                 parents.for_each(|parent| grads.register::<B>(parent, grad.clone()));
             }
-            Self::Fused { pass, asked, output_grads } => {
+            Self::Fused { fused, requests, output_grads } => {
                 let mut tensors: Vec<Option<Primitive<B>>> = ops
                     .state
                     .iter()
@@ -82,7 +84,8 @@ impl<B: Plain, const N: usize> Backward<B, N> for Node<B> {
                     Some(output_grads) => tensors.append(&mut output_grads.lock()),
                     None => tensors.push(Some(grads.consume::<B>(&ops.node))),
                 }
-                let input_grads = in_backward(pass_gradients::<B>(&pass, &asked, &mut tensors));
+                let input_grads =
+                    in_backward(fused_gradients::<B>(&fused, &requests, &mut tensors));
                 for (parent, grad) in parents.zip(input_grads.into_iter().flatten()) {
                     grads.register::<B>(parent, grad);
                 }
@@ -95,25 +98,25 @@ impl<B: Plain, const N: usize> Backward<B, N> for Node<B> {
 }
 
 /// What a node needs from gradient checkpointing.
-struct Checkpoints<'a, B: Plain, C: CheckpointStrategy> {
+struct Checkpoints<'a, B: InnerBackend, C: CheckpointStrategy> {
     /// The inputs, each with whether the gradient reads its values.
-    inputs: &'a [(&'a Taped<B, C>, bool)],
+    inputs: &'a [(&'a TapeTensor<B, C>, bool)],
     /// How to compute the output from the inputs again, if that is cheaper than keeping it.
-    recompute: Option<Step>,
+    recompute: Option<Replay>,
 }
 
-impl<B: Plain, C: CheckpointStrategy> Checkpoints<'_, B, C> {
+impl<B: InnerBackend, C: CheckpointStrategy> Checkpoints<'_, B, C> {
     const NONE: Self = Self { inputs: &[], recompute: None };
 }
 
-impl<B: Plain> Node<B> {
+impl<B: InnerBackend> TapeNode<B> {
     /// Puts `output` on the tape. There are at most [`MAX_PARENTS`] parents, and one is tracked.
     fn record<C: CheckpointStrategy>(
         self,
         parents: impl ExactSizeIterator<Item = NodeGuard>,
         output: Primitive<B>,
         checkpoints: Checkpoints<'_, B, C>,
-    ) -> Taped<B, C> {
+    ) -> TapeTensor<B, C> {
         match parents.len() {
             1 => self.record_padded::<C, 1>(parents, output, checkpoints),
             ..=FEW_PARENTS => self.record_padded::<C, FEW_PARENTS>(parents, output, checkpoints),
@@ -128,7 +131,7 @@ impl<B: Plain> Node<B> {
         mut parents: impl Iterator<Item = NodeGuard>,
         output: Primitive<B>,
         Checkpoints { inputs, recompute }: Checkpoints<'_, B, C>,
-    ) -> Taped<B, C> {
+    ) -> TapeTensor<B, C> {
         let padding = core::cell::LazyCell::new(|| Autodiff::<B, C>::from_inner(output.clone()));
         let parents: [NodeGuard; N] =
             core::array::from_fn(|_| parents.next().unwrap_or_else(|| padding.node()));
@@ -154,13 +157,13 @@ impl<B: Plain> Node<B> {
 }
 
 /// Runs a shape operation with one output and a tracked input, and puts the output on the tape.
-pub(super) fn record_shape_op<B: Plain, C: CheckpointStrategy>(
-    plan: Arc<Move>,
-    inputs: &mut [Option<Taped<B, C>>],
+pub(super) fn record_shape_op<B: InnerBackend, C: CheckpointStrategy>(
+    plan: Arc<ShapeOp>,
+    inputs: &mut [Option<TapeTensor<B, C>>],
     target: Target<Primitive<B>>,
-) -> Result<Taped<B, C>, Cause> {
+) -> Result<TapeTensor<B, C>, Cause> {
     let kept = plan.kept_input().and_then(|at| Some(inputs[at].as_ref()?.primitive().clone()));
-    let node = |inputs| Node::<B>::Shape { plan: plan.clone(), kept: kept.clone(), inputs };
+    let node = |inputs| TapeNode::<B>::Shape { plan: plan.clone(), kept: kept.clone(), inputs };
     if let Some(input) = &inputs[0]
         && plan.is_replayable()
         && input.dtype() == target.dtype()
@@ -168,7 +171,7 @@ pub(super) fn record_shape_op<B: Plain, C: CheckpointStrategy>(
         let output = run_one::<B>(&plan, &mut [Some(input.primitive().clone())], target)?;
         let checkpoints = Checkpoints {
             inputs: &[(input, false)],
-            recompute: Some(Step::Shape(plan.clone(), 0)),
+            recompute: Some(Replay::Shape(plan.clone(), 0)),
         };
         return Ok(node(smallvec![(0, input.dtype())]).record::<C>(
             [input.node()].into_iter(),
@@ -176,7 +179,7 @@ pub(super) fn record_shape_op<B: Plain, C: CheckpointStrategy>(
             checkpoints,
         ));
     }
-    let parent = |(at, input): (usize, &Option<Taped<B, C>>)| {
+    let parent = |(at, input): (usize, &Option<TapeTensor<B, C>>)| {
         let input = input.as_ref().filter(|input| input.is_tracked())?;
         Some((input.node(), (at, input.dtype())))
     };
@@ -191,10 +194,10 @@ pub(super) fn record_shape_op<B: Plain, C: CheckpointStrategy>(
             Checkpoints::NONE,
         )
     };
-    let mut level: Vec<Taped<B, C>> = tracked.chunks(MAX_PARENTS).map(shape_node).collect();
+    let mut level: Vec<TapeTensor<B, C>> = tracked.chunks(MAX_PARENTS).map(shape_node).collect();
     while level.len() > 1 {
-        let fan_out = |nodes: &[Taped<B, C>]| {
-            Node::<B>::FanOut.record::<C>(
+        let fan_out = |nodes: &[TapeTensor<B, C>]| {
+            TapeNode::<B>::FanOut.record::<C>(
                 nodes.iter().map(|node| node.node()),
                 output.clone(),
                 Checkpoints::NONE,
@@ -206,32 +209,33 @@ pub(super) fn record_shape_op<B: Plain, C: CheckpointStrategy>(
 }
 
 /// Puts the outputs of a formula with a tracked input on the tape.
-pub(super) fn record_fused_op<B: Plain, C: CheckpointStrategy>(
-    pass: &Pass,
-    inputs: &[&Taped<B, C>],
+pub(super) fn record_fused_op<B: InnerBackend, C: CheckpointStrategy>(
+    fused: &FusedOp,
+    inputs: &[&TapeTensor<B, C>],
     outputs: Outputs<Primitive<B>>,
-    emit: Emit<'_, Taped<B, C>>,
+    emit: Emit<'_, TapeTensor<B, C>>,
 ) {
-    let request = |input: &&Taped<B, C>| -> Asked {
+    let request = |input: &&TapeTensor<B, C>| -> GradRequest {
         input.is_tracked().then(|| (input.shape()[..].into(), input.dtype()))
     };
-    let (pass, asked): (Arc<Pass>, PerTensor<Asked>) =
-        (Arc::new(pass.clone()), inputs.iter().map(request).collect());
-    let gradient = pass.gradient_formula(&asked, |_| true);
+    let (fused, requests): (Arc<FusedOp>, Vec<GradRequest>) =
+        (Arc::new(fused.clone()), inputs.iter().map(request).collect());
+    let gradient = fused.gradient_formula(&requests, |_| true);
     let are_read =
-        pass.input_values().map(|values| gradient.reads()[values].iter().any(|&reads| reads > 0));
+        fused.input_values().map(|values| gradient.reads()[values].iter().any(|&reads| reads > 0));
     let checkpoints = Checkpoints {
         inputs: &inputs.iter().copied().zip(are_read).collect::<PerTensor<_>>(),
-        recompute: (outputs.len() == 1).then(|| Step::Fused(pass.clone())),
+        recompute: (outputs.len() == 1).then(|| Replay::Fused(fused.clone())),
     };
     let output_grads: Option<OutputGrads<B>> =
         (outputs.len() > 1).then(|| Arc::new(vec![None; outputs.len()].into()));
-    let node = Node::<B>::Fused { pass: pass.clone(), asked, output_grads: output_grads.clone() };
+    let node =
+        TapeNode::<B>::Fused { fused: fused.clone(), requests, output_grads: output_grads.clone() };
     let fused =
         node.record::<C>(inputs.iter().map(|input| input.node()), outputs[0].clone(), checkpoints);
     let Some(output_grads) = output_grads else { return emit(fused) };
     for (number, output) in outputs.into_iter().enumerate() {
-        let node = Node::<B>::Output(output_grads.clone(), number);
+        let node = TapeNode::<B>::Output(output_grads.clone(), number);
         emit(node.record::<C>([fused.node()].into_iter(), output, Checkpoints::NONE));
     }
 }

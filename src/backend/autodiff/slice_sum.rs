@@ -5,45 +5,46 @@ use alloc::vec::Vec;
 use burn::backend::TensorMetadata;
 use burn::tensor::DType;
 
-use crate::backend::{FAN_IN, Mover, Primitive, Target, converted, run_one, widened};
+use crate::backend::{FAN_IN, Primitive, ShapeBackend, Target, converted, run_one, widened};
 use crate::error::Cause;
-use crate::plan::{Move, Partition, ReduceOp, Window, greatest_common_divisor};
+use crate::plan::{Partition, ReduceOp, ShapeOp, Window, greatest_common_divisor};
 
 type Piece<B> = (Window, Primitive<B>);
 
 /// One join, if the windows lie side by side. Otherwise each is added in place.
-pub(super) fn write_out<B: Mover>(pieces: Vec<Piece<B>>) -> Result<Primitive<B>, Cause> {
+pub(super) fn write_out<B: ShapeBackend>(pieces: Vec<Piece<B>>) -> Result<Primitive<B>, Cause> {
     let dtype = pieces[0].1.dtype();
     let (windows, grads): (Vec<_>, Vec<_>) = pieces.into_iter().unzip();
     if let Some((mut partition, numbers)) = Partition::around(&windows) {
         partition.holds_gradients = true;
         let mut grads: Vec<_> = grads.into_iter().map(Some).collect();
         let mut pieces: Vec<_> = numbers.into_iter().map(|number| grads[number?].take()).collect();
-        return run_one::<B>(&Move::Join(partition), &mut pieces, Target::New(dtype));
+        return run_one::<B>(&ShapeOp::Join(partition), &mut pieces, Target::New(dtype));
     }
     // Rounding after each of many additions would lose the small ones.
     let carried = if windows.len() > 2 { widened(dtype) } else { dtype };
     let mut pieces: Vec<Piece<B>> = windows.into_iter().zip(grads).collect();
-    while pieces.len() > FAN_IN && most_overlaps::<B>(&pieces) > FAN_IN {
+    while pieces.len() > FAN_IN && max_overlaps::<B>(&pieces) > FAN_IN {
         pieces = add_neighbours::<B>(pieces, carried)?;
     }
     converted::<B>(add_in_turn::<B>(pieces.into_iter(), carried)?, dtype)
 }
 
-fn add_in_turn<B: Mover>(
+fn add_in_turn<B: ShapeBackend>(
     pieces: impl Iterator<Item = Piece<B>>,
     dtype: DType,
 ) -> Result<Primitive<B>, Cause> {
     let mut total = None;
     for (window, grad) in pieces {
-        let target = total.map_or(Target::New(dtype), Target::Onto);
-        total = Some(run_one::<B>(&Move::Write(window, ReduceOp::Sum), &mut [Some(grad)], target)?);
+        let target = total.map_or(Target::New(dtype), Target::AddTo);
+        total =
+            Some(run_one::<B>(&ShapeOp::Write(window, ReduceOp::Sum), &mut [Some(grad)], target)?);
     }
     Ok(total.expect("there is a piece"))
 }
 
 /// Fewer pieces with the same sum: each is a few neighbours, added in the box around them.
-fn add_neighbours<B: Mover>(
+fn add_neighbours<B: ShapeBackend>(
     mut pieces: Vec<Piece<B>>,
     dtype: DType,
 ) -> Result<Vec<Piece<B>>, Cause> {
@@ -62,12 +63,13 @@ fn add_neighbours<B: Mover>(
 }
 
 /// At least as many as the windows that share any one element.
-fn most_overlaps<B: Mover>(pieces: &[Piece<B>]) -> usize {
+fn max_overlaps<B: ShapeBackend>(pieces: &[Piece<B>]) -> usize {
     let windows =
-        || pieces.iter().map(|(window, _)| window).filter(|own| !own.piece().contains(&0));
+        || pieces.iter().map(|(window, _)| window).filter(|window| !window.piece().contains(&0));
     let on_axis = |axis: usize| {
-        let steps =
-            windows().flat_map(|window| window.walks_on(axis)).map(|(_, walk)| walk.step.abs());
+        let steps = windows()
+            .flat_map(|window| window.sub_axes_on(axis))
+            .map(|(_, sub_axis)| sub_axis.step.abs());
         // Windows with a common step never meet if they start at different remainders.
         let step = steps.fold(0, greatest_common_divisor).max(1);
         let ends = |window: &Window| {

@@ -21,29 +21,29 @@ use burn::backend::{Autodiff, AutodiffBackend};
 use spin::mutex::SpinMutex;
 
 use super::slice_sum::write_out;
-use super::{Recompute, Step, Taped, in_backward};
-use crate::backend::{Outputs, Plain, Primitive};
-use crate::plan::{Move, Window};
+use super::{Recompute, Replay, TapeTensor, in_backward};
+use crate::backend::{InnerBackend, Outputs, Primitive};
+use crate::plan::{ShapeOp, Window};
 
 /// Gradients of windows of one tensor.
 type Queue<B> = SpinMutex<Vec<(Window, Primitive<B>)>>;
 
 /// A backward pass, by the address of its gradients, and a tensor.
-type Key = (usize, NodeId);
+type QueueKey = (usize, NodeId);
 
 /// The queues that wait for their writers. The writers own them, so a panic leaves none behind.
-static QUEUES: SpinMutex<BTreeMap<Key, Weak<dyn Any + Send + Sync>>> =
+static QUEUES: SpinMutex<BTreeMap<QueueKey, Weak<dyn Any + Send + Sync>>> =
     SpinMutex::new(BTreeMap::new());
 
 #[derive(Clone, Debug)]
-struct Writer<B: Plain> {
+struct WriterNode<B: InnerBackend> {
     queue: Arc<Queue<B>>,
     /// `None` for a distributed parameter, which must get one gradient from each of its writers.
     shared_by: Option<NodeId>,
 }
 
-impl<B: Plain> Writer<B> {
-    fn key(&self, grads: &Gradients) -> Option<Key> {
+impl<B: InnerBackend> WriterNode<B> {
+    fn key(&self, grads: &Gradients) -> Option<QueueKey> {
         Some((core::ptr::from_ref(grads).addr(), self.shared_by?))
     }
 
@@ -59,7 +59,7 @@ impl<B: Plain> Writer<B> {
     }
 }
 
-impl<B: Plain> Backward<B, 1> for Writer<B> {
+impl<B: InnerBackend> Backward<B, 1> for WriterNode<B> {
     type State = ();
 
     fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
@@ -72,9 +72,9 @@ impl<B: Plain> Backward<B, 1> for Writer<B> {
 }
 
 #[derive(Debug)]
-struct Piece<B: Plain>(Writer<B>, Arc<Move>, usize);
+struct SliceNode<B: InnerBackend>(WriterNode<B>, Arc<ShapeOp>, usize);
 
-impl<B: Plain> Backward<B, 1> for Piece<B> {
+impl<B: InnerBackend> Backward<B, 1> for SliceNode<B> {
     type State = ();
 
     fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
@@ -86,17 +86,17 @@ impl<B: Plain> Backward<B, 1> for Piece<B> {
 }
 
 /// Puts the pieces of a tracked input on the tape.
-pub(super) fn record<B: Plain, C: CheckpointStrategy>(
-    plan: Arc<Move>,
-    input: &Taped<B, C>,
+pub(super) fn record<B: InnerBackend, C: CheckpointStrategy>(
+    plan: Arc<ShapeOp>,
+    input: &TapeTensor<B, C>,
     pieces: Outputs<Primitive<B>>,
-) -> impl Iterator<Item = Taped<B, C>> {
+) -> impl Iterator<Item = TapeTensor<B, C>> {
     let new_writer = move || {
         let shared_by = (!Autodiff::<B, C>::is_distributed(input)).then(|| input.id());
-        let writer = Writer::<B> { queue: Arc::default(), shared_by };
+        let writer = WriterNode::<B> { queue: Arc::default(), shared_by };
         (
             writer.clone(),
-            record_view::<B, C>(writer, Step::Identity, input, input.primitive().clone()),
+            record_view::<B, C>(writer, Replay::Identity, input, input.primitive().clone()),
         )
     };
     // A backward pass uses up its entries. Only a leaf outlives that, so only its pieces can
@@ -104,18 +104,18 @@ pub(super) fn record<B: Plain, C: CheckpointStrategy>(
     let common = (!Autodiff::<B, C>::float_is_require_grad(input)).then(new_writer);
     let record_piece = move |(output, piece)| {
         let (writer, entry) = common.clone().unwrap_or_else(new_writer);
-        let step = Step::Shape(plan.clone(), output);
-        record_view::<B, C>(Piece(writer, plan.clone(), output), step, &entry, piece)
+        let step = Replay::Shape(plan.clone(), output);
+        record_view::<B, C>(SliceNode(writer, plan.clone(), output), step, &entry, piece)
     };
     pieces.into_iter().enumerate().map(record_piece)
 }
 
-fn record_view<B: Plain, C: CheckpointStrategy>(
+fn record_view<B: InnerBackend, C: CheckpointStrategy>(
     node: impl Backward<B, 1, State = ()>,
-    step: Step,
-    input: &Taped<B, C>,
+    step: Replay,
+    input: &TapeTensor<B, C>,
     output: Primitive<B>,
-) -> Taped<B, C> {
+) -> TapeTensor<B, C> {
     let node = node.prepare::<C>([input.node()]).memory_bound();
     node.retro_forward(Recompute::<B>::new::<C>(step, [input].into_iter()))
         .parents([input])

@@ -5,7 +5,7 @@
 use alloc::{vec, vec::Vec};
 
 use crate::plan::PerAxis;
-use crate::strided::{Assembly, Axis, Element, Memory, Region, Sum};
+use crate::strided::{Axis, CopyPlan, Element, Memory, Region, SumRegion};
 
 // A row of the table has these fields, and then those of each axis, fastest first. Offsets and
 // strides count vectors, and negative ones wrap.
@@ -33,7 +33,7 @@ pub(super) const DIVISOR_WORDS: usize = 3;
 pub(super) const BATCH: usize = 4;
 
 /// Keeps a table well below the size of any device's argument buffer.
-const MOST_ROWS: usize = 256;
+const MAX_ROWS: usize = 256;
 
 /// The buffer of one of a join's pieces.
 #[derive(Clone, Copy, Debug)]
@@ -62,19 +62,19 @@ pub(super) struct Launch {
     /// The words in one load and in one store. They are equal, or one of them is 1.
     pub lanes: [usize; 2],
     pub pieces: Vec<usize>,
-    pub table: Table,
+    pub table: LaunchTable,
 }
 
 /// The kernels trust its words, so only this file sets them.
 #[derive(Debug)]
-pub(super) struct Table {
+pub(super) struct LaunchTable {
     /// The rows, and after them the terms of sums.
     words: Vec<u32>,
     rows: usize,
     row_len: usize,
 }
 
-impl Table {
+impl LaunchTable {
     fn new(rows: usize, rank: usize) -> Self {
         let row_len = AXES + AXIS_WORDS * rank;
         Self { words: vec![0; rows * row_len], rows, row_len }
@@ -103,7 +103,7 @@ impl Table {
     /// A term is its offset, its number of taps (the elements that it combines) and
     /// of their axes, a stride for each of the
     /// sum's axes, and a length as a divisor and a stride for each axis of taps. A term of no taps ends them.
-    pub fn of_sums(sums: &[Sum<Binding>], before: &mut usize) -> Self {
+    pub fn of_sums(sums: &[SumRegion<Binding>], before: &mut usize) -> Self {
         let mut table =
             Self::new(sums.len(), sums.iter().map(|sum| sum.axes().len()).max().unwrap_or(0));
         for (at, sum) in sums.iter().enumerate() {
@@ -116,12 +116,12 @@ impl Table {
             for term in sum.terms() {
                 table.words.extend([
                     term.src as u32,
-                    term.tap_count() as u32,
-                    term.taps.len() as u32,
+                    term.addend_count() as u32,
+                    term.reduced_axes.len() as u32,
                 ]);
                 table.words.extend(term.strides.iter().rev().map(|&stride| stride as u32));
-                for &(len, apart) in term.taps.iter().rev() {
-                    table.words.extend(divisor(len).into_iter().chain([apart as u32]));
+                for &(len, lane_stride) in term.reduced_axes.iter().rev() {
+                    table.words.extend(divisor(len).into_iter().chain([lane_stride as u32]));
                 }
             }
             table.words.extend([0, 0]);
@@ -162,19 +162,19 @@ fn divisor(len: usize) -> [u32; DIVISOR_WORDS] {
 }
 
 /// The sums of one launch each.
-pub(super) fn batches(sums: &[Sum<Binding>]) -> impl Iterator<Item = &[Sum<Binding>]> {
-    sums.chunks(MOST_ROWS / 4)
+pub(super) fn batches(sums: &[SumRegion<Binding>]) -> impl Iterator<Item = &[SumRegion<Binding>]> {
+    sums.chunks(MAX_ROWS / 4)
 }
 
 /// A region, fastest axis first. Its run is an axis too, so there is at least one.
-struct Walk {
+struct RegionLoops {
     piece: Option<usize>,
     source: Element,
     offsets: [usize; 2],
     axes: PerAxis<Axis>,
 }
 
-impl Walk {
+impl RegionLoops {
     /// Counts in elements.
     fn new(region: &Region<Binding>) -> Self {
         let (from, to) = (region.elements().0.width(), region.elements().1.width());
@@ -223,51 +223,51 @@ impl Walk {
     }
 }
 
-fn all_wide(walks: &[Walk], lanes: usize) -> [bool; 2] {
-    let whole = walks.iter().all(|walk| walk.axes[0].len.is_multiple_of(lanes));
-    [0, 1].map(|side| whole && walks.iter().all(|walk| walk.is_wide(side, lanes)))
+fn all_wide(sub_axes: &[RegionLoops], lanes: usize) -> [bool; 2] {
+    let whole = sub_axes.iter().all(|loops| loops.axes[0].len.is_multiple_of(lanes));
+    [0, 1].map(|side| whole && sub_axes.iter().all(|loops| loops.is_wide(side, lanes)))
 }
 
 /// Turns narrow elements into `u32` words if all of them pair up, because some devices
 /// load only four of anything at a time.
-fn pack(walks: &mut [Walk], element: Element) -> bool {
+fn pack(sub_axes: &mut [RegionLoops], element: Element) -> bool {
     let lanes = 4 / element.width();
-    if lanes == 0 || walks.iter().any(|walk| walk.source != element) {
+    if lanes == 0 || sub_axes.iter().any(|loops| loops.source != element) {
         return false;
     }
-    let packs = lanes == 1 || all_wide(walks, lanes) == [true; 2];
-    for walk in walks.iter_mut().filter(|_| packs) {
-        walk.group(lanes, [true; 2]);
-        walk.drop_finished_run();
+    let packs = lanes == 1 || all_wide(sub_axes, lanes) == [true; 2];
+    for loops in sub_axes.iter_mut().filter(|_| packs) {
+        loops.group(lanes, [true; 2]);
+        loops.drop_finished_run();
     }
     packs
 }
 
 /// `widest` gives the most lanes that the device moves at once, for a word's width.
 pub(super) fn plan(
-    assembly: &Assembly<Binding>,
+    copy_plan: &CopyPlan<Binding>,
     most_inputs: usize,
     widest: impl Fn(usize) -> usize,
 ) -> Vec<Launch> {
-    let Some(element) = assembly.regions().first().map(|region| region.elements().1) else {
+    let Some(element) = copy_plan.regions().first().map(|region| region.elements().1) else {
         return vec![];
     };
-    let mut walks: Vec<_> = assembly.regions().iter().map(Walk::new).collect();
-    let packed = pack(&mut walks, element);
-    let kind = |walk: &Walk| walk.source as u8;
-    walks.sort_by_key(kind);
+    let mut sub_axes: Vec<_> = copy_plan.regions().iter().map(RegionLoops::new).collect();
+    let packed = pack(&mut sub_axes, element);
+    let kind = |loops: &RegionLoops| loops.source as u8;
+    sub_axes.sort_by_key(kind);
 
     let mut launches = vec![];
-    for mut rest in walks.chunk_by_mut(|a, b| kind(a) == kind(b)) {
+    for mut rest in sub_axes.chunk_by_mut(|a, b| kind(a) == kind(b)) {
         let widest = widest(if packed { 4 } else { element.width().max(rest[0].source.width()) });
         while !rest.is_empty() {
             let (mut inputs, mut last) = (0, None);
-            let fits = |walk: &&Walk| {
-                inputs += usize::from(walk.piece.is_some() && walk.piece != last);
-                last = walk.piece.or(last);
+            let fits = |loops: &&RegionLoops| {
+                inputs += usize::from(loops.piece.is_some() && loops.piece != last);
+                last = loops.piece.or(last);
                 inputs <= most_inputs
             };
-            let count = rest.iter().take(MOST_ROWS).take_while(fits).count();
+            let count = rest.iter().take(MAX_ROWS).take_while(fits).count();
             let batch;
             (batch, rest) = rest.split_at_mut(count);
             launches.push(tabulate(batch, packed, widest));
@@ -276,9 +276,9 @@ pub(super) fn plan(
     launches
 }
 
-fn tabulate(walks: &mut [Walk], packed: bool, widest: usize) -> Launch {
+fn tabulate(sub_axes: &mut [RegionLoops], packed: bool, widest: usize) -> Launch {
     let mut choices =
-        (1..=widest.ilog2()).rev().map(|power| (1 << power, all_wide(walks, 1 << power)));
+        (1..=widest.ilog2()).rev().map(|power| (1 << power, all_wide(sub_axes, 1 << power)));
     // A batch gives a thread more work than a short vector does.
     let is_worth_it = |&(lanes, wide): &(usize, [bool; 2])| match wide {
         [true, true] => true,
@@ -286,23 +286,23 @@ fn tabulate(walks: &mut [Walk], packed: bool, widest: usize) -> Launch {
         _ => lanes >= BATCH,
     };
     let (lanes, wide) = choices.find(is_worth_it).unwrap_or((1, [true; 2]));
-    let rank = walks.iter().map(|walk| walk.axes.len()).max().unwrap_or(0);
-    let (mut pieces, mut table) = (vec![], Table::new(walks.len(), rank));
-    for (at, walk) in walks.iter_mut().enumerate() {
-        let apart = if lanes == 1 {
-            let len = walk.axes[0].len;
-            walk.axes[0].len = len.div_ceil(BATCH);
+    let rank = sub_axes.iter().map(|loops| loops.axes.len()).max().unwrap_or(0);
+    let (mut pieces, mut table) = (vec![], LaunchTable::new(sub_axes.len(), rank));
+    for (at, loops) in sub_axes.iter_mut().enumerate() {
+        let lane_stride = if lanes == 1 {
+            let len = loops.axes[0].len;
+            loops.axes[0].len = len.div_ceil(BATCH);
             len as isize
         } else {
-            let apart = walk.group(lanes, wide);
-            walk.drop_finished_run();
-            apart
+            let lane_stride = loops.group(lanes, wide);
+            loops.drop_finished_run();
+            lane_stride
         };
-        let row = table.set(at, walk.offsets, &walk.axes);
-        row[LANE_STRIDE] = apart as u32;
+        let row = table.set(at, loops.offsets, &loops.axes);
+        row[LANE_STRIDE] = lane_stride as u32;
         // Neighbouring regions of one input share its binding.
-        pieces.extend(walk.piece.filter(|piece| pieces.last() != Some(piece)));
-        row[INPUT] = walk.piece.map_or(NO_INPUT, |_| pieces.len() as u32 - 1);
+        pieces.extend(loops.piece.filter(|piece| pieces.last() != Some(piece)));
+        row[INPUT] = loops.piece.map_or(NO_INPUT, |_| pieces.len() as u32 - 1);
     }
     Launch {
         batched: lanes == 1,

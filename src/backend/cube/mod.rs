@@ -17,18 +17,20 @@ use burn::tensor::DType;
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
 
-use super::{Emit, Mover, Outputs, Target, all_inputs, apply, fill, first_present, stock};
+use super::{Emit, Outputs, ShapeBackend, Target, all_inputs, apply, fill, first_present, stock};
 use super::{assign, to_shape, widened};
 use crate::error::Cause;
-use crate::plan::{Dims, Move, Output, Pass, PerAxis, ReduceOp, Walk, Window};
-use crate::strided::{Assembly, Destination, Element, Pick, Source, Sum, View, dense_strides};
-use choice::Method;
+use crate::plan::{Dims, FusedOp, Output, PerAxis, ReduceOp, ShapeOp, SubAxis, Window};
+use crate::strided::{
+    CopyPlan, Destination, Element, GatherPlan, Source, SumRegion, View, dense_strides,
+};
+use choice::GpuMethod;
 use launch::Binding;
 
 /// The kernels count in 32 bits.
-pub(super) const MOST_ELEMENTS: usize = (1 << 31) - 1;
+pub(super) const MAX_KERNEL_ELEMENTS: usize = (1 << 31) - 1;
 /// The most that one thread adds. A longer sum is cut into parts, which are summed again.
-const MOST_TAPS: usize = 512;
+const MAX_ADDENDS: usize = 512;
 
 /// Refuses a tensor that the device cannot bind.
 fn check_buffer(shape: &[usize], dtype: DType, device: &CubeDevice) -> Result<(), Cause> {
@@ -40,40 +42,40 @@ fn check_buffer(shape: &[usize], dtype: DType, device: &CubeDevice) -> Result<()
 }
 
 /// Refuses a pass whose values the device cannot bind.
-pub(super) fn check_pass(pass: &Pass, device: &CubeDevice) -> Result<(), Cause> {
-    check_buffer(&pass.shape, pass.precision, device)?;
+pub(super) fn check_fused_op(fused: &FusedOp, device: &CubeDevice) -> Result<(), Cause> {
+    check_buffer(&fused.shape, fused.precision, device)?;
     let check =
-        |output: &Output| check_buffer(&output.cut.whole(&pass.shape), output.dtype, device);
-    pass.outputs.iter().try_for_each(check)
+        |output: &Output| check_buffer(&output.cut.whole(&fused.shape), output.dtype, device);
+    fused.outputs.iter().try_for_each(check)
 }
 
 /// The shape of the input whose elements a write or a put adds up.
-fn terms(plan: &Move) -> Option<&[usize]> {
+fn terms(plan: &ShapeOp) -> Option<&[usize]> {
     match plan {
-        Move::Write(window, _) => Some(window.piece()),
-        Move::Scatter(lookup, ..) => Some(&lookup.rows),
+        ShapeOp::Write(window, _) => Some(window.piece()),
+        ShapeOp::Scatter(lookup, ..) => Some(&lookup.rows),
         _ => None,
     }
 }
 
 /// Refuses an output that the device has no buffers to make, though it may still be a view.
 pub(super) fn check_buffers(
-    plan: &Move,
+    plan: &ShapeOp,
     output: usize,
     dtype: DType,
     device: &CubeDevice,
 ) -> Result<(), Cause> {
     check_buffer(&plan.output_shape(output), dtype, device)?;
     // A scatter may make its values and their positions dense.
-    if let Move::Scatter(lookup, ..) = plan {
+    if let ShapeOp::Scatter(lookup, ..) = plan {
         let along = lookup.as_along();
-        let merges_axes = along.most_terms() > along.rows[along.axis];
+        let merges_axes = along.max_terms() > along.rows[along.axis];
         let positions = along.along.as_ref().filter(|_| !merges_axes).unwrap_or(&along.rows);
         check_buffer(positions, DType::I32, device)?;
         return check_buffer(&lookup.rows, dtype, device);
     }
     // So do the stock operations with a broadcast.
-    let dense = terms(plan).filter(|terms| terms.iter().product::<usize>() > MOST_ELEMENTS);
+    let dense = terms(plan).filter(|terms| terms.iter().product::<usize>() > MAX_KERNEL_ELEMENTS);
     dense.map_or(Ok(()), |terms| check_buffer(terms, dtype, device))
 }
 
@@ -88,13 +90,13 @@ fn allocate_dense(like: &CubeTensor, shape: &[usize], dtype: DType) -> Result<Cu
 }
 
 /// A tensor with its layout in the form that regions take.
-struct Input {
+struct GpuInput {
     tensor: CubeTensor,
     strides: PerAxis<isize>,
     offset: usize,
 }
 
-impl Input {
+impl GpuInput {
     fn new(tensor: CubeTensor) -> Self {
         let tensor = untile(tensor);
         Self {
@@ -134,10 +136,10 @@ impl Input {
         shape.len() > 2 && self.strides[1] == 1 && (2..shape.len()).all(inside)
     }
 
-    fn view(&self, plan: &Move, output: usize, dtype: DType) -> Option<CubeTensor> {
+    fn view(&self, plan: &ShapeOp, output: usize, dtype: DType) -> Option<CubeTensor> {
         let (shape, CubeTensor { client, handle, .. }) = (plan.output_shape(output), &self.tensor);
         let padded = handle.size_in_used().next_multiple_of(client.properties().memory.alignment);
-        let holds_more = matches!(plan, Move::Dense(_)) && handle.size() > padded;
+        let holds_more = matches!(plan, ShapeOp::Dense(_)) && handle.size() > padded;
         if self.tensor.dtype != dtype || shape.contains(&0) || holds_more {
             return None;
         }
@@ -147,40 +149,36 @@ impl Input {
 
 /// Burn's operations get clones of the inputs, so that they never write into one. `into_data` may
 /// not have read it yet, and Burn does not count such a reader.
-impl Mover for CubeBackend {
+impl ShapeBackend for CubeBackend {
     fn run(
-        plan: &Move,
+        plan: &ShapeOp,
         inputs: &mut [Option<CubeTensor>],
         target: Target<CubeTensor>,
         emit: Emit<'_, CubeTensor>,
     ) -> Result<(), Cause> {
-        if let Move::Assign(window, _) = plan {
+        if let ShapeOp::Assign(window, _) = plan {
             return assign::<Self>(window, inputs).map(emit);
         }
-        run_within(MOST_ELEMENTS, plan, inputs, target)
+        run_within(MAX_KERNEL_ELEMENTS, plan, inputs, target)
             .map(|outputs| outputs.into_iter().for_each(emit))
     }
 
     fn compute(
-        pass: &Pass,
+        fused: &FusedOp,
         inputs: &mut [Option<CubeTensor>],
         emit: Emit<'_, CubeTensor>,
     ) -> Result<(), Cause> {
-        check_pass(pass, &first_present(inputs).device)?;
-        stock::compute::<Self, _>(pass, &mut inputs.to_vec(), false, emit)
+        check_fused_op(fused, &first_present(inputs).device)?;
+        stock::compute::<Self, _>(fused, &mut inputs.to_vec(), false, emit)
     }
 
-    fn share_among_ties(
-        plan: &Move,
-        input: CubeTensor,
-        grad: CubeTensor,
-    ) -> Result<CubeTensor, Cause> {
-        super::gradient::share_by_masks::<Self>(plan, input.clone(), grad.clone())
+    fn max_grad(plan: &ShapeOp, input: CubeTensor, grad: CubeTensor) -> Result<CubeTensor, Cause> {
+        super::gradient::max_grad_by_masks::<Self>(plan, input.clone(), grad.clone())
     }
 
     fn nan_mask(input: CubeTensor) -> CubeTensor {
         let bools = get_device_settings::<Self>(&input.device).bool_dtype;
-        let is_in_reach = (1..=MOST_ELEMENTS).contains(&input.meta.num_elements());
+        let is_in_reach = (1..=MAX_KERNEL_ELEMENTS).contains(&input.meta.num_elements());
         match allocate_dense(&input, input.meta.shape(), bools.into()) {
             Ok(mask) if is_in_reach => {
                 kernels::find_nans(&input, &mask);
@@ -194,14 +192,15 @@ impl Mover for CubeBackend {
 /// The kernels get what counts at most `most` elements, and stock Burn the rest.
 fn run_within(
     most: usize,
-    plan: &Move,
+    plan: &ShapeOp,
     inputs: &mut [Option<CubeTensor>],
     target: Target<CubeTensor>,
 ) -> Result<Outputs<CubeTensor>, Cause> {
-    let mut inputs: Vec<_> = inputs.iter_mut().map(|input| input.take().map(Input::new)).collect();
+    let mut inputs: Vec<_> =
+        inputs.iter_mut().map(|input| input.take().map(GpuInput::new)).collect();
     let target: Target<CubeTensor> = match target {
-        Target::Over(tensor) => Target::Over(writable(tensor)?),
-        Target::Onto(tensor) => Target::Onto(owned(tensor, true)?),
+        Target::Overwrite(tensor) => Target::Overwrite(writable(tensor)?),
+        Target::AddTo(tensor) => Target::AddTo(owned(tensor, true)?),
         new => new,
     };
     let Target::New(dtype) = target else {
@@ -225,39 +224,43 @@ fn writable(tensor: CubeTensor) -> Result<CubeTensor, Cause> {
 
 /// The tensor made dense, and copied unless it `is_unread` and has no clone.
 fn owned(tensor: CubeTensor, is_unread: bool) -> Result<CubeTensor, Cause> {
-    let (dense, dtype) = (Move::Dense(tensor.meta.shape()[..].into()), tensor.dtype);
+    let (dense, dtype) = (ShapeOp::Dense(tensor.meta.shape()[..].into()), tensor.dtype);
     match is_unread && tensor.can_mut() {
         true => apply::<CubeBackend>(&dense, tensor),
-        false => {
-            make(MOST_ELEMENTS, &dense, 0, &mut [Some(Input::new(tensor))], Target::New(dtype))
-        }
+        false => make(
+            MAX_KERNEL_ELEMENTS,
+            &dense,
+            0,
+            &mut [Some(GpuInput::new(tensor))],
+            Target::New(dtype),
+        ),
     }
 }
 
 /// An output that is no view. A given target is dense, and may be written.
 fn make(
     most: usize,
-    plan: &Move,
+    plan: &ShapeOp,
     output: usize,
-    inputs: &mut [Option<Input>],
+    inputs: &mut [Option<GpuInput>],
     target: Target<CubeTensor>,
 ) -> Result<CubeTensor, Cause> {
     check_buffers(plan, output, target.dtype(), &first_present(inputs).tensor.device)?;
-    let clones = |tensor: fn(&Input) -> CubeTensor| -> Vec<Option<CubeTensor>> {
+    let clones = |tensor: fn(&GpuInput) -> CubeTensor| -> Vec<Option<CubeTensor>> {
         inputs.iter().map(|input| input.as_ref().map(tensor)).collect()
     };
     match (choice::choose(most, plan, output, inputs, &target), plan) {
-        (Method::Fusable, _) => {
+        (GpuMethod::Fusable, _) => {
             let inputs = &mut clones(|input| input.readable().unwrap_or(input.tensor.clone()));
             stock::run_fusable::<CubeBackend, _>(plan, inputs, target.dtype())
         }
-        (Method::Stock, _) => {
+        (GpuMethod::Stock, _) => {
             let (part, inputs) =
-                (plan.window(output).map(Move::Read), &mut clones(|input| input.tensor.clone()));
+                (plan.window(output).map(ShapeOp::Read), &mut clones(|input| input.tensor.clone()));
             Ok(stock::run_plain::<CubeBackend, _>(part.as_ref().unwrap_or(plan), inputs, target)?
                 .remove(0))
         }
-        (Method::Contiguous(source), _) => {
+        (GpuMethod::Contiguous(source), _) => {
             let dense: CubeTensor =
                 allocate_dense(&source, &plan.output_shape(output), source.dtype)?;
             let (dtype, destination) =
@@ -265,11 +268,11 @@ fn make(
             cubecl::std::tensor::copy_into(&dense.client, source.binding(), destination, dtype);
             Ok(dense)
         }
-        (Method::Take, Move::Take(lookup)) => {
+        (GpuMethod::Take, ShapeOp::Take(lookup)) => {
             let [table, indices] = all_inputs(inputs);
             let (rows, pick) = (
                 allocate_dense(&table.tensor, &lookup.rows, table.tensor.dtype)?,
-                Pick::new(lookup, &table.source(0))?,
+                GatherPlan::new(lookup, &table.source(0))?,
             );
             kernels::take(
                 &pick,
@@ -279,7 +282,7 @@ fn make(
             );
             Ok(rows)
         }
-        (Method::Scatter, Move::Scatter(lookup, _, update)) => {
+        (GpuMethod::Scatter, ShapeOp::Scatter(lookup, _, update)) => {
             let [indices, values] = all_inputs(&mut inputs[1..]).map(|input| input.tensor);
             match inputs[0].take() {
                 Some(table) => {
@@ -293,14 +296,14 @@ fn make(
 }
 
 /// Convolutions return channels-last tensors and read them best, so a join of such keeps it.
-fn output_strides(plan: &Move, inputs: &[Option<Input>], shape: &[usize]) -> PerAxis<isize> {
+fn output_strides(plan: &ShapeOp, inputs: &[Option<GpuInput>], shape: &[usize]) -> PerAxis<isize> {
     let present = || inputs.iter().flatten();
     let mut telling =
         present().filter(|input| input.tensor.meta.shape().get(1) > Some(&1)).peekable();
-    if !matches!(plan, Move::Join(_))
+    if !matches!(plan, ShapeOp::Join(_))
         || present().any(|input| input.strides.len() != shape.len())
         || telling.peek().is_none()
-        || !telling.all(Input::is_channels_last)
+        || !telling.all(GpuInput::is_channels_last)
     {
         return dense_strides(shape);
     }
@@ -312,9 +315,9 @@ fn output_strides(plan: &Move, inputs: &[Option<Input>], shape: &[usize]) -> Per
 }
 
 fn copy(
-    plan: &Move,
+    plan: &ShapeOp,
     output: usize,
-    inputs: &[Option<Input>],
+    inputs: &[Option<GpuInput>],
     target: Target<CubeTensor>,
 ) -> Result<CubeTensor, Cause> {
     let (shape, dtype, mode) = (plan.output_shape(output), target.dtype(), target.mode());
@@ -323,25 +326,25 @@ fn copy(
         (Element::of(dtype), |at: usize| Some(inputs.get(at)?.as_ref()?.source(at)));
     let destination =
         Destination { element, shape: &shape, strides: &strides, mode, fill: Binding::FILL };
-    let assembly = Assembly::new(plan, output, source, destination)?;
+    let copy_plan = CopyPlan::new(plan, output, source, destination)?;
     let result = match target {
         Target::New(_) => {
             let mut fresh = allocate_dense(&first.tensor, &shape, dtype)?;
             *fresh.meta = layout::metadata(&shape, &strides);
             fresh
         }
-        Target::Over(tensor) | Target::Onto(tensor) => tensor,
+        Target::Overwrite(tensor) | Target::AddTo(tensor) => tensor,
     };
     let tensors: Vec<_> =
         inputs.iter().map(|input| input.as_ref().map(|input| &input.tensor)).collect();
-    kernels::copy(&assembly, &tensors, &result, fill(plan, dtype));
-    let taps = assembly.sums().iter().map(Sum::tap_count).max().unwrap_or(0);
-    let summed: usize = assembly.sums().iter().map(Sum::len).sum();
-    let team = kernels::team(assembly.sums(), MOST_ELEMENTS / summed.max(1));
-    match taps.div_ceil(team * MOST_TAPS).min(MOST_ELEMENTS / (team * summed).max(1)) {
-        parts @ 2.. => sum_in_parts(&assembly, first, result, [parts, summed], team),
+    kernels::copy(&copy_plan, &tensors, &result, fill(plan, dtype));
+    let addends = copy_plan.sums().iter().map(SumRegion::addend_count).max().unwrap_or(0);
+    let summed: usize = copy_plan.sums().iter().map(SumRegion::len).sum();
+    let team = kernels::team(copy_plan.sums(), MAX_KERNEL_ELEMENTS / summed.max(1));
+    match addends.div_ceil(team * MAX_ADDENDS).min(MAX_KERNEL_ELEMENTS / (team * summed).max(1)) {
+        parts @ 2.. => sum_in_parts(&copy_plan, first, result, [parts, summed], team),
         _ => {
-            kernels::sum(&assembly, &first.tensor, &result, [1, team]);
+            kernels::sum(&copy_plan, &first.tensor, &result, [1, team]);
             Ok(result)
         }
     }
@@ -349,21 +352,22 @@ fn copy(
 
 /// Finishes `result`, in which only the assembly's regions are written.
 fn sum_in_parts(
-    assembly: &Assembly<Binding>,
-    input: &Input,
+    copy_plan: &CopyPlan<Binding>,
+    input: &GpuInput,
     result: CubeTensor,
     shape @ [parts, summed]: [usize; 2],
     team: usize,
 ) -> Result<CubeTensor, Cause> {
-    let combine = assembly.combine();
+    let combine = copy_plan.combine();
     let partial = allocate_dense(&input.tensor, &shape, widened(result.dtype))?;
-    kernels::sum(assembly, &input.tensor, &partial, [parts, team]);
-    let walks = [Walk { len: parts, axis: 0, step: 0 }, Walk { len: summed, axis: 0, step: 1 }];
-    let window = Window::new(&[summed], shape[..].into(), [0][..].into(), walks, None);
+    kernels::sum(copy_plan, &input.tensor, &partial, [parts, team]);
+    let sub_axes =
+        [SubAxis { len: parts, axis: 0, step: 0 }, SubAxis { len: summed, axis: 0, step: 1 }];
+    let window = Window::new(&[summed], shape[..].into(), [0][..].into(), sub_axes, None);
     let op = if combine.op == ReduceOp::Mean { ReduceOp::Sum } else { combine.op };
     let target = Target::New(partial.dtype);
-    let totals = copy(&Move::Write(window, op), 0, &[Some(Input::new(partial))], target)?;
-    kernels::place(assembly, &totals, &result);
+    let totals = copy(&ShapeOp::Write(window, op), 0, &[Some(GpuInput::new(partial))], target)?;
+    kernels::place(copy_plan, &totals, &result);
     Ok(result)
 }
 

@@ -6,12 +6,12 @@ use burn::tensor::quantization::QuantStore;
 use burn_cubecl::{CubeBackend, ops::empty_qtensor, tensor::CubeTensor};
 use cubecl::server::MemoryLayoutStrategy;
 
-use super::{Input, kernels};
+use super::{GpuInput, kernels};
 use crate::backend::groups::{GroupPicker, Groups};
 use crate::backend::{to_shape, upload};
 use crate::error::Cause;
 use crate::plan::Lookup;
-use crate::strided::Pick;
+use crate::strided::GatherPlan;
 
 impl GroupPicker for CubeBackend {
     fn pick_groups(table: CubeTensor, groups: &Groups) -> Result<CubeTensor, Cause> {
@@ -55,7 +55,8 @@ fn fill(
     (lookup, positions): (Lookup, alloc::vec::Vec<usize>),
     table: CubeTensor,
 ) -> Result<(), Cause> {
-    let (indices, table) = (upload::<CubeBackend>(&positions, &table.device)?, Input::new(table));
-    kernels::take(&Pick::new(&lookup, &table.source(0))?, &table.tensor, &indices, output);
+    let (indices, table) =
+        (upload::<CubeBackend>(&positions, &table.device)?, GpuInput::new(table));
+    kernels::take(&GatherPlan::new(&lookup, &table.source(0))?, &table.tensor, &indices, output);
     Ok(())
 }

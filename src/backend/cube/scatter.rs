@@ -8,17 +8,17 @@ use burn::tensor::DType;
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use cubecl::{features::AtomicUsage, ir::Type};
 
-use super::choice::MOST_STOCK_TERMS;
+use super::choice::MAX_STOCK_TERMS;
 use super::{allocate_dense, kernels};
 use crate::backend::{apply, dense, stock, to_shape};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, Update};
+use crate::plan::{Dims, Lookup, ShapeOp, Update};
 
 /// Without atomics, one thread of Burn's `scatter` walks the axis. Drivers stop a thread that loops
 /// for too long, so it gets this many values at a time.
 const SERIAL_BATCH: usize = 1 << 14;
 /// The exact totals may take this many bytes, or as many as the table if that is more.
-const LEAST_SCRATCH_BYTES: usize = 64 << 20;
+const MIN_SCRATCH_BYTES: usize = 64 << 20;
 
 /// Adds rows, of which there are some, into a table of zeros.
 pub(super) fn add_into_zeros(
@@ -28,7 +28,7 @@ pub(super) fn add_into_zeros(
 ) -> Result<CubeTensor, Cause> {
     let reshape = |tensor: CubeTensor, to: &[usize]| {
         let from = Dims::from_slice(tensor.meta.shape());
-        apply::<CubeBackend>(&Move::Reshape { from, to: to.into() }, tensor)
+        apply::<CubeBackend>(&ShapeOp::Reshape { from, to: to.into() }, tensor)
     };
     let along = lookup.as_along();
     let indices = reshape(indices, along.along.as_deref().unwrap_or_default())?;
@@ -49,10 +49,10 @@ pub(super) fn scatter(
     let (dtype, indices) = (table.dtype, dense::<CubeBackend>(indices)?);
     let most_accurate_terms = match (update, dtype) {
         (Update::Add, DType::F16 | DType::BF16) => 1,
-        (Update::Add, DType::F32 | DType::Flex32) => MOST_STOCK_TERMS,
+        (Update::Add, DType::F32 | DType::Flex32) => MAX_STOCK_TERMS,
         _ => usize::MAX,
     };
-    if lookup.most_terms() > most_accurate_terms {
+    if lookup.max_terms() > most_accurate_terms {
         let values =
             dense::<CubeBackend>(CubeBackend::float_expand(values, to_shape(&lookup.rows)))?;
         let totals =
@@ -82,7 +82,7 @@ pub(super) fn scatter(
 fn total_count(table: &CubeTensor) -> usize {
     let (elements, largest) =
         (table.meta.num_elements(), table.client.properties().memory.max_page_size);
-    let bytes = (elements * table.elem_size()).max(LEAST_SCRATCH_BYTES);
+    let bytes = (elements * table.elem_size()).max(MIN_SCRATCH_BYTES);
     elements.min((bytes as u64).min(largest) as usize / (kernels::TOTAL_WORDS * size_of::<u32>()))
 }
 

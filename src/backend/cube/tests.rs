@@ -10,9 +10,9 @@ use half::f16;
 
 use super::launch::{Launch, plan};
 use super::*;
-use crate::backend::run_one;
-use crate::plan::Partition;
-use crate::strided::Mode;
+use crate::backend::{dense, run_one};
+use crate::plan::{Lookup, Partition};
+use crate::strided::WriteMode;
 use crate::strided::samples::{Case, Sample, assembled, copy};
 use crate::strided::window_samples::{WindowCase, encoded};
 
@@ -33,7 +33,7 @@ fn run(case: &Case) -> Vec<u8> {
     let input = |piece: &Option<Sample>| {
         let Source { memory, element, offset, strides } = piece.as_ref()?.source();
         let tensor = upload(memory, &[memory.len() / element.width()], dtype(element));
-        Some(Input { tensor, strides: strides.into(), offset })
+        Some(GpuInput { tensor, strides: strides.into(), offset })
     };
     let inputs: Vec<_> = case.pieces.iter().map(input).collect();
     let output = super::copy(&case.plan, 0, &inputs, Target::New(dtype(case.element))).unwrap();
@@ -91,15 +91,23 @@ fn transposes_with_every_tail() {
             let piece = |at| {
                 Some(Sample::new(rng, element, &partition.piece_shape(at), &[2, 0, 3, 1], true))
             };
-            let case =
-                Case { pieces: (0..2).map(piece).collect(), plan: Move::Join(partition), element };
+            let case = Case {
+                pieces: (0..2).map(piece).collect(),
+                plan: ShapeOp::Join(partition),
+                element,
+            };
             assert!(run(&case) == case.expected(copy), "{element:?} {rows} by {columns}");
         }
     }
 }
 
 /// The launches of a join whose pieces all have these strides, on a device with 16-byte loads.
-fn launches(join: &Move, element: Element, strides: &[isize], most_inputs: usize) -> Vec<Launch> {
+fn launches(
+    join: &ShapeOp,
+    element: Element,
+    strides: &[isize],
+    most_inputs: usize,
+) -> Vec<Launch> {
     let source = |at| {
         Some(Source {
             memory: Binding { piece: Some(at), bytes: 1 << 30 },
@@ -108,13 +116,13 @@ fn launches(join: &Move, element: Element, strides: &[isize], most_inputs: usize
             strides,
         })
     };
-    let assembly = assembled(join, element, Binding::FILL, source);
-    plan(&assembly.unwrap(), most_inputs, |width| 16 / width)
+    let copy_plan = assembled(join, element, Binding::FILL, source);
+    plan(&copy_plan.unwrap(), most_inputs, |width| 16 / width)
 }
 
 #[test]
 fn a_launch_takes_all_the_inputs_that_it_can_bind() {
-    let features = Move::Join(Partition::each(Dims::from_slice(&[2048, 64, 16]), 1));
+    let features = ShapeOp::Join(Partition::each(Dims::from_slice(&[2048, 64, 16]), 1));
     let inputs = |most| -> Vec<_> {
         launches(&features, Element::F32, &[16, 1], most)
             .iter()
@@ -126,36 +134,44 @@ fn a_launch_takes_all_the_inputs_that_it_can_bind() {
 
 #[test]
 fn loads_and_stores_are_as_wide_as_alignment_allows() {
-    let style = |join: Move, element, strides: &[isize]| {
+    let style = |join: ShapeOp, element, strides: &[isize]| {
         let [launch] = &launches(&join, element, strides, 8)[..] else { panic!("one launch") };
         (launch.packed, launch.lanes, launch.batched)
     };
     assert_eq!(
         style(
-            Move::Join(Partition::each(Dims::from_slice(&[9, 2, 64]), 1)),
+            ShapeOp::Join(Partition::each(Dims::from_slice(&[9, 2, 64]), 1)),
             Element::F16,
             &[64, 1]
         ),
         (true, [4, 4], false)
     );
     assert_eq!(
-        style(Move::Join(Partition::each(Dims::from_slice(&[9, 2, 6]), 1)), Element::F32, &[6, 1]),
+        style(
+            ShapeOp::Join(Partition::each(Dims::from_slice(&[9, 2, 6]), 1)),
+            Element::F32,
+            &[6, 1]
+        ),
         (true, [2, 2], false)
     );
     assert_eq!(
-        style(Move::Join(Partition::each(Dims::from_slice(&[9, 2, 7]), 1)), Element::F16, &[7, 1]),
+        style(
+            ShapeOp::Join(Partition::each(Dims::from_slice(&[9, 2, 7]), 1)),
+            Element::F16,
+            &[7, 1]
+        ),
         (false, [1, 1], true)
     );
     assert_eq!(
-        style(Move::Join(Partition::each(Dims::from_slice(&[64, 2]), 1)), Element::F16, &[1]),
+        style(ShapeOp::Join(Partition::each(Dims::from_slice(&[64, 2]), 1)), Element::F16, &[1]),
         (false, [8, 1], false)
     );
     assert_eq!(
-        style(Move::Dense(Dims::from_slice(&[64, 4])), Element::F16, &[1, 64]),
+        style(ShapeOp::Dense(Dims::from_slice(&[64, 4])), Element::F16, &[1, 64]),
         (false, [1, 4], false)
     );
     assert_eq!(
-        style(Move::Dense(Dims::from_slice(&[64, 64])), Element::F32, &[1, 64]),
+        style(ShapeOp::Dense(Dims::from_slice(&[64, 64])), Element::F32, &[1, 64]),
         (true, [1, 4], false)
     );
 }
@@ -168,22 +184,22 @@ fn shares(a: &CubeTensor, b: &CubeTensor) -> bool {
 fn reshapes_and_aligned_cuts_are_views() {
     let swapped = CubeBackend::float_permute(zeros(&[4, 1, 256]), &[2, 1, 0]);
     let moved =
-        |plan: Move, input: &CubeTensor| apply::<CubeBackend>(&plan, input.clone()).unwrap();
+        |plan: ShapeOp, input: &CubeTensor| apply::<CubeBackend>(&plan, input.clone()).unwrap();
     let reshaped = |to: &[usize]| {
-        moved(Move::Reshape { from: [256, 1, 4][..].into(), to: to.into() }, &swapped)
+        moved(ShapeOp::Reshape { from: [256, 1, 4][..].into(), to: to.into() }, &swapped)
     };
     assert!(shares(&reshaped(&[2, 128, 4]), &swapped) && !shares(&reshaped(&[1024]), &swapped));
-    let row = moved(Move::Read(Window::slab(&[256, 1, 4], 2, 3..4)), &swapped);
-    assert!(shares(&row, &swapped) && !shares(&dense(&Input::new(row)).unwrap(), &swapped));
+    let row = moved(ShapeOp::Read(Window::slab(&[256, 1, 4], 2, 3..4)), &swapped);
+    assert!(shares(&row, &swapped) && !shares(&dense::<CubeBackend>(row).unwrap(), &swapped));
 }
 
 #[test]
 fn a_write_is_in_place_behind_queued_launches_but_not_under_a_reader() {
     let write = |whole: CubeTensor| {
-        let plan = Move::Write(Window::slab(&[4, 64], 0, 1..2), ReduceOp::Sum);
+        let plan = ShapeOp::Write(Window::slab(&[4, 64], 0, 1..2), ReduceOp::Sum);
         let before = whole.handle.memory.clone().binding().id();
         let after =
-            run_one::<CubeBackend>(&plan, &mut [Some(zeros(&[1, 64]))], Target::Over(whole))
+            run_one::<CubeBackend>(&plan, &mut [Some(zeros(&[1, 64]))], Target::Overwrite(whole))
                 .unwrap();
         (after.handle.memory.clone().binding().id() == before, after)
     };
@@ -204,7 +220,7 @@ fn channels_last_inputs_give_a_channels_last_output() {
     let partition = Partition::along(Dims::from_slice(&[2, 9, 5, 7]), 1, Dims::from_slice(&[8, 9]));
     let strides = |first| {
         run_one::<CubeBackend>(
-            &Move::Join(partition.clone()),
+            &ShapeOp::Join(partition.clone()),
             &mut [first, images(1)],
             Target::New(DType::F32),
         )
@@ -223,7 +239,7 @@ fn stock_burn_takes_over_past_the_kernels_reach() {
     let floats = |values: Vec<f64>, shape: &[usize]| {
         upload(&encoded(Element::F32, values), shape, DType::F32)
     };
-    let run = |most, plan: &Move, inputs: &[Option<CubeTensor>], target| -> Vec<Vec<f64>> {
+    let run = |most, plan: &ShapeOp, inputs: &[Option<CubeTensor>], target| -> Vec<Vec<f64>> {
         let outputs = run_within(most, plan, &mut inputs.to_vec(), target).unwrap();
         outputs.into_iter().map(|output| into_data_sync(output).iter().collect()).collect()
     };
@@ -231,10 +247,10 @@ fn stock_burn_takes_over_past_the_kernels_reach() {
         let case = WindowCase::random(&mut Rng::with_seed(seed), &[(Element::F32, Element::F32)]);
         let input = floats(case.input.small_values(), &case.plan.adjoint().output_shape(0));
         let expected = case.expected();
-        for most in [0, MOST_ELEMENTS] {
+        for most in [0, MAX_KERNEL_ELEMENTS] {
             let target = match case.mode {
-                Mode::Add => {
-                    Target::Onto(floats(vec![1.0; expected.len()], &case.plan.output_shape(0)))
+                WriteMode::Add => {
+                    Target::AddTo(floats(vec![1.0; expected.len()], &case.plan.output_shape(0)))
                 }
                 _ => Target::New(DType::F32),
             };
@@ -244,21 +260,21 @@ fn stock_burn_takes_over_past_the_kernels_reach() {
     }
     let x = || Some(floats((1..=6).map(f64::from).collect(), &[3, 2]));
     let (new, columns) = (|| Target::New(DType::F32), Partition::each([3, 2][..].into(), 1));
-    assert_eq!(run(0, &Move::Split(columns), &[x()], new()), [[1., 3., 5.], [2., 4., 6.]]);
+    assert_eq!(run(0, &ShapeOp::Split(columns), &[x()], new()), [[1., 3., 5.], [2., 4., 6.]]);
     let halves = Partition::along([3, 3][..].into(), 1, [1, 3][..].into());
     assert_eq!(
-        run(0, &Move::Join(halves), &[None, x()], new()),
+        run(0, &ShapeOp::Join(halves), &[None, x()], new()),
         [[0., 1., 2., 0., 3., 4., 0., 5., 6.]]
     );
     let lookup = Lookup { table: [3, 2][..].into(), axis: 0, rows: [3, 2][..].into(), along: None };
     let inputs =
         [x(), Some(CubeBackend::float_into_int(floats(vec![-1.0, 0.0, 2.0], &[3]), IntDType::I32))];
-    let (take, values) = (Move::Take(lookup), [None, inputs[1].clone(), x()]);
+    let (take, values) = (ShapeOp::Take(lookup), [None, inputs[1].clone(), x()]);
     assert_eq!(run(0, &take, &inputs, new()), [[5., 6., 1., 2., 5., 6.]]);
     assert_eq!(run(0, &take.adjoint(), &values, new()), [[3., 4., 0., 0., 6., 8.]]);
-    let over = Move::Write(Window::slab(&[3, 2], 0, 1..2), ReduceOp::Sum);
+    let over = ShapeOp::Write(Window::slab(&[3, 2], 0, 1..2), ReduceOp::Sum);
     assert_eq!(
-        run(0, &over, &[Some(zeros(&[1, 2]))], Target::Over(x().unwrap())),
+        run(0, &over, &[Some(zeros(&[1, 2]))], Target::Overwrite(x().unwrap())),
         [[1., 2., 0., 0., 5., 6.]]
     );
 }

@@ -7,17 +7,17 @@ use burn::backend::flex::{FlexTensor, Layout};
 use burn::backend::ops::FloatTensorOps;
 use burn::tensor::DType;
 
-use super::kernels::{self, Indices, Put};
+use super::kernels::{self, Indices, ScatterValues};
 use super::{change_in_place, dense, is_writable, source, written};
 use crate::backend::{all_inputs, read_positions, to_shape};
 use crate::error::Cause;
-use crate::plan::{Lookup, Move, Update, per_axis, product};
-use crate::strided::{Element, Pick, dense_strides};
+use crate::plan::{Lookup, ShapeOp, Update, per_axis, product};
+use crate::strided::{Element, GatherPlan, dense_strides};
 
 /// Runs a take, a put or a scatter.
 #[inline(never)]
-pub(super) fn look_up(
-    plan: &Move,
+pub(super) fn gather_or_scatter(
+    plan: &ShapeOp,
     lookup: &Lookup,
     inputs: &mut [Option<FlexTensor>],
     dtype: DType,
@@ -31,18 +31,18 @@ pub(super) fn look_up(
     let made = match (plan, table) {
         (_, table) if lookup.rows.contains(&0) => {
             read_positions::<Flex>(&lookup, indices.clone())?;
-            if let (Move::Scatter(..), Some(table)) = (plan, table) {
+            if let (ShapeOp::Scatter(..), Some(table)) = (plan, table) {
                 return Ok(table);
             }
             Some(dense_output(kernels::zeros(product(shape).saturating_mul(dtype.size()))?))
         }
-        (Move::Scatter(.., update), table) => {
+        (ShapeOp::Scatter(.., update), table) => {
             let [values] = all_inputs(&mut inputs[2..]);
             scatter_rows(&lookup, table, listed, values, *update)?
         }
         (_, table) => {
             let table: FlexTensor = table.expect("a gather has a table");
-            kernels::take(&Pick::new(&lookup, &source(&table))?, listed)?.map(dense_output)
+            kernels::take(&GatherPlan::new(&lookup, &source(&table))?, listed)?.map(dense_output)
         }
     };
     made.ok_or_else(|| {
@@ -74,14 +74,15 @@ fn scatter_rows(
     let (dtype, values) =
         (values.dtype(), dense(Flex::float_expand(values, to_shape(&lookup.rows)))?);
     let (element, is_bool) = (Element::of(dtype), dtype.is_bool());
-    let put = Put { lookup, indices, values: values.bytes(), element, update, is_bool };
+    let scattered =
+        ScatterValues { lookup, indices, values: values.bytes(), element, update, is_bool };
     match table.map(dense).transpose()? {
         Some(table) if is_writable(&table) => {
             let (table, are_inside) =
-                change_in_place(table, |bytes| kernels::scatter_in_place(&put, bytes));
+                change_in_place(table, |bytes| kernels::scatter_in_place(&scattered, bytes));
             Ok(are_inside?.then_some(table))
         }
-        table => Ok(kernels::scatter(&put, table.as_ref().map(FlexTensor::bytes))?
+        table => Ok(kernels::scatter(&scattered, table.as_ref().map(FlexTensor::bytes))?
             .map(|data| written(data, &lookup.table, &dense_strides(&lookup.table), dtype))),
     }
 }

@@ -14,17 +14,17 @@ use burn_std::Bytes;
 
 pub(crate) use kernels::{DEFAULT_CAP, POOL};
 
-use super::{Emit, Mover, Target, all_inputs, apply, assign, fill, to_shape};
+use super::{Emit, ShapeBackend, Target, all_inputs, apply, assign, fill, to_shape};
 use crate::error::Cause;
-use crate::plan::{Dims, Move, Pass};
-use crate::strided::{Assembly, Destination, Element, Mode, Source, dense_strides};
-use long_reductions::{reduce_in_parts, walk_to_divide};
-use lookup::look_up;
+use crate::plan::{Dims, FusedOp, ShapeOp};
+use crate::strided::{CopyPlan, Destination, Element, Source, WriteMode, dense_strides};
+use long_reductions::{reduce_in_parts, sub_axis_to_divide};
+use lookup::gather_or_scatter;
 use views::view;
 
-impl Mover for Flex {
+impl ShapeBackend for Flex {
     fn run(
-        plan: &Move,
+        plan: &ShapeOp,
         inputs: &mut [Option<FlexTensor>],
         target: Target<FlexTensor>,
         emit: Emit<'_, FlexTensor>,
@@ -43,14 +43,14 @@ impl Mover for Flex {
                     last => emit(last.take().expect("a view has an input").with_layout(layout)),
                 },
                 (None, _) if let Some(lookup) = plan.lookup() => {
-                    emit(look_up(plan, lookup, inputs, dtype)?)
+                    emit(gather_or_scatter(plan, lookup, inputs, dtype)?)
                 }
-                (None, Move::Assign(window, _)) => emit(assign::<Self>(window, inputs)?),
-                (None, Move::Write(window, op))
-                    if let Some(walk) = walk_to_divide(window, dtype) =>
+                (None, ShapeOp::Assign(window, _)) => emit(assign::<Self>(window, inputs)?),
+                (None, ShapeOp::Write(window, op))
+                    if let Some(sub_axis) = sub_axis_to_divide(window, dtype) =>
                 {
                     let [input] = all_inputs(inputs);
-                    emit(reduce_in_parts(window, *op, walk, input, dtype)?)
+                    emit(reduce_in_parts(window, *op, sub_axis, input, dtype)?)
                 }
                 (None, _) => emit(copy(plan, output, inputs, Target::New(dtype))?),
             }
@@ -58,18 +58,14 @@ impl Mover for Flex {
         Ok(())
     }
 
-    fn share_among_ties(
-        plan: &Move,
-        input: FlexTensor,
-        grad: FlexTensor,
-    ) -> Result<FlexTensor, Cause> {
+    fn max_grad(plan: &ShapeOp, input: FlexTensor, grad: FlexTensor) -> Result<FlexTensor, Cause> {
         /// The most ties that an f32 counts exactly.
-        const MOST_TERMS: usize = 1 << 24;
+        const MAX_TERMS: usize = 1 << 24;
         let (shape, dtype) = (Dims::from_slice(input.layout().shape()), input.dtype());
         if shape.contains(&0)
-            || plan.reduction().is_none_or(|(window, _)| window.repeats() > MOST_TERMS)
+            || plan.reduction().is_none_or(|(window, _)| window.repeats() > MAX_TERMS)
         {
-            return super::gradient::share_by_masks::<Self>(plan, input, grad);
+            return super::gradient::max_grad_by_masks::<Self>(plan, input, grad);
         }
         let (input, grad, reduced) = (dense(input)?, dense(grad)?, plan.output_shape(0));
         let (element, strides) = (Element::of(dtype), dense_strides(&reduced));
@@ -77,12 +73,12 @@ impl Mover for Flex {
             element,
             shape: &reduced,
             strides: &strides,
-            mode: Mode::Fresh,
+            mode: WriteMode::Fresh,
             fill: &[][..],
         };
-        let extreme = Assembly::new(plan, 0, |_| Some(source(&input)), destination)?;
+        let extreme = CopyPlan::new(plan, 0, |_| Some(source(&input)), destination)?;
         Ok(written(
-            kernels::share_among_ties(&extreme, grad.bytes())?,
+            kernels::max_grad(&extreme, grad.bytes())?,
             &shape,
             &dense_strides(&shape),
             dtype,
@@ -90,14 +86,15 @@ impl Mover for Flex {
     }
 
     fn compute(
-        pass: &Pass,
+        fused: &FusedOp,
         inputs: &mut [Option<FlexTensor>],
         emit: Emit<'_, FlexTensor>,
     ) -> Result<(), Cause> {
-        let input =
-            |at: usize| inputs[at].as_ref().map(|own| (source(own), &own.layout().shape()[..]));
-        kernels::compute(pass, input, |output, data| {
-            let shape = output.cut.whole(&pass.shape);
+        let input = |at: usize| {
+            inputs[at].as_ref().map(|tensor| (source(tensor), &tensor.layout().shape()[..]))
+        };
+        kernels::compute(fused, input, |output, data| {
+            let shape = output.cut.whole(&fused.shape);
             emit(written(data, &shape, &dense_strides(&shape), output.dtype))
         })
     }
@@ -122,7 +119,7 @@ fn written(data: Bytes, shape: &[usize], strides: &[isize], dtype: DType) -> Fle
 
 #[inline(never)]
 fn copy(
-    plan: &Move,
+    plan: &ShapeOp,
     output: usize,
     inputs: &[Option<FlexTensor>],
     target: Target<FlexTensor>,
@@ -132,16 +129,16 @@ fn copy(
     let constant = element.repeated(fill(plan, dtype));
     let destination =
         Destination { element, shape: &shape, strides: &strides, mode, fill: &constant[..] };
-    let assembly =
-        Assembly::new(plan, output, |at| inputs.get(at)?.as_ref().map(source), destination)?;
-    let (Target::Over(tensor) | Target::Onto(tensor)) = target else {
-        return Ok(written(kernels::assemble(&assembly)?, &shape, &strides, dtype));
+    let copy_plan =
+        CopyPlan::new(plan, output, |at| inputs.get(at)?.as_ref().map(source), destination)?;
+    let (Target::Overwrite(tensor) | Target::AddTo(tensor)) = target else {
+        return Ok(written(kernels::copy_to_new(&copy_plan)?, &shape, &strides, dtype));
     };
     let tensor = match is_writable(&tensor) {
         true => tensor,
-        false => copy(&Move::Dense(shape.clone()), 0, &[Some(tensor)], Target::New(dtype))?,
+        false => copy(&ShapeOp::Dense(shape.clone()), 0, &[Some(tensor)], Target::New(dtype))?,
     };
-    Ok(change_in_place(tensor, |bytes| kernels::update(&assembly, bytes)).0)
+    Ok(change_in_place(tensor, |bytes| kernels::update(&copy_plan, bytes)).0)
 }
 
 /// Whether a tensor is dense, and nothing else holds its buffer.
@@ -168,7 +165,7 @@ fn is_dense(tensor: &FlexTensor) -> bool {
 fn dense(tensor: FlexTensor) -> Result<FlexTensor, Cause> {
     match is_dense(&tensor) {
         true => Ok(tensor),
-        false => apply::<Flex>(&Move::Dense(Dims::from_slice(tensor.layout().shape())), tensor),
+        false => apply::<Flex>(&ShapeOp::Dense(Dims::from_slice(tensor.layout().shape())), tensor),
     }
 }
 

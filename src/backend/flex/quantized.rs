@@ -11,12 +11,12 @@ use super::{kernels, source, written};
 use crate::allocation::{check_available, reserved};
 use crate::backend::groups::{GroupPicker, Groups};
 use crate::error::Cause;
-use crate::strided::{Element, Pick, Source, dense_strides};
+use crate::strided::{Element, GatherPlan, Source, dense_strides};
 
 impl GroupPicker for Flex {
     fn pick_groups(table: FlexQTensor, groups: &Groups) -> Result<FlexQTensor, Cause> {
         let (scheme, (lookup, positions)) = (table.scheme(), groups.lookup(&table.shape())?);
-        let values = take(&Pick::new(&lookup, &source(table.tensor()))?, &positions)?;
+        let values = take(&GatherPlan::new(&lookup, &source(table.tensor()))?, &positions)?;
         let values = written(values, &lookup.rows, &dense_strides(&lookup.rows), DType::I8);
         if scheme.block_size().is_none() {
             return Ok(FlexQTensor::new(values, scheme, table.scales().into(), None));
@@ -25,7 +25,7 @@ impl GroupPicker for Flex {
         let (memory, strides) =
             (bytemuck::cast_slice(table.scales()), &dense_strides(&lookup.table));
         let all = Source { memory, element: Element::F32, offset: 0, strides };
-        let bytes = take(&Pick::new(&lookup, &all)?, &positions)?;
+        let bytes = take(&GatherPlan::new(&lookup, &all)?, &positions)?;
         let mut scales = reserved(bytes.len() / size_of::<f32>())?;
         scales.extend(bytes.as_chunks().0.iter().copied().map(f32::from_ne_bytes));
         Ok(FlexQTensor::new(values, scheme, scales, global_scale(table, &scheme)?))
@@ -44,6 +44,6 @@ fn global_scale(table: FlexQTensor, scheme: &QuantScheme) -> Result<Option<f32>,
     Ok(data.as_bytes().last_chunk().copied().map(f32::from_ne_bytes))
 }
 
-fn take(pick: &Pick<&[u8]>, positions: &[usize]) -> Result<burn_std::Bytes, Cause> {
+fn take(pick: &GatherPlan<&[u8]>, positions: &[usize]) -> Result<burn_std::Bytes, Cause> {
     Ok(kernels::take(pick, kernels::Indices::of(positions))?.expect("the positions were checked"))
 }

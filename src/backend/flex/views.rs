@@ -9,7 +9,7 @@ use burn::backend::flex::{FlexTensor, Layout};
 
 use super::source;
 use crate::backend::to_shape;
-use crate::plan::{Move, Window};
+use crate::plan::{ShapeOp, Window};
 use crate::strided::View;
 
 /// A larger broadcast stays a view, as a copy might not fit into memory.
@@ -17,9 +17,9 @@ const LARGEST_COPIED_BROADCAST: usize = 1 << 30;
 
 /// An output as a layout on the input's buffer, or `None` if it is to be copied.
 #[inline(always)]
-pub(super) fn view(plan: &Move, output: usize, input: &FlexTensor) -> Option<Layout> {
+pub(super) fn view(plan: &ShapeOp, output: usize, input: &FlexTensor) -> Option<Layout> {
     let shape = match plan {
-        Move::Split(partition) => to_shape(&partition.piece_shape(output)),
+        ShapeOp::Split(partition) => to_shape(&partition.piece_shape(output)),
         _ => to_shape(plan.only_shape()?),
     };
     if shape.contains(&0) {
@@ -28,7 +28,9 @@ pub(super) fn view(plan: &Move, output: usize, input: &FlexTensor) -> Option<Lay
     let View { strides, offset, .. } = View::of(plan, output, &shape, &source(input))?;
     let layout = Layout::new(shape, strides, offset);
     match plan {
-        Move::Read(window) if is_dense_in_stock(window, input) && !layout.is_contiguous() => None,
+        ShapeOp::Read(window) if is_dense_in_stock(window, input) && !layout.is_contiguous() => {
+            None
+        }
         _ => Some(layout),
     }
 }

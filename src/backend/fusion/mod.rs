@@ -17,20 +17,20 @@ use burn_fusion::custom::{
 };
 use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime, FusionTensor};
 
-use super::cube::{check_buffers, check_pass, choice};
+use super::cube::{check_buffers, check_fused_op, choice};
 use super::groups::{GroupPicker, Groups};
 use super::{
-    Emit, Mover, Primitive, Storage, Target, apply, first_present, run_all, run_one, stock,
+    Emit, Primitive, ShapeBackend, Storage, Target, apply, first_present, run_all, run_one, stock,
     to_shape,
 };
 use crate::error::Cause;
-use crate::plan::{Move, Pass};
+use crate::plan::{FusedOp, ShapeOp};
 use custom::{InputGuard, custom_unary};
 
 /// A move of the inner backend, waiting in the fusion stream.
 #[derive(Debug)]
 struct Deferred<B> {
-    plan: Move,
+    plan: ShapeOp,
     inputs: Vec<Option<TensorIr>>,
     target: Target<TensorIr>,
     outputs: Vec<TensorIr>,
@@ -46,10 +46,10 @@ impl<B> Deferred<B> {
             return None;
         }
         match &self.plan {
-            Move::Reshape { from, to } if from != to => {
+            ShapeOp::Reshape { from, to } if from != to => {
                 Some(BaseOperationIr::Reshape(ShapeOpIr { input: inputs().next()?, out }))
             }
-            Move::Join(partition) if choice::is_fusable_cat(&self.plan, &self.inputs) => {
+            ShapeOp::Join(partition) if choice::is_fusable_cat(&self.plan, &self.inputs) => {
                 Some(BaseOperationIr::Cat(CatOpIr {
                     tensors: inputs().collect(),
                     dim: partition.axis(),
@@ -74,7 +74,7 @@ impl<B> Deferred<B> {
     }
 }
 
-impl<B: FusionBackend + Mover> Operation<B::FusionRuntime> for Deferred<B> {
+impl<B: FusionBackend + ShapeBackend> Operation<B::FusionRuntime> for Deferred<B> {
     fn execute(&self, handles: &mut HandleContainer<B::Handle>) -> Result<(), ExecutionError> {
         let mut fetch = |input: &TensorIr| handles.get_float_tensor::<B>(input);
         let mut inputs: Vec<_> =
@@ -89,12 +89,12 @@ impl<B: FusionBackend + Mover> Operation<B::FusionRuntime> for Deferred<B> {
     }
 }
 
-impl<B> Mover for Fusion<B>
+impl<B> ShapeBackend for Fusion<B>
 where
-    B: FusionBackend<FusionRuntime: FusionRuntime<FusionDevice = CubeDevice>> + Mover,
+    B: FusionBackend<FusionRuntime: FusionRuntime<FusionDevice = CubeDevice>> + ShapeBackend,
 {
     fn run(
-        plan: &Move,
+        plan: &ShapeOp,
         inputs: &mut [Option<Primitive<Self>>],
         target: Target<Primitive<Self>>,
         emit: Emit<'_, Primitive<Self>>,
@@ -116,7 +116,7 @@ where
         if let (Target::New(_), Some(input)) = (&target, &inputs[0])
             && choice::is_fusable(&plan, input, dtype)
         {
-            let may_write_in_place: bool = matches!(plan, Move::Take(_) | Move::Divide(..));
+            let may_write_in_place: bool = matches!(plan, ShapeOp::Take(_) | ShapeOp::Divide(..));
             let _guard =
                 may_write_in_place.then(|| InputGuard::new(&client, inputs.iter().flatten()));
             return stock::run_fusable::<Self, _>(&plan, inputs, dtype).map(emit);
@@ -125,31 +125,34 @@ where
         // fuses that only as a cat of tensors that have the new axis.
         match &plan {
             _ if shapes.is_empty() => return Ok(()),
-            Move::Reshape { from, to } if from == to && first_present(inputs).dtype == dtype => {
+            ShapeOp::Reshape { from, to } if from == to && first_present(inputs).dtype == dtype => {
                 inputs[0].take().into_iter().for_each(emit);
                 return Ok(());
             }
             // A view and a reshape, which Burn can fuse with what reads it.
-            Move::Read(window)
+            ShapeOp::Read(window)
                 if let Some(unmerged) = window.unmerged()
                     && window.merges()
                     && unmerged.piece() != window.piece()
-                    && unmerged.piece().len() <= choice::MOST_AXES =>
+                    && unmerged.piece().len() <= choice::MAX_GPU_RANK =>
             {
                 let reshape =
-                    Move::Reshape { from: unmerged.piece().into(), to: window.piece().into() };
-                inputs[0] = Some(run_one::<Self>(&Move::Read(unmerged), inputs, target.clone())?);
+                    ShapeOp::Reshape { from: unmerged.piece().into(), to: window.piece().into() };
+                inputs[0] =
+                    Some(run_one::<Self>(&ShapeOp::Read(unmerged), inputs, target.clone())?);
                 plan = reshape;
             }
-            Move::Join(partition) if choice::is_fusable_cat(&plan, inputs) => {
+            ShapeOp::Join(partition) if choice::is_fusable_cat(&plan, inputs) => {
                 let kept = partition.with_axis_kept();
                 for (at, input) in inputs.iter_mut().enumerate() {
-                    let reshape =
-                        Move::Reshape { from: partition.piece_shape(at), to: kept.piece_shape(at) };
+                    let reshape = ShapeOp::Reshape {
+                        from: partition.piece_shape(at),
+                        to: kept.piece_shape(at),
+                    };
                     *input =
                         input.take().map(|input| apply::<Self>(&reshape, input)).transpose()?;
                 }
-                plan = Move::Join(kept);
+                plan = ShapeOp::Join(kept);
             }
             _ => {}
         }
@@ -171,23 +174,23 @@ where
     }
 
     fn compute(
-        pass: &Pass,
+        fused: &FusedOp,
         inputs: &mut [Option<Primitive<Self>>],
         emit: Emit<'_, Primitive<Self>>,
     ) -> Result<(), Cause> {
         let client = &first_present(inputs).client;
-        check_pass(pass, client.device())?;
+        check_fused_op(fused, client.device())?;
         let _guard = InputGuard::new(client, inputs.iter().flatten());
-        stock::compute::<Self, _>(pass, inputs, false, emit)
+        stock::compute::<Self, _>(fused, inputs, false, emit)
     }
 
-    fn share_among_ties(
-        plan: &Move,
+    fn max_grad(
+        plan: &ShapeOp,
         input: Primitive<Self>,
         grad: Primitive<Self>,
     ) -> Result<Primitive<Self>, Cause> {
         let _guard = InputGuard::new(&input.client, [&input, &grad].into_iter());
-        super::gradient::share_by_masks::<Self>(plan, input, grad)
+        super::gradient::max_grad_by_masks::<Self>(plan, input, grad)
     }
 
     fn nan_mask(input: Primitive<Self>) -> BoolTensor<Self> {

@@ -13,10 +13,10 @@ use burn::backend::{
 use burn::tensor::{DType, Device};
 
 use super::groups::Groups;
-use super::{Emit, Mover, Target, all_inputs, first_present, stock, upload};
+use super::{Emit, ShapeBackend, Target, all_inputs, first_present, stock, upload};
 use crate::allocation::{SMALLEST_CHECKED, check_available};
 use crate::error::Cause;
-use crate::plan::{Dims, Move, Pass};
+use crate::plan::{Dims, FusedOp, ShapeOp};
 
 /// The code that runs the layers on a device.
 ///
@@ -84,10 +84,10 @@ macro_rules! try_native {
 }
 
 /// The inputs have passed [`check_together`].
-impl Mover for Dispatch {
+impl ShapeBackend for Dispatch {
     #[inline]
     fn run(
-        plan: &Move,
+        plan: &ShapeOp,
         inputs: &mut [Option<DispatchTensor>],
         target: Target<DispatchTensor>,
         emit: Emit<'_, DispatchTensor>,
@@ -102,8 +102,8 @@ impl Mover for Dispatch {
         outputs.map(|outputs| outputs.into_iter().for_each(emit))
     }
 
-    fn share_among_ties(
-        plan: &Move,
+    fn max_grad(
+        plan: &ShapeOp,
         input: DispatchTensor,
         grad: DispatchTensor,
     ) -> Result<DispatchTensor, Cause> {
@@ -116,7 +116,7 @@ impl Mover for Dispatch {
                 &input,
                 input.shape().num_elements().saturating_mul(4 * input.dtype().size().max(4)),
             )?;
-            super::gradient::share_by_masks::<Self>(plan, input, grad).map(emit)
+            super::gradient::max_grad_by_masks::<Self>(plan, input, grad).map(emit)
         };
         let mut found = None;
         route(&mut [Some(input), Some(grad)], &mut |made| found = Some(made))?;
@@ -125,13 +125,13 @@ impl Mover for Dispatch {
 
     #[inline]
     fn compute(
-        pass: &Pass,
+        fused: &FusedOp,
         inputs: &mut [Option<DispatchTensor>],
         emit: Emit<'_, DispatchTensor>,
     ) -> Routed {
         // Shaders have no such functions in f64, and Burn's operations then give garbage.
-        if pass.precision == DType::F64
-            && pass.formula.steps().list.iter().any(|step| step.op.is_transcendental())
+        if fused.precision == DType::F64
+            && fused.formula.steps().list.iter().any(|step| step.op.is_transcendental())
             && runs(first_present(inputs), &["wgpu"])
         {
             return Err(Cause::unsupported(
@@ -139,11 +139,11 @@ impl Mover for Dispatch {
                 "wgpu has no `exp`, `log` or `tanh` for it",
             ));
         }
-        try_native!(native::Call::Compute(pass), inputs, emit);
+        try_native!(native::Call::Compute(fused), inputs, emit);
         let _held = prepare_for_stock(inputs);
         let taped = inputs.iter().flatten().any(on_tape);
-        check_room(first_present(inputs), stock::pass_bytes(pass, taped))?;
-        stock::compute::<Self, _>(pass, inputs, taped, emit)
+        check_room(first_present(inputs), stock::fused_peak_bytes(fused, taped))?;
+        stock::compute::<Self, _>(fused, inputs, taped, emit)
     }
 }
 
@@ -184,7 +184,7 @@ pub(super) fn pick_groups(table: DispatchTensor, groups: &Groups) -> Result<Disp
         #[cfg(feature = "cube")]
         (Kind::Cube(tensor), _)
             if native::is_gpu(&tensor.device())
-                && table.shape().num_elements() <= super::cube::MOST_ELEMENTS =>
+                && table.shape().num_elements() <= super::cube::MAX_KERNEL_ELEMENTS =>
         {
             native::pick_groups::<burn::backend::Cube>(table, groups)
         }
@@ -204,7 +204,7 @@ pub(super) fn pick_groups(table: DispatchTensor, groups: &Groups) -> Result<Disp
 #[cfg(feature = "std")]
 pub(crate) fn same_memory(one: &DispatchTensor, other: &DispatchTensor) -> Option<bool> {
     #[cfg(any(feature = "flex", feature = "cube"))]
-    fn compare<B: native::Variant + super::Storage>(pair: [&DispatchTensor; 2]) -> bool {
+    fn compare<B: native::DispatchVariant + super::Storage>(pair: [&DispatchTensor; 2]) -> bool {
         let [one, other] = pair.map(|tensor| B::plain(tensor.clone()));
         B::same_elements(one, other)
     }
@@ -230,8 +230,8 @@ pub(crate) fn keeps_given_bytes(tensor: &DispatchTensor) -> bool {
 #[cfg(feature = "std")]
 pub(crate) fn may_read_file(tensor: &DispatchTensor) -> bool {
     #[cfg(feature = "flex")]
-    if let Some(own) = on_flex(tensor) {
-        return !matches!(own.data_arc().property(), burn_std::AllocationProperty::Native);
+    if let Some(flex) = on_flex(tensor) {
+        return !matches!(flex.data_arc().property(), burn_std::AllocationProperty::Native);
     }
     keeps_given_bytes(tensor)
 }
@@ -240,8 +240,8 @@ pub(crate) fn may_read_file(tensor: &DispatchTensor) -> bool {
 #[cfg(feature = "std")]
 pub(crate) fn is_column_major(tensor: &DispatchTensor) -> bool {
     #[cfg(feature = "flex")]
-    if let Some(own) = on_flex(tensor).filter(|_| tensor.rank() == 2) {
-        return !own.is_contiguous() && own.transpose(0, 1).is_contiguous();
+    if let Some(flex) = on_flex(tensor).filter(|_| tensor.rank() == 2) {
+        return !flex.is_contiguous() && flex.transpose(0, 1).is_contiguous();
     }
     _ = tensor;
     false
@@ -253,7 +253,7 @@ fn on_flex(
 ) -> Option<burn::backend::tensor::FloatTensor<burn::backend::Flex>> {
     (path_of(tensor) == BackendPath::Cpu && !super::is_quantized(tensor)).then(|| {
         let plain = if on_tape(tensor) { Dispatch::inner(tensor.clone()) } else { tensor.clone() };
-        <burn::backend::Flex as native::Variant>::plain(plain)
+        <burn::backend::Flex as native::DispatchVariant>::plain(plain)
     })
 }
 

@@ -12,17 +12,18 @@ use burn::backend::{
 };
 
 use crate::backend::groups::{GroupPicker, Groups};
-use crate::backend::{Emit, Mover, Plain, Primitive, Target, all_inputs};
+use crate::backend::{Emit, InnerBackend, Primitive, ShapeBackend, Target, all_inputs};
 use crate::error::Cause;
-use crate::plan::{Move, Pass};
+use crate::plan::{FusedOp, ShapeOp};
 
 type Routed = Result<(), Cause>;
 
-/// A call of one of [`Mover`]'s methods, without its inputs.
+/// A call of one of [`ShapeBackend`]'s methods, without its inputs.
+#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation in each call")]
 pub(super) enum Call<'a> {
-    Run(&'a Move, Target<DispatchTensor>),
-    Compute(&'a Pass),
-    MaxGrad(&'a Move),
+    Run(&'a ShapeOp, Target<DispatchTensor>),
+    Compute(&'a FusedOp),
+    MaxGrad(&'a ShapeOp),
 }
 
 #[cfg(feature = "cube")]
@@ -31,7 +32,7 @@ pub(super) fn is_gpu(device: &burn_cubecl::CubeDevice) -> bool {
 }
 
 /// A backend that has a variant of its own in Burn's dynamic tensor.
-pub(super) trait Variant: Plain {
+pub(super) trait DispatchVariant: InnerBackend {
     fn unwrap(kind: Kind) -> BackendTensor<Self>;
     fn wrap(tensor: BackendTensor<Self>) -> Kind;
     fn plain(tensor: DispatchTensor) -> Primitive<Self>;
@@ -40,7 +41,7 @@ pub(super) trait Variant: Plain {
 
 macro_rules! variant {
     ($backend:ident) => {
-        impl Variant for burn::backend::$backend {
+        impl DispatchVariant for burn::backend::$backend {
             #[inline]
             fn unwrap(kind: Kind) -> BackendTensor<Self> {
                 match kind {
@@ -81,7 +82,7 @@ variant!(Flex);
 variant!(Cube);
 
 #[inline(always)]
-pub(super) fn run<B: Variant>(
+pub(super) fn run<B: DispatchVariant>(
     call: Call<'_>,
     inputs: &mut [Option<DispatchTensor>],
     emit: Emit<'_, DispatchTensor>,
@@ -98,7 +99,7 @@ pub(super) fn run<B: Variant>(
     }
 }
 
-pub(super) fn pick_groups<B: Variant + GroupPicker>(
+pub(super) fn pick_groups<B: DispatchVariant + GroupPicker>(
     DispatchTensor { kind, autodiff }: DispatchTensor,
     groups: &Groups,
 ) -> Result<DispatchTensor, Cause> {
@@ -107,7 +108,7 @@ pub(super) fn pick_groups<B: Variant + GroupPicker>(
 }
 
 #[inline(never)]
-fn taped<B: Variant, C: CheckpointStrategy>(
+fn taped<B: DispatchVariant, C: CheckpointStrategy>(
     call: Call<'_>,
     inputs: &mut [Option<DispatchTensor>],
     emit: Emit<'_, DispatchTensor>,
@@ -126,7 +127,7 @@ fn taped<B: Variant, C: CheckpointStrategy>(
 }
 
 #[inline(always)]
-fn unwrapped<B: Mover>(
+fn unwrapped<B: ShapeBackend>(
     call: Call<'_>,
     inputs: &mut [Option<DispatchTensor>],
     emit: Emit<'_, DispatchTensor>,
@@ -153,10 +154,10 @@ fn unwrapped<B: Mover>(
     };
     match call {
         Call::Run(plan, target) => B::run(plan, inputs, target.map(&unwrap), emit),
-        Call::Compute(pass) => B::compute(pass, inputs, emit),
+        Call::Compute(fused) => B::compute(fused, inputs, emit),
         Call::MaxGrad(plan) => {
             let [input, grad] = all_inputs(inputs);
-            B::share_among_ties(plan, input, grad).map(emit)
+            B::max_grad(plan, input, grad).map(emit)
         }
     }
 }

@@ -6,68 +6,79 @@ use core::f64::consts::FRAC_1_SQRT_2;
 use burn::backend::{TensorMetadata, get_device_settings};
 use burn::tensor::DType;
 
-use super::tensor::{Stock, Uniform};
-use crate::backend::{Emit, Mover, Target, apply, first_present, run_all, run_one};
+use super::tensor::{Stock, UniformBackend};
+use crate::backend::{Emit, ShapeBackend, Target, apply, first_present, run_all, run_one};
 use crate::error::Cause;
 use crate::formula::{Op, Step};
-use crate::plan::{Cut, Dims, Move, Partition, Pass, Window, broadcast_window};
+use crate::plan::{Chunks, Dims, FusedOp, Partition, ShapeOp, Window, broadcast_window};
 
 /// With `taped`, the gradient is that of these operations, so a broadcast is made by a move,
 /// whose gradient adds accurately.
-pub(in crate::backend) fn compute<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Device>>(
-    pass: &Pass,
+pub(in crate::backend) fn compute<
+    B: ShapeBackend + UniformBackend<T>,
+    T: TensorMetadata<Device = B::Device>,
+>(
+    fused: &FusedOp,
     inputs: &mut [Option<T>],
     taped: bool,
     emit: Emit<'_, T>,
 ) -> Result<(), Cause> {
     let device = first_present(inputs).device();
     let (mut values, mut rests) = (Vec::<Option<T>>::new(), Vec::<Option<T>>::new());
-    for ((input, cut), own) in inputs.iter_mut().zip(&pass.inputs).zip(pass.input_values()) {
-        let is_read = cut.rest > 0 || pass.formula.reads()[own.clone()].iter().any(|&n| n > 0);
+    for ((input, cut), parts_read) in inputs.iter_mut().zip(&fused.inputs).zip(fused.input_values())
+    {
+        let is_read =
+            cut.rest > 0 || fused.formula.reads()[parts_read.clone()].iter().any(|&n| n > 0);
         let pieces = input.take().filter(|_| is_read).map(|input| split::<B, T>(input, cut));
         let mut pieces = pieces.transpose()?.into_iter().flatten();
-        values.extend(own.map(|_| pieces.next()));
+        values.extend(parts_read.map(|_| pieces.next()));
         rests.push(pieces.next());
     }
-    let mut results = if pass.shape.contains(&0) {
-        let nothing = nothing::<B, T>(pass, values, &device)?;
-        vec![Some(nothing); pass.formula.steps().outputs.len()]
+    let mut results = if fused.shape.contains(&0) {
+        let nothing = nothing::<B, T>(fused, values, &device)?;
+        vec![Some(nothing); fused.formula.steps().outputs.len()]
     } else {
         let widen = |value: T| match value.dtype().is_float() {
             true if taped => {
-                spread::<B, T>(Stock::<B, T>::new(value).cast(pass.precision).0, &pass.shape)
+                spread::<B, T>(Stock::<B, T>::new(value).cast(fused.precision).0, &fused.shape)
             }
-            true => Ok(Stock::<B, T>::new(value).cast(pass.precision).0),
-            false => Ok(B::int_into_float(value, pass.precision.into())),
+            true => Ok(Stock::<B, T>::new(value).cast(fused.precision).0),
+            false => Ok(B::int_into_float(value, fused.precision.into())),
         };
         let values = values.into_iter().map(|value| value.map(widen).transpose());
-        replay::<B, T>(pass, values.collect::<Result<_, _>>()?, taped, &device)
+        replay::<B, T>(fused, values.collect::<Result<_, _>>()?, taped, &device)
     };
-    for output in &pass.outputs {
+    for output in &fused.outputs {
         let finish = |value: T, shape: &[usize]| {
             spread::<B, T>(rounded_once::<B, T>(value, output.dtype), shape).map(Some)
         };
         let parts = results[output.values()].iter_mut().filter_map(Option::take);
-        let parts = parts.map(|part| finish(part, &pass.shape)).collect::<Result<_, _>>()?;
-        let mut shape = pass.shape.clone();
+        let parts = parts.map(|part| finish(part, &fused.shape)).collect::<Result<_, _>>()?;
+        let mut shape = fused.shape.clone();
         shape[output.cut.axis] = output.cut.rest;
         let rest = rests[output.rest_of].take_if(|_| output.cut.rest > 0);
         let rest = rest.map_or(Ok(None), |rest| finish(rest, &shape))?;
-        emit(join::<B, T>(parts, rest, &output.cut, pass)?);
+        emit(join::<B, T>(parts, rest, &output.cut, fused)?);
     }
     Ok(())
 }
 
 /// About the most that the operations of a pass allocate at once. A tape keeps every value.
-pub(in crate::backend) fn pass_bytes(pass: &Pass, taped: bool) -> usize {
-    let steps = pass.formula.steps();
+pub(in crate::backend) fn fused_peak_bytes(fused: &FusedOp, taped: bool) -> usize {
+    let steps = fused.formula.steps();
     let values = 2 * steps.outputs.len() + if taped { steps.values() } else { 2 };
-    pass.shape.iter().fold(values * pass.precision.size(), |bytes, &len| bytes.saturating_mul(len))
+    fused
+        .shape
+        .iter()
+        .fold(values * fused.precision.size(), |bytes, &len| bytes.saturating_mul(len))
 }
 
 /// Burn's cast from f64 to f16 or bf16 may round to f32 first, and so give the second nearest number.
 /// The nearest is then the one on the other side of the value.
-fn rounded_once<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(value: T, dtype: DType) -> T {
+fn rounded_once<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
+    value: T,
+    dtype: DType,
+) -> T {
     let cast = |value: T, dtype: DType| Stock::<B, T>::new(value).cast(dtype).0;
     if value.dtype() != DType::F64 || dtype.size() > 2 {
         return cast(value, dtype);
@@ -83,52 +94,61 @@ fn rounded_once<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(value: T, 
     B::float_mask_where(first, is_nearer, other)
 }
 
-fn spread<B: Mover + Uniform<T>, T: TensorMetadata>(value: T, shape: &[usize]) -> Result<T, Cause> {
+fn spread<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata>(
+    value: T,
+    shape: &[usize],
+) -> Result<T, Cause> {
     match value.shape() {
-        own if *own == *shape => Ok(value),
-        own => apply::<B>(&Move::read(broadcast_window(&own, shape)), value),
+        found if *found == *shape => Ok(value),
+        found => apply::<B>(&ShapeOp::read(broadcast_window(&found, shape)), value),
     }
 }
 
 /// A result without elements, which on a tape gives each value a gradient of zeros. Burn's
 /// arithmetic fails on such shapes.
-fn nothing<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Device>>(
-    pass: &Pass,
+fn nothing<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
+    fused: &FusedOp,
     values: Vec<Option<T>>,
     device: &B::Device,
 ) -> Result<T, Cause> {
-    let mut parts = vec![Some(Stock::<B, T>::full(&[0], 0.0, device, pass.precision).0)];
+    let mut parts = vec![Some(Stock::<B, T>::full(&[0], 0.0, device, fused.precision).0)];
     for value in values.into_iter().flatten().filter(|value| value.dtype().is_float()) {
         let flat = [value.shape().num_elements()];
-        let flatten = Move::Reshape { from: value.shape()[..].into(), to: flat[..].into() };
-        let none = Move::Read(Window::slab(&flat, 0, 0..0));
+        let flatten = ShapeOp::Reshape { from: value.shape()[..].into(), to: flat[..].into() };
+        let none = ShapeOp::Read(Window::slab(&flat, 0, 0..0));
         parts.push(Some(apply::<B>(&none, apply::<B>(&flatten, value)?)?));
     }
     let all = Partition::of_lengths([0][..].into(), 0, parts.iter().map(|_| 0));
-    let joined = run_one::<B>(&Move::Join(all), &mut parts, Target::New(pass.precision))?;
-    apply::<B>(&Move::Reshape { from: [0][..].into(), to: pass.shape.clone() }, joined)
+    let joined = run_one::<B>(&ShapeOp::Join(all), &mut parts, Target::New(fused.precision))?;
+    apply::<B>(&ShapeOp::Reshape { from: [0][..].into(), to: fused.shape.clone() }, joined)
 }
 
 /// The moves that cut a tensor whose parts have this shape, in order. Each but the last gives
 /// the next one's input first.
-fn cuts(cut: &Cut, part: &[usize]) -> Vec<Move> {
+fn cuts(cut: &Chunks, part: &[usize]) -> Vec<ShapeOp> {
     let (whole, len) = (cut.whole(part), part[cut.axis]);
     let rest = (cut.rest > 0).then_some(cut.rest);
     if !cut.interleaved {
         let lens = core::iter::repeat_n(len, cut.parts).chain(rest);
-        return vec![Move::Split(Partition::of_lengths(whole, cut.axis, lens))];
+        return vec![ShapeOp::Split(Partition::of_lengths(whole, cut.axis, lens))];
     }
     let mut turns = Dims::from_slice(part);
     turns.insert(cut.axis + 1, cut.parts);
     let trim = rest.map(|rest| {
-        Move::Split(Partition::of_lengths(whole, cut.axis, [len * cut.parts, rest].into_iter()))
+        ShapeOp::Split(Partition::of_lengths(whole, cut.axis, [len * cut.parts, rest].into_iter()))
     });
-    let unflatten = Move::Reshape { from: Cut { rest: 0, ..*cut }.whole(part), to: turns.clone() };
-    trim.into_iter().chain([unflatten, Move::Split(Partition::each(turns, cut.axis + 1))]).collect()
+    let unflatten =
+        ShapeOp::Reshape { from: Chunks { rest: 0, ..*cut }.whole(part), to: turns.clone() };
+    trim.into_iter()
+        .chain([unflatten, ShapeOp::Split(Partition::each(turns, cut.axis + 1))])
+        .collect()
 }
 
 /// The parts, and then the rest if there is one.
-fn split<B: Mover + Uniform<T>, T: TensorMetadata>(tensor: T, cut: &Cut) -> Result<Vec<T>, Cause> {
+fn split<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata>(
+    tensor: T,
+    cut: &Chunks,
+) -> Result<Vec<T>, Cause> {
     let (mut part, dtype) = (Dims::from_slice(&tensor.shape()), tensor.dtype());
     let mut pieces = vec![tensor];
     if cut.parts > 1 {
@@ -142,18 +162,18 @@ fn split<B: Mover + Uniform<T>, T: TensorMetadata>(tensor: T, cut: &Cut) -> Resu
 }
 
 /// Undoes [`split`].
-fn join<B: Mover + Uniform<T>, T: TensorMetadata>(
+fn join<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata>(
     mut pieces: Vec<Option<T>>,
     rest: Option<T>,
-    cut: &Cut,
-    pass: &Pass,
+    cut: &Chunks,
+    fused: &FusedOp,
 ) -> Result<T, Cause> {
     let dtype = first_present(&pieces).dtype();
     pieces.extend(rest.map(Some));
-    for plan in cuts(cut, &pass.shape).iter().rev().filter(|_| cut.parts > 1) {
+    for plan in cuts(cut, &fused.shape).iter().rev().filter(|_| cut.parts > 1) {
         let (used, mut undo) = (plan.output_count(), plan.adjoint());
-        if let Move::Join(partition) = &mut undo {
-            partition.holds_gradients = pass.is_backward;
+        if let ShapeOp::Join(partition) = &mut undo {
+            partition.holds_gradients = fused.is_backward;
         }
         let joined = run_one::<B>(&undo, &mut pieces[..used], Target::New(dtype))?;
         pieces.splice(..used, [Some(joined)]);
@@ -163,28 +183,29 @@ fn join<B: Mover + Uniform<T>, T: TensorMetadata>(
 
 /// A value of a formula.
 #[derive(Clone)]
-enum Value<T> {
+enum StockValue<T> {
     Number(f64),
     Tensor(T),
 }
 
 /// The formula's outputs. A value's last reader gets the tensor itself, so fusion never stores it.
-fn replay<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
-    pass: &Pass,
+fn replay<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
+    fused: &FusedOp,
     inputs: Vec<Option<T>>,
     taped: bool,
     device: &B::Device,
 ) -> Vec<Option<T>> {
-    use Value::{Number, Tensor};
-    let (steps, mut reads) = (pass.formula.steps(), pass.formula.reads().to_vec());
-    let mut values: Vec<Option<Value<T>>> = inputs.into_iter().map(|own| own.map(Tensor)).collect();
-    let mut read = |values: &mut [Option<Value<T>>], value: usize| {
+    use StockValue::{Number, Tensor};
+    let (steps, mut reads) = (fused.formula.steps(), fused.formula.reads().to_vec());
+    let mut values: Vec<Option<StockValue<T>>> =
+        inputs.into_iter().map(|input| input.map(Tensor)).collect();
+    let mut read = |values: &mut [Option<StockValue<T>>], value: usize| {
         reads[value] -= 1;
         if reads[value] == 0 { values[value].take() } else { values[value].clone() }
             .expect("a value that is read is present")
     };
-    let tensor = |value: Value<T>, shape: &[usize]| match value {
-        Number(number) => Stock::<B, T>::full(shape, number, device, pass.precision).0,
+    let tensor = |value: StockValue<T>, shape: &[usize]| match value {
+        Number(number) => Stock::<B, T>::full(shape, number, device, fused.precision).0,
         Tensor(tensor) => tensor,
     };
     for Step { op, of } in &steps.list {
@@ -192,33 +213,37 @@ fn replay<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
         let result = match (*op, operands.next(), operands.next()) {
             (Op::Constant(constant), ..) => {
                 // Burn panics on a number that the tensor's dtype cannot hold.
-                let is_double = pass.precision == DType::F64;
+                let is_double = fused.precision == DType::F64;
                 let number = if is_double { constant.0 } else { f64::from(constant.0 as f32) };
                 values.push(Some(Number(number)));
                 continue;
             }
-            (op, Some(x), None) => function::<B, T>(op, tensor(x, &pass.shape), taped),
+            (op, Some(x), None) => function::<B, T>(op, tensor(x, &fused.shape), taped),
             (Op::Add, Some(Tensor(x)), Some(Number(n)))
             | (Op::Add, Some(Number(n)), Some(Tensor(x))) => B::float_add_scalar(x, n.into()),
             (Op::Mul, Some(Tensor(x)), Some(Number(n)))
             | (Op::Mul, Some(Number(n)), Some(Tensor(x))) => B::float_mul_scalar(x, n.into()),
             (Op::Sub, Some(Tensor(x)), Some(Number(n))) => B::float_sub_scalar(x, n.into()),
             // Burn's gradient of that has only an f32's digits.
-            (Op::Div, Some(Tensor(x)), Some(Number(n))) if pass.precision == DType::F32 => {
+            (Op::Div, Some(Tensor(x)), Some(Number(n))) if fused.precision == DType::F32 => {
                 B::float_div_scalar(x, n.into())
             }
             (op, Some(x), Some(y)) => {
-                let shape = if let Tensor(y) = &y { &y.shape()[..] } else { &pass.shape[..] };
-                operator::<B, T>(op, tensor(x, shape), tensor(y, &pass.shape))
+                let shape = if let Tensor(y) = &y { &y.shape()[..] } else { &fused.shape[..] };
+                operator::<B, T>(op, tensor(x, shape), tensor(y, &fused.shape))
             }
             (_, None, _) => unreachable!("only a constant has no operand"),
         };
         values.push(Some(Tensor(result)));
     }
-    steps.outputs.iter().map(|&value| Some(tensor(read(&mut values, value), &pass.shape))).collect()
+    steps
+        .outputs
+        .iter()
+        .map(|&value| Some(tensor(read(&mut values, value), &fused.shape)))
+        .collect()
 }
 
-fn operator<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T, y: T) -> T {
+fn operator<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T, y: T) -> T {
     match op {
         Op::Add => B::float_add(x, y),
         Op::Sub => B::float_sub(x, y),
@@ -230,7 +255,11 @@ fn operator<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T, 
 }
 
 /// Burn's own `gelu` has the gradient of `gelu_tanh` on most backends, so it is spelled out.
-fn function<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T, taped: bool) -> T {
+fn function<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
+    op: Op,
+    x: T,
+    taped: bool,
+) -> T {
     let times = |x: T, factor: f64| B::float_mul_scalar(x, factor.into());
     let plus = |x: T, term: f64| B::float_add_scalar(x, term.into());
     let square = |x: &T| B::float_mul(x.clone(), x.clone());
@@ -270,7 +299,7 @@ fn function<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(op: Op, x: T, 
 
 /// `x` clamped to where every gate is already 0 or 1, and the mask of the elements above that.
 /// Burn's `clamp` may drop a NaN.
-fn saturated<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> (T, T) {
+fn saturated<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> (T, T) {
     const LIMIT: f64 = 1000.0;
     let bools = get_device_settings::<B>(&x.device()).bool_dtype;
     let is_low = B::float_lower_elem(x.clone(), (-LIMIT).into(), bools);
@@ -281,7 +310,7 @@ fn saturated<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> (T, 
 
 /// `x * gate(x)`, for a gate that rises from 0 to 1. No infinity enters the product, where it would
 /// make the value or the gradient NaN.
-fn gated_by<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+fn gated_by<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     x: T,
     gate: impl Fn(&T) -> T,
 ) -> T {
@@ -290,7 +319,7 @@ fn gated_by<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// Burn's own works in f32 on most backends. Its `log_sigmoid` does not, but fails at -∞.
-fn differentiable_sigmoid<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> T {
+fn differentiable_sigmoid<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> T {
     if x.dtype() != DType::F64 {
         return B::sigmoid(x);
     }

@@ -4,25 +4,28 @@ use burn::backend::tensor::IndexingUpdateOp;
 use burn::backend::{TensorMetadata, get_device_settings};
 use burn::tensor::DType;
 
-use super::tensor::{Stock, Uniform};
+use super::tensor::{Stock, UniformBackend};
 use crate::backend::{Target, all_inputs};
 use crate::error::Cause;
-use crate::plan::{Dims, Lookup, Move, ReduceOp, per_axis};
+use crate::plan::{Dims, Lookup, ReduceOp, ShapeOp, per_axis};
 
 /// Runs an operation for which `cube::choice::is_fusable` holds.
-pub(in crate::backend) fn run_fusable<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
-    plan: &Move,
+pub(in crate::backend) fn run_fusable<
+    B: UniformBackend<T>,
+    T: TensorMetadata<Device = B::Device>,
+>(
+    plan: &ShapeOp,
     inputs: &mut [Option<T>],
     dtype: DType,
 ) -> Result<T, Cause> {
     let [input] = all_inputs(inputs).map(Stock::<B, T>::new);
     Ok(match plan {
-        Move::Take(lookup) => {
+        ShapeOp::Take(lookup) => {
             let [indices] = all_inputs(&mut inputs[1..]).map(Stock::new);
             gather_along(lookup, input, indices)
         }
-        Move::Dense(_) => input.cast(dtype).0,
-        Move::Write(window, op) => {
+        ShapeOp::Dense(_) => input.cast(dtype).0,
+        ShapeOp::Write(window, op) => {
             let reduce = if *op == ReduceOp::Sum { B::float_sum_dim } else { B::float_mean_dim };
             let (shape, axis) = window.repeated_axis().expect("it is a sum along one axis");
             Stock::<B, T>::new(reduce(input.fit(&shape).0, axis)).fit(window.whole()).0
@@ -33,7 +36,7 @@ pub(in crate::backend) fn run_fusable<B: Uniform<T>, T: TensorMetadata<Device = 
 
 /// Burn's `gather` checks no index. So each is first clamped to the axis, and floats get NaN for one
 /// that was outside. These steps fuse with the gather.
-fn gather_along<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+fn gather_along<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     lookup: &Lookup,
     table: Stock<B, T>,
     indices: Stock<B, T>,
@@ -57,13 +60,16 @@ fn gather_along<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 
 /// Burn's `scatter`, with positions that are on the axis. One launch takes at most `batch` values
 /// for each element of the table.
-pub(in crate::backend) fn scatter_along<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(in crate::backend) fn scatter_along<
+    B: UniformBackend<T>,
+    T: TensorMetadata<Device = B::Device>,
+>(
     lookup: &Lookup,
     [table, positions, values]: [T; 3],
     op: IndexingUpdateOp,
     batch: usize,
 ) -> T {
-    let (axis, count, rank) = (lookup.axis, lookup.most_terms(), lookup.rows.len());
+    let (axis, count, rank) = (lookup.axis, lookup.max_terms(), lookup.rows.len());
     // Burn cannot write one line of the table from several lines of values. So the axes on which
     // the table is broadcast become part of `axis`, in their order.
     let merged = |tensor: Stock<B, T>| {
@@ -74,7 +80,7 @@ pub(in crate::backend) fn scatter_along<B: Uniform<T>, T: TensorMetadata<Device 
         if shape == lookup.rows { tensor } else { tensor.permute(&order).reshape(&shape) }
     };
     let [positions, values] =
-        [positions, values].map(|own| merged(Stock::new(own).spread(&lookup.rows)));
+        [positions, values].map(|tensor| merged(Stock::new(tensor).spread(&lookup.rows)));
     let scatter = |table: Stock<B, T>, first: usize| {
         let part =
             |all: &Stock<B, T>| all.clone().narrow(axis, first..first + batch.min(count - first));

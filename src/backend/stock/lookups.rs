@@ -6,17 +6,17 @@ use alloc::{vec, vec::Vec};
 use burn::backend::TensorMetadata;
 
 use super::sums;
-use super::tensor::{Stock, Uniform};
+use super::tensor::{Stock, UniformBackend};
 use crate::allocation::reserved;
 use crate::backend::{read_positions, wide_int, widened};
 use crate::error::Cause;
 use crate::plan::{Lookup, Update};
 
-fn positions<B: Uniform<T>, T>(lookup: &Lookup, indices: T) -> Result<Vec<usize>, Cause> {
+fn positions<B: UniformBackend<T>, T>(lookup: &Lookup, indices: T) -> Result<Vec<usize>, Cause> {
     lookup.flat_positions(read_positions::<B>(lookup, indices)?)
 }
 
-pub(super) fn take<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn take<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     lookup: &Lookup,
     table: Stock<B, T>,
     indices: T,
@@ -27,7 +27,10 @@ pub(super) fn take<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// The result is in the dtype of sums.
-pub(super) fn put<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn scatter_add_into_zeros<
+    B: UniformBackend<T>,
+    T: TensorMetadata<Device = B::Device>,
+>(
     lookup: &Lookup,
     rows: Stock<B, T>,
     indices: T,
@@ -38,7 +41,7 @@ pub(super) fn put<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// The values have the rows' shape. The result may be in the dtype of sums.
-pub(super) fn scatter<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn scatter<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     lookup: &Lookup,
     table: Stock<B, T>,
     indices: T,
@@ -47,15 +50,18 @@ pub(super) fn scatter<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 ) -> Result<Stock<B, T>, Cause> {
     if update == Update::Add && table.0.dtype().is_bool() {
         let (bools, ints) = (table.0.dtype(), wide_int::<B>(&table.0.device()));
-        let counts =
-            put(lookup, Stock::<B, T>::new(B::bool_into_int(values.0, ints.into())), indices)?;
+        let counts = scatter_add_into_zeros(
+            lookup,
+            Stock::<B, T>::new(B::bool_into_int(values.0, ints.into())),
+            indices,
+        )?;
         return Ok(Stock::new(B::bool_or(
             table.0,
             B::int_not_equal_elem(counts.0, 0.into(), bools.into()),
         )));
     }
     if update == Update::Add {
-        let sums = put(lookup, values, indices)?;
+        let sums = scatter_add_into_zeros(lookup, values, indices)?;
         return Ok(table.cast(sums.0.dtype()).add(sums));
     }
     // Each element is selected once, from the table or the last value, so no other gets a gradient.

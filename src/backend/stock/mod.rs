@@ -12,18 +12,21 @@ mod windows;
 use burn::backend::{TensorMetadata, get_device_settings};
 use burn::tensor::DType;
 
-use super::{Mover, Outputs, Target, apply, fill, gradient, read_positions, widened};
+use super::{Outputs, ShapeBackend, Target, apply, fill, gradient, read_positions, widened};
 use crate::error::Cause;
-use crate::plan::{Move, Partition, ReduceOp, Update, Window};
-pub(super) use formula::{compute, pass_bytes};
+use crate::plan::{Partition, ReduceOp, ShapeOp, Update, Window};
+pub(super) use formula::{compute, fused_peak_bytes};
 #[cfg(feature = "cube")]
 pub(super) use gpu::{run_fusable, scatter_along};
 use tensor::Stock;
-pub(super) use tensor::Uniform;
+pub(super) use tensor::UniformBackend;
 
 /// For inputs of which one is on a tape.
-pub(super) fn run_taped<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Device>>(
-    plan: &Move,
+pub(super) fn run_taped<
+    B: ShapeBackend + UniformBackend<T>,
+    T: TensorMetadata<Device = B::Device>,
+>(
+    plan: &ShapeOp,
     inputs: &mut [Option<T>],
     target: Target<T>,
 ) -> Result<Outputs<T>, Cause> {
@@ -31,29 +34,31 @@ pub(super) fn run_taped<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Dev
         (Some((window, ReduceOp::Max | ReduceOp::Min)), Some(input)) => {
             Ok([shared_extreme::<B, T>(plan, window, input.clone())?].into())
         }
-        _ => spelled::<B, T>(plan, inputs, target, true),
+        _ => run_spelled_out::<B, T>(plan, inputs, target, true),
     }
 }
 
 /// About the most that the stock operations of a move allocate at once.
 pub(super) fn peak_bytes(
-    plan: &Move,
+    plan: &ShapeOp,
     has_table: bool,
     target: &Target<impl TensorMetadata>,
 ) -> usize {
     let count = |shape: &[usize]| shape.iter().product::<usize>();
     let elements = match (plan, target) {
-        (Move::Write(window, _), Target::Over(_)) => count(window.piece()),
-        (Move::Write(window, _), _) => count(window.piece()).saturating_add(count(window.whole())),
-        (Move::Read(window), _) if !window.is_part() => count(window.piece()).saturating_mul(2),
-        (Move::Scatter(lookup, ..), _) => count(&lookup.rows)
+        (ShapeOp::Write(window, _), Target::Overwrite(_)) => count(window.piece()),
+        (ShapeOp::Write(window, _), _) => {
+            count(window.piece()).saturating_add(count(window.whole()))
+        }
+        (ShapeOp::Read(window), _) if !window.is_part() => count(window.piece()).saturating_mul(2),
+        (ShapeOp::Scatter(lookup, ..), _) => count(&lookup.rows)
             .saturating_add(count(&lookup.table))
             .saturating_mul(if has_table { 3 } else { 1 }),
-        (Move::Split(partition), _) => count(partition.shape()),
+        (ShapeOp::Split(partition), _) => count(partition.shape()),
         _ => count(&plan.output_shape(0)),
     };
     // Bools are added as ints.
-    let adds_bools = target.dtype().is_bool() && matches!(plan, Move::Scatter(.., Update::Add));
+    let adds_bools = target.dtype().is_bool() && matches!(plan, ShapeOp::Scatter(.., Update::Add));
     elements.saturating_mul(if adds_bools {
         size_of::<i64>()
     } else {
@@ -62,8 +67,8 @@ pub(super) fn peak_bytes(
 }
 
 /// Burn fails on some empty tensors. Only a tape needs them to go through real operations.
-pub(super) fn run_plain<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
-    plan: &Move,
+pub(super) fn run_plain<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
+    plan: &ShapeOp,
     inputs: &mut [Option<T>],
     target: Target<T>,
 ) -> Result<Outputs<T>, Cause> {
@@ -71,10 +76,10 @@ pub(super) fn run_plain<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     let (device, dtype) = (super::first_present(inputs).device(), target.dtype());
     let constant =
         |at| Stock::<B, T>::full(&plan.output_shape(at), fill(plan, dtype), &device, dtype).0;
-    if matches!(plan, Move::Join(_)) {
+    if matches!(plan, ShapeOp::Join(_)) {
         inputs.iter_mut().for_each(|input| drop(input.take_if(|input| is_empty(input))));
     }
-    if let (Move::Take(lookup) | Move::Scatter(lookup, ..), Some(Some(indices))) =
+    if let (ShapeOp::Take(lookup) | ShapeOp::Scatter(lookup, ..), Some(Some(indices))) =
         (plan, inputs.get(1))
         && lookup.rows.contains(&0)
     {
@@ -82,19 +87,21 @@ pub(super) fn run_plain<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     }
     let nothing_in = inputs.iter().flatten().next().is_none_or(is_empty);
     match plan {
-        Move::Assign(..) | Move::Scatter(..) if plan.adjoint().output_shape(0).contains(&0) => {
+        ShapeOp::Assign(..) | ShapeOp::Scatter(..)
+            if plan.adjoint().output_shape(0).contains(&0) =>
+        {
             Ok([inputs[0].take().unwrap_or_else(|| constant(0))].into())
         }
         _ if nothing_in || (plan.output_count() == 1 && plan.output_shape(0).contains(&0)) => {
             Ok(match target {
                 Target::New(_) => (0..plan.output_count()).map(constant).collect(),
-                Target::Over(tensor) | Target::Onto(tensor) => [tensor].into(),
+                Target::Overwrite(tensor) | Target::AddTo(tensor) => [tensor].into(),
             })
         }
-        Move::Split(partition) => {
+        ShapeOp::Split(partition) => {
             let piece = |at| {
                 run_plain::<B, T>(
-                    &Move::Read(partition.window(at)),
+                    &ShapeOp::Read(partition.window(at)),
                     &mut [inputs[0].clone()],
                     target.clone(),
                 )
@@ -104,13 +111,13 @@ pub(super) fn run_plain<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
                 Ok(pieces)
             })
         }
-        _ => spelled::<B, T>(plan, inputs, target, false),
+        _ => run_spelled_out::<B, T>(plan, inputs, target, false),
     }
 }
 
 /// With `taped`, a move that repeats elements is spelled so that its gradient adds accurately.
-fn spelled<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
-    plan: &Move,
+fn run_spelled_out<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
+    plan: &ShapeOp,
     inputs: &mut [Option<T>],
     target: Target<T>,
     taped: bool,
@@ -119,31 +126,33 @@ fn spelled<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     let mut input =
         |at: usize| Stock::<B, T>::new(inputs[at].take().expect("the input is present"));
     let output = match (plan, target) {
-        (Move::Reshape { to, .. }, _) => input(0).reshape(to),
-        (Move::Dense(_), _) => Stock::cat([input(0)].into(), 0),
-        (Move::Divide(_, divisor), _) => input(0).cast(widened(dtype)).divide(*divisor),
-        (Move::Read(window), _) => windows::read(input(0), window, fill(plan, dtype), taped)?,
-        (Move::Write(window, op), Target::New(_)) => {
+        (ShapeOp::Reshape { to, .. }, _) => input(0).reshape(to),
+        (ShapeOp::Dense(_), _) => Stock::cat([input(0)].into(), 0),
+        (ShapeOp::Divide(_, divisor), _) => input(0).cast(widened(dtype)).divide(*divisor),
+        (ShapeOp::Read(window), _) => windows::read(input(0), window, fill(plan, dtype), taped)?,
+        (ShapeOp::Write(window, op), Target::New(_)) => {
             windows::write(input(0).cast(dtype), window, *op)?
         }
-        (Move::Write(window, _), Target::Over(whole)) => {
+        (ShapeOp::Write(window, _), Target::Overwrite(whole)) => {
             windows::assign(Stock::new(whole), input(0), window)?
         }
-        (Move::Write(window, op), Target::Onto(whole)) => {
+        (ShapeOp::Write(window, op), Target::AddTo(whole)) => {
             Stock::new(whole).add(windows::write(input(0), window, *op)?.cast(dtype))
         }
-        (Move::Split(partition), _) => {
+        (ShapeOp::Split(partition), _) => {
             let whole = input(0);
             let piece = |at| windows::read(whole.clone(), &partition.window(at), 0.0, taped);
             return (0..partition.count()).map(|at| Ok(piece(at)?.0)).collect();
         }
-        (Move::Join(partition), _) => join(inputs, partition, dtype),
-        (Move::Take(lookup), _) => lookups::take(lookup, input(0), input(1).0, taped)?,
-        (Move::Assign(window, _), _) => {
+        (ShapeOp::Join(partition), _) => join(inputs, partition, dtype),
+        (ShapeOp::Take(lookup), _) => lookups::take(lookup, input(0), input(1).0, taped)?,
+        (ShapeOp::Assign(window, _), _) => {
             windows::assign(input(0), windows::broadcast(input(1), window.piece(), taped)?, window)?
         }
-        (Move::Scatter(lookup, ..), _) if !has_table => lookups::put(lookup, input(2), input(1).0)?,
-        (Move::Scatter(lookup, _, update), _) => {
+        (ShapeOp::Scatter(lookup, ..), _) if !has_table => {
+            lookups::scatter_add_into_zeros(lookup, input(2), input(1).0)?
+        }
+        (ShapeOp::Scatter(lookup, _, update), _) => {
             let values = windows::broadcast(input(2), &lookup.rows, taped)?;
             lookups::scatter(lookup, input(0), input(1).0, values, *update)?
         }
@@ -152,7 +161,7 @@ fn spelled<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// One cat.
-fn join<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+fn join<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     inputs: &mut [Option<T>],
     partition: &Partition,
     dtype: DType,
@@ -167,22 +176,23 @@ fn join<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 
 /// A maximum or a minimum whose ties share its gradient, which Burn's own gives to the first.
 /// It is the extreme as a constant, plus the mean of its ties' differences from it.
-fn shared_extreme<B: Mover + Uniform<T>, T: TensorMetadata<Device = B::Device>>(
-    plan: &Move,
+fn shared_extreme<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
+    plan: &ShapeOp,
     window: &Window,
     input: T,
 ) -> Result<T, Cause> {
     let (dtype, bools) = (input.dtype(), get_device_settings::<B>(&input.device()).bool_dtype);
     let values = B::float_detach(input.clone());
     let extreme =
-        spelled::<B, _>(plan, &mut [Some(values.clone())], Target::New(dtype), false)?.remove(0);
+        run_spelled_out::<B, _>(plan, &mut [Some(values.clone())], Target::New(dtype), false)?
+            .remove(0);
     let (misses, ties) = gradient::ties::<B>(window, values, extreme.clone())?;
     // An infinity less itself would be NaN.
     let constant = B::float_mask_fill(extreme.clone(), B::float_is_inf(extreme, bools), 0.0.into());
     let differences =
-        B::float_sub(input, apply::<B>(&Move::Read(window.clone()), constant.clone())?);
+        B::float_sub(input, apply::<B>(&ShapeOp::Read(window.clone()), constant.clone())?);
     let differences =
         B::float_cast(B::float_mask_fill(differences, misses, 0.0.into()), ties.dtype().into());
-    let total = apply::<B>(&Move::Write(window.clone(), ReduceOp::Sum), differences)?;
+    let total = apply::<B>(&ShapeOp::Write(window.clone(), ReduceOp::Sum), differences)?;
     Ok(B::float_add(constant, B::float_cast(B::float_div(total, ties), dtype.into())))
 }

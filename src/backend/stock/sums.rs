@@ -7,14 +7,14 @@ use alloc::{vec, vec::Vec};
 
 use burn::backend::TensorMetadata;
 
-use super::tensor::{Stock, Uniform};
+use super::tensor::{Stock, UniformBackend};
 use crate::allocation::{check_available, reserved};
 use crate::backend::{FAN_IN, widened};
 use crate::error::Cause;
 use crate::plan::ReduceOp;
 
 /// From `[count, terms]` to `[count, 1]`.
-pub(super) fn reduce_rows<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn reduce_rows<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     rows: Stock<B, T>,
     op: ReduceOp,
 ) -> Stock<B, T> {
@@ -33,7 +33,7 @@ pub(super) fn reduce_rows<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// From `[count, 1]` to `[count, repeats]`.
-pub(super) fn repeat_rows<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn repeat_rows<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     rows: Stock<B, T>,
     repeats: usize,
     taped: bool,
@@ -80,7 +80,7 @@ impl Stages {
 }
 
 /// On a tape, the result is in the dtype of sums.
-pub(super) fn select<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn select<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     table: Stock<B, T>,
     axis: usize,
     positions: &[usize],
@@ -97,7 +97,7 @@ pub(super) fn select<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// The adjoint of [`select`] from an axis of length `len`.
-pub(super) fn add_at<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn add_at<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     rows: Stock<B, T>,
     axis: usize,
     positions: &[usize],

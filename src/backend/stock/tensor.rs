@@ -12,12 +12,12 @@ use crate::error::Cause;
 use crate::plan::{Dims, PerAxis, ReduceOp};
 
 /// A backend with one primitive for floats, ints and bools.
-pub(in crate::backend) trait Uniform<T>:
+pub(in crate::backend) trait UniformBackend<T>:
     Backend<FloatTensorPrimitive = T, IntTensorPrimitive = T, BoolTensorPrimitive = T>
 {
 }
 
-impl<B, T> Uniform<T> for B where
+impl<B, T> UniformBackend<T> for B where
     B: Backend<FloatTensorPrimitive = T, IntTensorPrimitive = T, BoolTensorPrimitive = T>
 {
 }
@@ -36,7 +36,7 @@ macro_rules! by_kind {
 #[derive(Clone)]
 pub(super) struct Stock<B, T>(pub T, PhantomData<B>);
 
-impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
+impl<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
     pub fn new(tensor: T) -> Self {
         Self(tensor, PhantomData)
     }
@@ -89,7 +89,7 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
         let mut current: Dims = (0..order.len()).collect();
         for (at, axis) in order.iter().enumerate() {
             if let Some(from) =
-                current.iter().position(|own| own == axis).filter(|&from| from != at)
+                current.iter().position(|placed| placed == axis).filter(|&from| from != at)
             {
                 current.swap(at, from);
                 self = by_kind!(
@@ -179,7 +179,7 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
 }
 
 #[cfg(feature = "cube")]
-impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
+impl<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
     /// An expansion, if one is needed.
     pub fn spread(self, shape: &[usize]) -> Self {
         if *self.0.shape() == *shape { self } else { self.expand(shape) }
@@ -198,7 +198,7 @@ impl<B: Uniform<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
         // At rank 1, Mesa's software driver runs Burn's SPIR-V kernel past its last index, and crashes.
         if let [len] = self.0.shape()[..] {
             let count: usize = values.0.shape()[0];
-            let [positions, values] = [positions, values].map(|own| own.reshape(&[1, count]));
+            let [positions, values] = [positions, values].map(|tensor| tensor.reshape(&[1, count]));
             return self.reshape(&[1, len]).scatter(1, positions, values, op).reshape(&[len]);
         }
         by_kind!(

@@ -8,7 +8,7 @@ use burn::backend::TensorMetadata;
 use burn::tensor::Slice;
 
 use super::sums;
-use super::tensor::{Stock, Uniform};
+use super::tensor::{Stock, UniformBackend};
 use crate::allocation::check_available;
 use crate::backend::widened;
 use crate::error::Cause;
@@ -17,7 +17,7 @@ use crate::plan::{Border, Dims, Padding, PerAxis, ReduceOp, Window, broadcast_wi
 /// The most axes on the narrowest of Burn's backends, which is ndarray.
 const MAX_RANK: usize = 6;
 
-struct Steps {
+struct StockSteps {
     ranges: PerAxis<Slice>,
     /// For an axis that no range describes, the index of each step of its walks. The axis'
     /// own length stands for the constant.
@@ -28,7 +28,7 @@ struct Steps {
     order: Dims,
 }
 
-impl Steps {
+impl StockSteps {
     fn new(window: &Window) -> Result<Self, Cause> {
         let mut steps = Self {
             ranges: PerAxis::new(),
@@ -37,13 +37,14 @@ impl Steps {
             order: Dims::new(),
         };
         for (axis, &len) in window.whole().iter().enumerate() {
-            let mut walks: PerAxis<_> = window.walks_on(axis).collect();
-            walks.sort_by_key(|(_, walk)| Reverse(walk.step.abs()));
-            steps.order.extend(walks.iter().map(|&(at, _)| at));
-            steps.picked.push(walks.iter().map(|(_, walk)| walk.len).product());
-            let (hull, step) = (window.hull(axis), walks.last().map_or(1, |(_, walk)| walk.step));
-            let is_range =
-                window.is_inside(axis) && (walks.len() < 2 || window.nested_range(axis).is_some());
+            let mut sub_axes: PerAxis<_> = window.sub_axes_on(axis).collect();
+            sub_axes.sort_by_key(|(_, sub_axis)| Reverse(sub_axis.step.abs()));
+            steps.order.extend(sub_axes.iter().map(|&(at, _)| at));
+            steps.picked.push(sub_axes.iter().map(|(_, sub_axis)| sub_axis.len).product());
+            let (hull, step) =
+                (window.hull(axis), sub_axes.last().map_or(1, |(_, sub_axis)| sub_axis.step));
+            let is_range = window.is_inside(axis)
+                && (sub_axes.len() < 2 || window.nested_range(axis).is_some());
             steps.ranges.push(match steps.picked[axis] {
                 0 => Slice::new(0, Some(0), 1),
                 _ if is_range => Slice::new(hull.start, Some(hull.end), step),
@@ -51,9 +52,10 @@ impl Steps {
                     // A list that grows by doubling, beside the one that it is made from.
                     check_available(steps.picked[axis].saturating_mul(4 * size_of::<usize>()))?;
                     let mut indices = vec![window.starts()[axis]];
-                    for (_, walk) in walks {
-                        let along =
-                            |first| (0..walk.len as isize).map(move |at| first + at * walk.step);
+                    for (_, sub_axis) in sub_axes {
+                        let along = |first| {
+                            (0..sub_axis.len as isize).map(move |at| first + at * sub_axis.step)
+                        };
                         indices = indices.into_iter().flat_map(along).collect();
                     }
                     let shown = |index| source_index(window, axis, index).unwrap_or(len);
@@ -62,7 +64,9 @@ impl Steps {
                 }
             });
         }
-        steps.order.extend((0..window.walks().len()).filter(|&at| window.walks()[at].step == 0));
+        steps
+            .order
+            .extend((0..window.sub_axes().len()).filter(|&at| window.sub_axes()[at].step == 0));
         Ok(steps)
     }
 
@@ -96,7 +100,7 @@ fn source_index(window: &Window, axis: usize, index: isize) -> Option<usize> {
 
 /// Takes the tensor in the shape `lens`, and puts its axis `order[i]` at `i`. Past the highest
 /// rank, each step puts one axis in its place and takes the others as three.
-fn regroup<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+fn regroup<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     mut tensor: Stock<B, T>,
     lens: &[usize],
     order: &[usize],
@@ -119,13 +123,13 @@ fn regroup<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
     tensor
 }
 
-pub(super) fn read<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn read<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     mut tensor: Stock<B, T>,
     window: &Window,
     fill: f64,
     taped: bool,
 ) -> Result<Stock<B, T>, Cause> {
-    let (steps, dtype, repeats) = (Steps::new(window)?, tensor.0.dtype(), window.repeats());
+    let (steps, dtype, repeats) = (StockSteps::new(window)?, tensor.0.dtype(), window.repeats());
     if steps.cuts(window.whole()) {
         tensor = tensor.slice(&steps.ranges);
     }
@@ -144,7 +148,7 @@ pub(super) fn read<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
         let count = steps.picked.iter().product();
         tensor = sums::repeat_rows(tensor.fit(&[count, 1]), repeats, taped);
     }
-    let lens: Dims = steps.order.iter().map(|&at| window.walks()[at].len).collect();
+    let lens: Dims = steps.order.iter().map(|&at| window.sub_axes()[at].len).collect();
     let mut places = steps.order.clone();
     steps.order.iter().enumerate().for_each(|(place, &at)| places[at] = place);
     let output = regroup(tensor, &lens, &places).cast(dtype);
@@ -156,7 +160,7 @@ pub(super) fn read<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// A tensor in a shape that it broadcasts to.
-pub(super) fn broadcast<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn broadcast<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     tensor: Stock<B, T>,
     to: &[usize],
     taped: bool,
@@ -168,17 +172,17 @@ pub(super) fn broadcast<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// The result may be in the dtype of sums.
-pub(super) fn write<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn write<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     mut tensor: Stock<B, T>,
     window: &Window,
     op: ReduceOp,
 ) -> Result<Stock<B, T>, Cause> {
-    let (steps, repeats) = (Steps::new(window)?, window.repeats());
+    let (steps, repeats) = (StockSteps::new(window)?, window.repeats());
     if repeats > 1 || !steps.selections.is_empty() {
         let wide = widened(tensor.0.dtype());
         tensor = tensor.cast(wide);
     }
-    let lens: Dims = window.walks().iter().map(|walk| walk.len).collect();
+    let lens: Dims = window.sub_axes().iter().map(|sub_axis| sub_axis.len).collect();
     tensor = regroup(tensor, &lens, &steps.order);
     if repeats != 1 {
         tensor = sums::reduce_rows(tensor.fit(&[steps.picked.iter().product(), repeats]), op);
@@ -196,12 +200,12 @@ pub(super) fn write<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
 }
 
 /// Replaces a window of ranges, in place if nothing else holds the whole.
-pub(super) fn assign<B: Uniform<T>, T: TensorMetadata<Device = B::Device>>(
+pub(super) fn assign<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     whole: Stock<B, T>,
     piece: Stock<B, T>,
     window: &Window,
 ) -> Result<Stock<B, T>, Cause> {
-    let steps = Steps::new(window)?;
+    let steps = StockSteps::new(window)?;
     // Burn's unfused GPU kernel misreads overlapping windows, which a reshape makes dense.
     let flat = piece.reshape(&[steps.picked.iter().product()]);
     Ok(whole.assign(&steps.ranges, flat.reshape(&steps.picked)))

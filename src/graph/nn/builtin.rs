@@ -10,7 +10,7 @@ use crate::backend::check_room;
 use crate::graph::erased::{AnyModule, Held};
 use crate::graph::error::caught;
 use crate::graph::shape_rule::ShapeRule;
-use crate::graph::symbol::Lens;
+use crate::graph::symbol::SymbolicShape;
 use crate::graph::value::{Value, take_all};
 use crate::plan::{Len, checked_size};
 
@@ -36,7 +36,7 @@ pub(in crate::graph) trait Builtin: Clone + Send + Sync + 'static {
     fn init(&self, device: &Device) -> Self::Module;
 
     /// Turns the input's shape into the output's.
-    fn reshape(&self, shape: &mut Lens) -> Checked;
+    fn reshape(&self, shape: &mut SymbolicShape) -> Checked;
 
     /// The dtype that the input must have, if the parameters fix it.
     fn dtype(module: &Self::Module) -> Option<DType>;
@@ -65,11 +65,11 @@ impl ModuleVisitor for Sources {
 /// A node that checks its input at each call, where Burn itself would panic or crash.
 pub(in crate::graph) fn checked<M: Module + Sync + 'static>(
     module: M,
-    reshape: impl Fn(&mut Lens) -> Checked + Clone + Send + Sync + 'static,
+    reshape: impl Fn(&mut SymbolicShape) -> Checked + Clone + Send + Sync + 'static,
     dtype: fn(&M) -> Option<DType>,
     forward: fn(&M, Value) -> Checked<Value>,
 ) -> CheckedModule {
-    let rule = move |input: &Lens| {
+    let rule = move |input: &SymbolicShape| {
         let mut shape = input.clone();
         reshape(&mut shape)
             .map_err(|problem| format!("{problem}; input shape {:?}", Len::examples(input)))?;
@@ -78,14 +78,16 @@ pub(in crate::graph) fn checked<M: Module + Sync + 'static>(
     let check = rule.clone();
     let call = move |module: &M, values: &mut Vec<Value>| {
         let input = take_all::<Value>(values)?.dequantized().map_err(|cause| format!("{cause}"))?;
-        let (output, found, own) = (check(&input.lens())?, input.0.dtype(), dtype(module));
+        let (output, found, required) = (check(&input.lens())?, input.0.dtype(), dtype(module));
         // Only an embedding takes another dtype than its parameters', and it adds an axis.
         let embeds = output.len() > input.0.rank();
-        if let Some(own) = own.filter(|&own| own.is_float() && own != found && !embeds) {
+        if let Some(required) =
+            required.filter(|&required| required.is_float() && required != found && !embeds)
+        {
             return Err(format!(
                 "the input has dtype {}, but the parameters have {}",
                 found.name(),
-                own.name()
+                required.name()
             ));
         }
         let elements = output.iter().map(Len::example).fold(1, usize::saturating_mul);
@@ -101,11 +103,11 @@ pub(in crate::graph) fn checked<M: Module + Sync + 'static>(
                 ));
             }
             (_, true) => {
-                let dtype = match own {
+                let dtype = match required {
                     Some(DType::QFloat(_)) => {
                         Device::from(input.0.device()).settings().float_dtype.into()
                     }
-                    own => own.unwrap_or(found),
+                    required => required.unwrap_or(found),
                 };
                 let mut sources = Sources(vec![input]);
                 module.visit(&mut sources);

@@ -8,9 +8,9 @@ use burn::tensor::{DType, Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::builtin::{Builtin, Checked, at_any_rank, burns};
-use super::window::{Margin1d, Margin2d, Rounding, Window, slide};
+use super::window::{Margin1d, Margin2d, Rounding, SlidingAxis, slide};
 use crate::graph::error::caught;
-use crate::graph::symbol::{Expr, Lens};
+use crate::graph::symbol::{Expr, SymbolicShape};
 use crate::graph::value::Value;
 use crate::number::Number;
 use crate::plan::Len;
@@ -31,7 +31,7 @@ fn map_last(shape: &mut [Expr], lens: [usize; 2]) -> Checked {
     map_axis(shape, shape.len().saturating_sub(1), lens)
 }
 
-fn convolve(shape: &mut [Expr], channels: Option<[usize; 2]>, windows: &[Window]) -> Checked {
+fn convolve(shape: &mut [Expr], channels: Option<[usize; 2]>, windows: &[SlidingAxis]) -> Checked {
     require_rank(shape, windows.len() + 2)?;
     channels.map_or(Ok(()), |channels| map_axis(shape, 1, channels))?;
     slide(windows, shape)
@@ -57,7 +57,9 @@ fn features(weight: &Param<Tensor<2>>) -> [usize; 2] {
 fn epsilon(norm: &burns::LayerNorm) -> f64 {
     let content = norm.custom_content(Content::new(DisplaySettings::new()));
     let mut attributes = content.into_iter().flat_map(|content| content.attributes);
-    let value = attributes.find(|own| own.name == "epsilon").and_then(|own| own.value.parse().ok());
+    let value = attributes
+        .find(|attribute| attribute.name == "epsilon")
+        .and_then(|attribute| attribute.value.parse().ok());
     value.expect("LayerNorm shows its epsilon; otherwise make its `LayerNormConfig` the node")
 }
 
@@ -110,7 +112,7 @@ macro_rules! modules {
                 $init
             }
 
-            fn reshape(&self, $shape: &mut Lens) -> Checked {
+            fn reshape(&self, $shape: &mut SymbolicShape) -> Checked {
                 let Self { $($field),* } = self.clone();
                 $rule
             }
@@ -171,7 +173,7 @@ modules! {
         .with_stride(stride).with_dilation(dilation).with_padding(padding.config())
         .with_groups(groups).with_bias(bias).init(device),
     shape: {
-        let window = Window { size: kernel, stride, dilation, margin: padding, rounding: Rounding::Down };
+        let window = SlidingAxis { size: kernel, stride, dilation, margin: padding, rounding: Rounding::Down };
         convolve(shape, Some(channels), &[window])
     };
 
@@ -189,7 +191,7 @@ modules! {
         .with_stride(stride).with_dilation(dilation).with_padding(padding.config())
         .with_groups(groups).with_bias(bias).init(device),
     shape: {
-        let windows = Window::pair([kernel, stride, dilation], &padding, Rounding::Down);
+        let windows = SlidingAxis::pair([kernel, stride, dilation], &padding, Rounding::Down);
         convolve(shape, Some(channels), &windows)
     };
 
@@ -235,7 +237,7 @@ modules! {
     },
     shape: {
         let rounding = Rounding::UpForMax.if_ceil(ceil_mode);
-        convolve(shape, None, &Window::pair([kernel, stride, dilation], &padding, rounding))
+        convolve(shape, None, &SlidingAxis::pair([kernel, stride, dilation], &padding, rounding))
     };
 
     AvgPool2d, fixed {
@@ -251,7 +253,7 @@ modules! {
     },
     shape: {
         let rounding = Rounding::UpForAverage.if_ceil(ceil_mode);
-        convolve(shape, None, &Window::pair([kernel, stride, [1, 1]], &padding, rounding))
+        convolve(shape, None, &SlidingAxis::pair([kernel, stride, [1, 1]], &padding, rounding))
     };
 
     AdaptiveAvgPool2d, fixed { output_size: [usize; 2] = m.output_size, }

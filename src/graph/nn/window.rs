@@ -88,7 +88,7 @@ impl Rounding {
 }
 
 /// A kernel that slides along one axis.
-pub(super) struct Window {
+pub(super) struct SlidingAxis {
     pub size: usize,
     pub stride: usize,
     pub dilation: usize,
@@ -96,7 +96,7 @@ pub(super) struct Window {
     pub rounding: Rounding,
 }
 
-impl Window {
+impl SlidingAxis {
     pub fn pair(
         [size, stride, dilation]: [[usize; 2]; 3],
         margin: &Margin2d,
@@ -173,7 +173,7 @@ impl Window {
 }
 
 /// Slides the windows over the axes of `[batch, channels, ...]`.
-pub(super) fn slide(windows: &[Window], shape: &mut [Expr]) -> Checked {
+pub(super) fn slide(windows: &[SlidingAxis], shape: &mut [Expr]) -> Checked {
     for window in windows {
         let (before, after) =
             if let Margin::Explicit(pair) = window.margin { pair } else { (0, 0) };
@@ -184,7 +184,7 @@ pub(super) fn slide(windows: &[Window], shape: &mut [Expr]) -> Checked {
             return Err("the kernel's size, stride, dilation or padding is 0 or too large".into());
         }
     }
-    let is_even = |(window, len): (&Window, &Expr)| match (len.known(), &window.margin) {
+    let is_even = |(window, len): (&SlidingAxis, &Expr)| match (len.known(), &window.margin) {
         (None, Margin::Same) => None,
         (len, _) => Some(window.padding(len.unwrap_or(0))).map(|(before, after)| before == after),
     };

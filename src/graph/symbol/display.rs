@@ -2,7 +2,7 @@
 
 use std::{fmt, string::ToString, vec::Vec};
 
-use super::{Expr, Factor, Sum};
+use super::{Expr, Factor, Polynomial};
 
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -14,7 +14,7 @@ impl fmt::Display for Expr {
     }
 }
 
-impl fmt::Display for Sum {
+impl fmt::Display for Polynomial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut terms: Vec<_> = self.0.iter().collect();
         terms.sort_by_key(|&(product, &coefficient)| (coefficient < 0, product.is_empty()));

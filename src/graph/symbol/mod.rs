@@ -9,21 +9,21 @@ use crate::plan::{Len, PerAxis, greatest_common_divisor};
 /// The length at which a message shows an open axis.
 pub(super) const EXAMPLE: usize = 2;
 /// A longer formula would help no reader, and could grow with every node.
-const MOST_PARTS: usize = 48;
+const MAX_PARTS: usize = 48;
 
-pub(super) type Lens = PerAxis<Expr>;
+pub(super) type SymbolicShape = PerAxis<Expr>;
 
 /// A length: never negative, for any input that gets as far as the node that gives it.
 #[derive(Clone, Debug)]
 pub(super) enum Expr {
     Number(usize),
-    Formula(Arc<Sum>),
+    Formula(Arc<Polynomial>),
     Unknown,
 }
 
 /// Products of factors, each with a coefficient that is not 0. The empty product is the constant.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Sum(BTreeMap<Vec<Factor>, i128>);
+pub(super) struct Polynomial(BTreeMap<Vec<Factor>, i128>);
 
 /// No factor is ever negative.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,9 +31,9 @@ enum Factor {
     /// An open axis, by its number and its name.
     Open(usize, Option<Arc<str>>),
     /// Rounded down.
-    Quotient(Sum, usize),
-    Least(Sum, Sum),
-    OrZero(Sum),
+    Quotient(Polynomial, usize),
+    Least(Polynomial, Polynomial),
+    OrZero(Polynomial),
 }
 
 impl Factor {
@@ -55,13 +55,13 @@ impl Factor {
     }
 }
 
-impl From<Factor> for Sum {
+impl From<Factor> for Polynomial {
     fn from(factor: Factor) -> Self {
         Self([(vec![factor], 1)].into())
     }
 }
 
-impl Sum {
+impl Polynomial {
     fn add(mut self, product: Vec<Factor>, coefficient: i128) -> Self {
         let total = self.0.remove(&product).unwrap_or(0).saturating_add(coefficient);
         self.0.extend((total != 0).then_some((product, total)));
@@ -70,8 +70,8 @@ impl Sum {
 
     /// `self + times * other`
     fn with(&self, times: i128, other: &Self) -> Self {
-        let add = |sum: Self, (product, own): (&Vec<_>, &i128)| {
-            sum.add(product.clone(), own.saturating_mul(times))
+        let add = |sum: Self, (product, coefficient): (&Vec<_>, &i128)| {
+            sum.add(product.clone(), coefficient.saturating_mul(times))
         };
         other.0.iter().fold(self.clone(), add)
     }
@@ -119,9 +119,12 @@ impl Sum {
     /// `(n / d + rest) / divisor` as a single quotient: `(n + d * rest) / (d * divisor)`.
     fn without_quotient(&self, divisor: usize) -> Option<(Self, usize)> {
         self.0.iter().find_map(|(product, &times)| match &product[..] {
-            [Factor::Quotient(numerator, own)] if times == 1 && divisor > 1 => {
+            [Factor::Quotient(numerator, inner_divisor)] if times == 1 && divisor > 1 => {
                 let rest = self.clone().add(product.clone(), -1);
-                Some((numerator.with(*own as i128, &rest), own.checked_mul(divisor)?))
+                Some((
+                    numerator.with(*inner_divisor as i128, &rest),
+                    inner_divisor.checked_mul(divisor)?,
+                ))
             }
             _ => None,
         })
@@ -135,17 +138,18 @@ impl Sum {
     }
 
     fn is_always(&self, sign: i128) -> bool {
-        self.constant().signum() == sign && self.coefficients().all(|own| own.signum() == sign)
+        self.constant().signum() == sign
+            && self.coefficients().all(|coefficient| coefficient.signum() == sign)
     }
 }
 
-impl From<Sum> for Expr {
-    fn from(sum: Sum) -> Self {
+impl From<Polynomial> for Expr {
+    fn from(sum: Polynomial) -> Self {
         // Within this bound no product of two coefficients overflows.
         let is_small = |&coefficient: &i128| i64::try_from(coefficient).is_ok();
         match sum.coefficients().count() {
             0 => usize::try_from(sum.constant()).map_or(Self::Unknown, Self::Number),
-            _ if sum.parts() <= MOST_PARTS && sum.0.values().all(is_small) => {
+            _ if sum.parts() <= MAX_PARTS && sum.0.values().all(is_small) => {
                 Self::Formula(sum.into())
             }
             _ => Self::Unknown,
@@ -161,13 +165,13 @@ impl From<usize> for Expr {
 
 impl Expr {
     pub fn open(number: usize, name: Option<&str>) -> Self {
-        Sum::from(Factor::Open(number, name.map(Arc::from))).into()
+        Polynomial::from(Factor::Open(number, name.map(Arc::from))).into()
     }
 
-    fn sum(&self) -> Option<Sum> {
+    fn sum(&self) -> Option<Polynomial> {
         match self {
-            Self::Number(len) => Some(Sum::default().add(Vec::new(), *len as i128)),
-            Self::Formula(sum) => Some(Sum::clone(sum)),
+            Self::Number(len) => Some(Polynomial::default().add(Vec::new(), *len as i128)),
+            Self::Formula(sum) => Some(Polynomial::clone(sum)),
             Self::Unknown => None,
         }
     }
@@ -176,7 +180,7 @@ impl Expr {
         &self,
         other: &Self,
         numbers: fn(&usize, &usize) -> usize,
-        sums: fn(Sum, Sum) -> Sum,
+        sums: fn(Polynomial, Polynomial) -> Polynomial,
     ) -> Self {
         match (self, other) {
             (Self::Number(one), Self::Number(other)) => numbers(one, other).into(),
@@ -187,7 +191,7 @@ impl Expr {
         }
     }
 
-    fn difference(&self, other: &Self) -> Option<Sum> {
+    fn difference(&self, other: &Self) -> Option<Polynomial> {
         Some(self.sum()?.with(-1, &other.sum()?))
     }
 
@@ -234,7 +238,7 @@ impl Len for Expr {
         self.combined(other, Len::times, |one, other| {
             let pairs =
                 one.0.iter().flat_map(|left| other.0.iter().map(move |right| (left, right)));
-            pairs.fold(Sum::default(), |sum, (left, right)| {
+            pairs.fold(Polynomial::default(), |sum, (left, right)| {
                 let mut product = [&left.0[..], right.0].concat();
                 product.sort();
                 sum.add(product, left.1.saturating_mul(*right.1))
@@ -245,7 +249,7 @@ impl Len for Expr {
     fn minus(&self, other: &Self) -> Self {
         self.combined(other, Len::minus, |one, other| match one.with(-1, &other) {
             difference if other.0.is_empty() || other.is_within(&one) => difference,
-            _ if one.is_within(&other) => Sum::default(),
+            _ if one.is_within(&other) => Polynomial::default(),
             difference => Factor::OrZero(difference).into(),
         })
     }
@@ -266,7 +270,8 @@ impl Len for Expr {
         {
             return numerator.over(both);
         }
-        let (by, mut whole, mut rest) = (divisor as i128, Sum::default(), Sum::default());
+        let (by, mut whole, mut rest) =
+            (divisor as i128, Polynomial::default(), Polynomial::default());
         for (product, &coefficient) in &sum.0 {
             let left = if product.is_empty() || coefficient % by == 0 {
                 coefficient.rem_euclid(by)
@@ -279,7 +284,7 @@ impl Len for Expr {
         match rest.coefficients().min() {
             None => whole.into(),
             // Taken apart, the quotient could be negative.
-            Some(..0) => Sum::from(Factor::Quotient(Sum::clone(sum), divisor)).into(),
+            Some(..0) => Polynomial::from(Factor::Quotient(Polynomial::clone(sum), divisor)).into(),
             Some(_) => whole.add(vec![Factor::Quotient(rest, divisor)], 1).into(),
         }
     }
@@ -302,7 +307,7 @@ impl Len for Expr {
         if let (Self::Number(one), Self::Number(other)) = (self, other) {
             return one.agreed(other).map(Self::Number);
         }
-        let never = |gap: Sum| gap.is_always(1) || gap.is_always(-1) || !gap.may_vanish(0);
+        let never = |gap: Polynomial| gap.is_always(1) || gap.is_always(-1) || !gap.may_vanish(0);
         let worth = |len: &&Self| (len.known().is_some(), len.is_printable(), len.sum().is_some());
         [other, self]
             .into_iter()

@@ -6,15 +6,15 @@ use std::{format, string::String, sync::Arc, vec, vec::Vec};
 use burn::module::ParamId;
 
 use super::relation::{Relation, relation};
-use super::tie::{Link, Member, Shared, Tie, family};
+use super::tie::{Link, Member, Tie, TiedValue, family};
 use crate::graph::erased::Parameter;
 use crate::graph::error::GraphError;
-use crate::graph::parameters::{Listed, Named, is_under};
+use crate::graph::parameters::{Listed, NodeModule, is_under};
 use crate::graph::weight::Weight;
 
 /// What the user or a saved wiring says. A path names a parameter, or a module for all of its.
 #[derive(Clone, Debug, Default)]
-pub(in crate::graph) struct Wishes {
+pub(in crate::graph) struct TieSpec {
     pub tied: Vec<Link>,
     pub apart: Vec<String>,
     /// The paths of the parameters that a saved wiring freezes.
@@ -27,7 +27,7 @@ pub(in crate::graph) struct Wishes {
     pub recorded: Option<HashMap<String, ParamId>>,
 }
 
-impl Wishes {
+impl TieSpec {
     /// Takes over those of the graph at the path `node`.
     pub fn inherit(&mut self, node: &[Arc<str>], inner: Self) {
         let outer =
@@ -56,7 +56,7 @@ enum Kind {
     Flag,
 }
 
-struct Entry {
+struct Candidate {
     path: String,
     node: usize,
     kind: Kind,
@@ -68,7 +68,7 @@ struct Entry {
     is_target: bool,
 }
 
-impl Entry {
+impl Candidate {
     fn weight(&self) -> &Weight {
         self.param.float().expect("the entry is no flag")
     }
@@ -79,27 +79,27 @@ impl Entry {
     }
 }
 
-struct Entries {
-    all: Vec<Entry>,
+struct Candidates {
+    all: Vec<Candidate>,
     by_path: BTreeMap<String, usize>,
 }
 
-pub(super) fn decide(modules: &[Named], wishes: &Wishes) -> Result<Decision, GraphError> {
+pub(super) fn decide(modules: &[NodeModule], tie_spec: &TieSpec) -> Result<Decision, GraphError> {
     let (mut entries, recorded) =
-        (Entries::new(modules, &wishes.adapted), wishes.recorded.as_ref());
-    wishes.tied.iter().try_for_each(|link| entries.declare(link))?;
-    wishes.apart.iter().try_for_each(|path| entries.under(path).map(drop))?;
+        (Candidates::new(modules, &tie_spec.adapted), tie_spec.recorded.as_ref());
+    tie_spec.tied.iter().try_for_each(|link| entries.declare(link))?;
+    tie_spec.apart.iter().try_for_each(|path| entries.under(path).map(drop))?;
     // Statistics follow their norm's weights, so those come first.
     for kind in [Kind::Weight, Kind::Statistic] {
         let mut originals: HashMap<_, Vec<usize>> = HashMap::new();
         for at in 0..entries.all.len() {
             let entry = &entries.all[at];
-            if entry.kind != kind || wishes.ignores_clones {
+            if entry.kind != kind || tie_spec.ignores_clones {
                 continue;
             }
             let id = recorded.and_then(|ids| ids.get(&entry.path).copied());
             let scope: Vec<_> =
-                wishes.apart.iter().map(|path| is_under(&entry.path, path)).collect();
+                tie_spec.apart.iter().map(|path| is_under(&entry.path, path)).collect();
             let earlier =
                 originals.entry((family(id.unwrap_or(entry.weight().id())), scope)).or_default();
             let is_tied = earlier.iter().any(|&other| entries.root(other).0 == entries.root(at).0)
@@ -110,11 +110,11 @@ pub(super) fn decide(modules: &[Named], wishes: &Wishes) -> Result<Decision, Gra
             earlier.extend((!is_tied).then_some(at));
         }
     }
-    entries.into_decision(&wishes.adapted)
+    entries.into_decision(&tie_spec.adapted)
 }
 
-impl Entries {
-    fn new(modules: &[Named], adapted: &HashMap<String, Weight>) -> Self {
+impl Candidates {
+    fn new(modules: &[NodeModule], adapted: &HashMap<String, Weight>) -> Self {
         let mut all = Vec::new();
         for (node, named) in modules.iter().enumerate() {
             for Listed { path, param, adapter, .. } in named.list() {
@@ -125,7 +125,7 @@ impl Entries {
                     _ => Kind::Weight,
                 };
                 let adapter = adapted.get(&path).map_or(adapter, Weight::adapter);
-                all.push(Entry {
+                all.push(Candidate {
                     path,
                     node,
                     kind,
@@ -165,7 +165,8 @@ impl Entries {
             return Ok(vec![(String::new(), at)]);
         }
         let inside = self.by_path.range(format!("{path}.")..format!("{path}/"));
-        let inside: Vec<_> = inside.map(|(own, &at)| (own[path.len()..].into(), at)).collect();
+        let inside: Vec<_> =
+            inside.map(|(inner_path, &at)| (inner_path[path.len()..].into(), at)).collect();
         match inside.is_empty() {
             true => Err(GraphError::unknown("float parameter", path, self.by_path.keys())),
             false => Ok(inside),
@@ -173,12 +174,12 @@ impl Entries {
     }
 
     fn declare(&mut self, Link { path, to, transposed }: &Link) -> Result<(), GraphError> {
-        let (own, theirs) = (self.under(path)?, self.under(to)?);
-        if !own.iter().map(|entry| &entry.0).eq(theirs.iter().map(|entry| &entry.0)) {
+        let (sources, theirs) = (self.under(path)?, self.under(to)?);
+        if !sources.iter().map(|entry| &entry.0).eq(theirs.iter().map(|entry| &entry.0)) {
             let problem = format!("it cannot be tied to `{to}`, which has other parameters");
             return Err(GraphError::parameter(path, problem));
         }
-        for ((_, at), (_, target)) in own.into_iter().zip(theirs) {
+        for ((_, at), (_, target)) in sources.into_iter().zip(theirs) {
             let mut fit = check_fit(&self.all[at], &self.all[target], *transposed);
             if self.all[at].adapter != self.all[target].adapter {
                 fit = Err("one has an adapter of its own; call `apply_lora` on the graph".into());
@@ -203,9 +204,9 @@ impl Entries {
         earlier: &[usize],
         recorded: bool,
     ) -> Result<bool, GraphError> {
-        let own = &self.all[at];
-        let related = |&other: &usize| match self.all[other].adapter == own.adapter {
-            true => (relation(self.all[other].weight(), own.weight(), recorded), other),
+        let entry = &self.all[at];
+        let related = |&other: &usize| match self.all[other].adapter == entry.adapter {
+            true => (relation(self.all[other].weight(), entry.weight(), recorded), other),
             false => (Relation::Apart, other),
         };
         let mut found: Vec<_> = earlier.iter().map(related).collect();
@@ -216,7 +217,7 @@ impl Entries {
             [(Relation::Tied { transposed }, other), ..] => (other, transposed),
             [(Relation::Mirrored, other)] => (other, true),
             [(_, other), ..] => {
-                let (path, to) = (&own.path, &self.all[other].path);
+                let (path, to) = (&entry.path, &self.all[other].path);
                 let problem = format!(
                     "it has the id and the values of `{to}`, and may be a clone or a copy; call \
                      `tie({path:?}, {to:?})`, `tie_transposed` or `keep_apart({path:?})`"
@@ -238,24 +239,26 @@ impl Entries {
         let twins = |other: usize| -> Vec<(usize, usize)> {
             let [module, twin] = [at, other].map(|at| self.all[at].split().0);
             let beside = self.under(module).unwrap_or_default().into_iter();
-            let beside = beside.filter(|&(_, own)| self.all[own].split().0 == module);
+            let beside = beside.filter(|&(_, member)| self.all[member].split().0 == module);
             beside
-                .filter_map(|(name, own)| Some((own, *self.by_path.get(&format!("{twin}{name}"))?)))
-                .filter(|&(own, twin)| self.all[own].kind == self.all[twin].kind)
+                .filter_map(|(name, member)| {
+                    Some((member, *self.by_path.get(&format!("{twin}{name}"))?))
+                })
+                .filter(|&(member, twin)| self.all[member].kind == self.all[twin].kind)
                 .collect()
         };
-        let agree = |&(own, twin): &(usize, usize)| match self.all[own].kind {
-            Kind::Weight => self.root(own).0 == self.root(twin).0,
-            Kind::Flag => self.all[own].param.trains() == self.all[twin].param.trains(),
+        let agree = |&(member, twin): &(usize, usize)| match self.all[member].kind {
+            Kind::Weight => self.root(member).0 == self.root(twin).0,
+            Kind::Flag => self.all[member].param.trains() == self.all[twin].param.trains(),
             Kind::Statistic => true,
         };
         let found = earlier.iter().map(|&other| (other, twins(other))).find(|(other, twins)| {
             twins.iter().all(agree) && self.all[at].weight().equals(self.all[*other].weight())
         });
         let Some((other, twins)) = found else { return false };
-        for (own, twin) in twins {
-            if self.all[own].kind == Kind::Flag {
-                self.join(own, twin, false);
+        for (member, twin) in twins {
+            if self.all[member].kind == Kind::Flag {
+                self.join(member, twin, false);
             }
         }
         self.join(at, other, false)
@@ -299,10 +302,10 @@ impl Entries {
             };
             let shared = match first.kind {
                 Kind::Weight => {
-                    Shared::Weight(adapted.get(&first.path).unwrap_or(first.weight()).clone())
+                    TiedValue::Weight(adapted.get(&first.path).unwrap_or(first.weight()).clone())
                 }
-                Kind::Statistic => Shared::Statistic,
-                Kind::Flag => Shared::Flag,
+                Kind::Statistic => TiedValue::Statistic,
+                Kind::Flag => TiedValue::Flag,
             };
             // Freezing a parameter by any of its paths freezes it.
             let trains = group.iter().all(|&at| self.all[at].param.trains());
@@ -315,20 +318,21 @@ impl Entries {
     }
 }
 
-fn check_fit(own: &Entry, target: &Entry, transposed: bool) -> Result<(), String> {
-    if own.kind != target.kind {
-        return Err(format!("a {:?} is no {:?}", own.kind, target.kind).to_lowercase());
+fn check_fit(source: &Candidate, target: &Candidate, transposed: bool) -> Result<(), String> {
+    if source.kind != target.kind {
+        return Err(format!("a {:?} is no {:?}", source.kind, target.kind).to_lowercase());
     }
-    let shapes = [own, target].map(|entry| entry.param.float().map(|weight| weight.base().shape()));
+    let shapes =
+        [source, target].map(|entry| entry.param.float().map(|weight| weight.base().shape()));
     let [shape, mut wanted] = shapes.map(Option::unwrap_or_default);
-    if transposed && (own.kind != Kind::Weight || wanted.len() != 2) {
+    if transposed && (source.kind != Kind::Weight || wanted.len() != 2) {
         return Err("only a matrix of weights has a transpose".into());
     }
     wanted.rotate_left(usize::from(transposed));
     if shape != wanted {
         return Err(format!("its shape is {shape:?}, not {wanted:?}"));
     }
-    match [own, target].map(|entry| entry.param.float().map(Weight::device)) {
+    match [source, target].map(|entry| entry.param.float().map(Weight::device)) {
         [Some(device), Some(other)] if device != other => {
             Err(format!("it is on {device:?}, not on {other:?}"))
         }

@@ -10,21 +10,21 @@ use std::{string::String, vec, vec::Vec};
 
 use burn::module::{Flag, Param, ParamId};
 
-use super::tie::{Member, Shared, Tie, Ties, family};
-use super::{Modules, Wishes};
+use super::tie::{Member, Tie, TiedValue, Ties, family};
+use super::{Modules, TieSpec};
 use crate::graph::erased::{AnyMapper, Parameter};
-use crate::graph::parameters::{Named, by_path};
+use crate::graph::parameters::{NodeModule, by_path};
 use crate::graph::weight::Weight;
 
 /// What a mapper did to a weight's base, or to one of its adapter's parameters.
 #[derive(Clone)]
-struct Step {
+struct MappedPart {
     before: Weight,
     trained: bool,
     after: Weight,
 }
 
-impl Step {
+impl MappedPart {
     fn changed_values(&self) -> bool {
         !self.before.equals(&self.after)
     }
@@ -34,7 +34,7 @@ impl Step {
 #[derive(Clone)]
 struct Outcome {
     member: Member,
-    steps: Vec<Step>,
+    steps: Vec<MappedPart>,
     /// With its adapter.
     result: Weight,
     was_loaded: bool,
@@ -46,12 +46,12 @@ impl Outcome {
             (Arc::new(AtomicBool::new(false)), Vec::new(), false);
         let result = shown.map(&mut by_path(mapper, |_, param, mapper| {
             let Parameter::Float(before) = param else { return mapper.param(param) };
-            let own: Weight = before.clone();
-            let shown: Weight = if steps.is_empty() { own.reporting_loads(&loaded) } else { own };
+            let base: Weight = before.clone();
+            let shown: Weight = if steps.is_empty() { base.reporting_loads(&loaded) } else { base };
             let trained = before.trains();
             mapper.param(Parameter::Float(shown)).map_float(|after| {
                 was_loaded |= loaded.load(Ordering::Relaxed);
-                steps.push(Step { before, trained, after: after.clone() });
+                steps.push(MappedPart { before, trained, after: after.clone() });
                 after
             })
         }));
@@ -68,8 +68,8 @@ impl Outcome {
 
     fn agrees_with(&self, other: &Self) -> bool {
         let transposed = self.member.transposed != other.member.transposed;
-        let same = |(own, other): (&Step, &Step)| {
-            own.after.equals(&other.after.showing(&other.after, transposed))
+        let same = |(step, other): (&MappedPart, &MappedPart)| {
+            step.after.equals(&other.after.showing(&other.after, transposed))
         };
         self.steps.iter().zip(&other.steps).all(same)
     }
@@ -77,7 +77,7 @@ impl Outcome {
 
 /// Takes out the members to which a record gave other values than to the first, as no saved
 /// weight may be lost.
-fn take_dissenters(outcomes: &mut Vec<Outcome>) -> Vec<Outcome> {
+fn untie_differing(outcomes: &mut Vec<Outcome>) -> Vec<Outcome> {
     let Some(first) = outcomes.iter().position(|outcome| outcome.was_loaded) else {
         return Vec::new();
     };
@@ -102,28 +102,32 @@ fn merge(outcomes: &mut [Outcome]) -> Weight {
         }
     }
     let (first, others, mut numbers) = (&outcomes[0], &outcomes[1..], 0..);
-    let mut adopt = |mut own: Weight| {
+    let mut adopt = |mut merged: Weight| {
         let number: usize = numbers.next().unwrap_or_default();
-        let Some(step) = first.steps.get(number) else { return own };
+        let Some(step) = first.steps.get(number) else { return merged };
         let others = || others.iter().filter_map(|other| Some((other.steps.get(number)?, other)));
         let trains = match others().any(|(other, _)| other.after.trains() != other.trained) {
             true => !step.trained,
-            false => own.trains(),
+            false => merged.trains(),
         };
         if !first.was_loaded
             && let Some((other, outcome)) = others().find(|(other, _)| other.changed_values())
             && !step.changed_values()
         {
-            own = own.showing(&other.after, outcome.member.transposed).with_id(own.id());
+            merged = merged.showing(&other.after, outcome.member.transposed).with_id(merged.id());
         }
-        if own.trains() == trains && own.is_leaf() == trains { own } else { own.detached(trains) }
+        if merged.trains() == trains && merged.is_leaf() == trains {
+            merged
+        } else {
+            merged.detached(trains)
+        }
     };
     first.result.clone().map(&mut by_path(&mut (), |_, param, _| param.map_float(&mut adopt)))
 }
 
 /// What one pass of a mapper leaves to be written into the modules.
 #[derive(Default)]
-struct Pass {
+struct MapperRun {
     /// For each tie and each of its members.
     outcomes: Vec<Vec<Option<Outcome>>>,
     /// By their ties, the flags that changed.
@@ -134,7 +138,7 @@ struct Pass {
     repeats_an_id: bool,
 }
 
-impl Pass {
+impl MapperRun {
     fn map(
         &mut self,
         ties: &Ties,
@@ -144,7 +148,7 @@ impl Pass {
     ) -> Parameter {
         let Some((at, number)) = ties.place(path) else {
             let old_id = param.float().map(Weight::id);
-            return mapper.param(param).map_float(|own| self.with_own_id(path, own, old_id));
+            return mapper.param(param).map_float(|mapped| self.with_own_id(path, mapped, old_id));
         };
         let (tie, member) = (&ties.all[at], &ties.all[at].members[number]);
         match &param {
@@ -196,58 +200,59 @@ impl Modules {
         // Statistics that are held back would later overwrite what the mapper gives.
         self.publish_statistics();
         let ties = core::mem::take(&mut self.ties);
-        let mut pass = Pass {
+        let mut run = MapperRun {
             outcomes: ties.all.iter().map(|tie| vec![None; tie.members.len()]).collect(),
             recorded: self.awaits_ties.then(HashMap::new),
-            ..Pass::default()
+            ..MapperRun::default()
         };
         self.update(0..self.stored.len(), |named| {
             let ids: Arc<_> = named.statistics.clone();
-            named.map(&mut by_path(mapper, |path, own, mapper| {
-                pass.map(&ties, path, own.with_id(ids.get(path)), mapper)
+            named.map(&mut by_path(mapper, |path, param, mapper| {
+                run.map(&ties, path, param.with_id(ids.get(path)), mapper)
             }))
         });
-        self.settle(&ties, &mut pass);
-        if !(self.awaits_ties && pass.repeats_an_id) {
+        self.settle(&ties, &mut run);
+        if !(self.awaits_ties && run.repeats_an_id) {
             return self;
         }
-        let (modules, wishes) = self.clone().taken_apart(|_| true);
+        let (modules, tie_spec) = self.clone().taken_apart(|_| true);
         // A record leaves nothing unclear. Were a tie refused, its members would stay apart.
-        Self::new(modules, &Wishes { recorded: pass.recorded, ..wishes }, false).unwrap_or(self)
+        Self::new(modules, &TieSpec { recorded: run.recorded, ..tie_spec }, false).unwrap_or(self)
     }
 
     /// Makes the ties anew from the outcomes, and brings their members in line.
-    fn settle(&mut self, ties: &Ties, pass: &mut Pass) {
-        let (mut settled, mut unshared, mut has_dissent) = (Vec::new(), Vec::new(), false);
+    fn settle(&mut self, ties: &Ties, run: &mut MapperRun) {
+        let (mut settled, mut unshared, mut has_untied) = (Vec::new(), Vec::new(), false);
         // The members that hold their values themselves.
         let mut values: HashMap<String, Weight> = HashMap::new();
-        for (tie, outcomes) in ties.all.iter().zip(core::mem::take(&mut pass.outcomes)) {
+        for (tie, outcomes) in ties.all.iter().zip(core::mem::take(&mut run.outcomes)) {
             let mut outcomes: Vec<_> = outcomes.into_iter().flatten().collect();
             if outcomes.len() < tie.members.len() {
                 settled.push(tie.clone());
                 continue;
             }
-            let is_statistic = matches!(tie.shared, Shared::Statistic);
-            for Outcome { member, result, .. } in take_dissenters(&mut outcomes) {
-                has_dissent = true;
+            let is_statistic = matches!(tie.shared, TiedValue::Statistic);
+            for Outcome { member, result, .. } in untie_differing(&mut outcomes) {
+                has_untied = true;
                 unshared.extend(is_statistic.then_some(member.node));
                 values.insert(member.path, result.with_id(ParamId::new()));
             }
             let weight = merge(&mut outcomes);
             let members: Vec<_> = outcomes.into_iter().map(|outcome| outcome.member).collect();
-            let weight = pass.with_own_id(&members[0].path, weight.clone(), Some(weight.id()));
+            let weight = run.with_own_id(&members[0].path, weight.clone(), Some(weight.id()));
             if is_statistic || members.len() == 1 {
                 values.extend(members.iter().map(|member| (member.path.clone(), weight.clone())));
             }
-            let shared = if is_statistic { Shared::Statistic } else { Shared::Weight(weight) };
+            let shared =
+                if is_statistic { TiedValue::Statistic } else { TiedValue::Weight(weight) };
             settled.extend((members.len() > 1).then_some(Tie { members, shared }));
         }
         let settled = Ties::new(settled);
-        self.update(unshared, Named::with_own_statistics);
+        self.update(unshared, NodeModule::with_own_statistics);
         self.edit(ties.nodes(), |path, param| match param {
             Parameter::Float(place) => {
                 // A graph inside a user's module may have the same tie, and must let go of it too.
-                if has_dissent && ties.place(path).is_some() {
+                if has_untied && ties.place(path).is_some() {
                     place.report_load();
                 }
                 Parameter::Float(match (values.get(path), settled.weight_at(path)) {
@@ -256,9 +261,9 @@ impl Modules {
                     _ => place,
                 })
             }
-            Parameter::Flag(own) => {
-                let changed = ties.place(path).and_then(|(tie, _)| pass.flags.get(&tie));
-                Parameter::Flag(changed.cloned().unwrap_or(own))
+            Parameter::Flag(flag) => {
+                let changed = ties.place(path).and_then(|(tie, _)| run.flags.get(&tie));
+                Parameter::Flag(changed.cloned().unwrap_or(flag))
             }
         });
         self.ties = settled;

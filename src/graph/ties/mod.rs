@@ -11,6 +11,6 @@ mod relation;
 mod statistics;
 mod tie;
 
-pub(super) use decide::Wishes;
+pub(super) use decide::TieSpec;
 pub(super) use modules::Modules;
 pub(super) use tie::Link;

@@ -5,40 +5,44 @@ use std::{string::String, vec, vec::Vec};
 
 use burn::module::{Devices, ParamId};
 
-use super::decide::{Decision, Wishes, decide};
-use super::tie::{self, Link, Shared, Tie, Ties, family};
+use super::decide::{Decision, TieSpec, decide};
+use super::tie::{self, Link, Tie, TiedValue, Ties, family};
 use crate::graph::alias::aliased;
 use crate::graph::erased::{AnyMapper, Change, Parameter};
 use crate::graph::error::GraphError;
-use crate::graph::parameters::{Listed, Named, by_path, list};
+use crate::graph::parameters::{Listed, NodeModule, by_path, list};
 use crate::graph::value::Value;
 
 #[derive(Clone, Debug)]
 pub(in crate::graph) struct Modules {
     /// In the order of their nodes.
-    pub(super) stored: Vec<Named>,
+    pub(super) stored: Vec<NodeModule>,
     /// For each module that has a tied weight, the copy that runs.
-    pub(super) aliased: Vec<Option<Named>>,
+    pub(super) aliased: Vec<Option<NodeModule>>,
     pub(super) ties: Ties,
     /// The wiring says nothing of ties, so the first record that shows any decides them.
     pub awaits_ties: bool,
 }
 
 impl Modules {
-    pub fn new(stored: Vec<Named>, wishes: &Wishes, awaits_ties: bool) -> Result<Self, GraphError> {
-        let Decision { ties, separate, unshared } = decide(&stored, wishes)?;
+    pub fn new(
+        stored: Vec<NodeModule>,
+        tie_spec: &TieSpec,
+        awaits_ties: bool,
+    ) -> Result<Self, GraphError> {
+        let Decision { ties, separate, unshared } = decide(&stored, tie_spec)?;
         let mut modules = Self { stored, aliased: Vec::new(), ties: Ties::default(), awaits_ties };
         // Optimisers and the tape tell parameters apart by ids that copies have in common.
         let mut ids: HashSet<u64> = HashSet::new();
         modules.edit(0..modules.stored.len(), |path, param| match separate.get(path) {
-            Some(&trains) => param.map_float(|own| {
-                let id = if ids.insert(family(own.id())) { own.id() } else { ParamId::new() };
-                own.detached(trains).with_id(id)
+            Some(&trains) => param.map_float(|place| {
+                let id = if ids.insert(family(place.id())) { place.id() } else { ParamId::new() };
+                place.detached(trains).with_id(id)
             }),
             None => param,
         });
         modules.take_weights(ties);
-        modules.update(unshared, Named::with_own_statistics);
+        modules.update(unshared, NodeModule::with_own_statistics);
         modules.share_first_statistics();
         modules.link();
         Ok(modules)
@@ -49,12 +53,12 @@ impl Modules {
         let ties: Ties = Ties::new(all.clone());
         self.edit(ties.nodes(), |path, param| {
             let Some((tie, member)) = ties.place(path) else { return param };
-            let Shared::Weight(held) = &mut all[tie].shared else { return param };
-            param.map_float(|own| {
+            let TiedValue::Weight(held) = &mut all[tie].shared else { return param };
+            param.map_float(|place| {
                 if member == 0 {
-                    *held = held.clone().with_base(own.clone());
+                    *held = held.clone().with_base(place.clone());
                 }
-                own.clone().blank(&own.device())
+                place.clone().blank(&place.device())
             })
         });
         self.ties = Ties::new(all);
@@ -65,8 +69,9 @@ impl Modules {
         self.aliased = vec![None; self.stored.len()];
         for node in self.ties.nodes() {
             let alias = |path: &str, param: Parameter| match self.ties.weight_at(path) {
-                Some((weight, transposed)) => param
-                    .map_float(|own| aliased(own.showing(weight, transposed), weight, transposed)),
+                Some((weight, transposed)) => param.map_float(|place| {
+                    aliased(place.showing(weight, transposed), weight, transposed)
+                }),
                 None => param,
             };
             self.aliased[node] = Some(self.stored[node].clone().edit(alias));
@@ -76,7 +81,7 @@ impl Modules {
     pub(super) fn update(
         &mut self,
         nodes: impl IntoIterator<Item = usize>,
-        mut each: impl FnMut(Named) -> Named,
+        mut each: impl FnMut(NodeModule) -> NodeModule,
     ) {
         let nodes: HashSet<usize> = nodes.into_iter().collect();
         let update = |(node, named)| if nodes.contains(&node) { each(named) } else { named };
@@ -115,7 +120,7 @@ impl Modules {
         if merges {
             // The parameters of such an adapter were tied too, and are gone now.
             let left: HashSet<String> =
-                self.stored.iter().flat_map(Named::list).map(|listed| listed.path).collect();
+                self.stored.iter().flat_map(NodeModule::list).map(|listed| listed.path).collect();
             let is_left = |tie: &&Tie| tie.members.iter().all(|member| left.contains(&member.path));
             self.take_weights(self.ties.all.iter().filter(is_left).cloned().collect());
         }
@@ -128,25 +133,32 @@ impl Modules {
         let ties = self.ties.clone();
         self.edit(ties.nodes(), |path, param| {
             let Some((weight, transposed)) = ties.weight_at(path) else { return param };
-            let filled: Parameter = param.map_float(|own| own.showing(weight, transposed));
-            if transposed { filled.map_float(|own| own.detached(weight.trains())) } else { filled }
+            let filled: Parameter = param.map_float(|place| place.showing(weight, transposed));
+            if transposed {
+                filled.map_float(|place| place.detached(weight.trains()))
+            } else {
+                filled
+            }
         });
     }
 
     /// The modules with real weights in them, and the ties among those that are kept.
-    pub fn taken_apart(mut self, is_kept: impl Fn(&Named) -> bool) -> (Vec<Named>, Wishes) {
+    pub fn taken_apart(
+        mut self,
+        is_kept: impl Fn(&NodeModule) -> bool,
+    ) -> (Vec<NodeModule>, TieSpec) {
         self.fill();
-        let mut wishes = Wishes::default();
+        let mut tie_spec = TieSpec::default();
         for tie in &self.ties.all {
-            let kept = tie.members.iter().filter(|own| is_kept(&self.stored[own.node]));
-            wishes.tied.extend(tie::links(kept));
+            let kept = tie.members.iter().filter(|member| is_kept(&self.stored[member.node]));
+            tie_spec.tied.extend(tie::links(kept));
             if let Some(weight) = tie.weight().filter(|weight| weight.adapter().is_some()) {
-                wishes
+                tie_spec
                     .adapted
-                    .extend(tie.members.iter().map(|own| (own.path.clone(), weight.clone())));
+                    .extend(tie.members.iter().map(|member| (member.path.clone(), weight.clone())));
             }
         }
-        (self.stored, wishes)
+        (self.stored, tie_spec)
     }
 
     pub fn links(&self) -> Vec<Link> {
@@ -163,7 +175,7 @@ impl Modules {
     }
 
     pub fn publish_statistics(&self) {
-        self.stored.iter().for_each(Named::publish_statistics);
+        self.stored.iter().for_each(NodeModule::publish_statistics);
     }
 
     fn visit_node(&self, node: usize, visitor: &mut dyn AnyMapper) {
@@ -187,7 +199,7 @@ impl Modules {
     }
 
     /// The number of floats in the chosen modules, in which a tied parameter counts once.
-    pub fn count(&self, is_chosen: impl Fn(&Named) -> bool) -> usize {
+    pub fn count(&self, is_chosen: impl Fn(&NodeModule) -> bool) -> usize {
         let (mut ids, mut ties, mut total) = (HashSet::new(), HashSet::new(), 0);
         for node in (0..self.stored.len()).filter(|&node| is_chosen(&self.stored[node])) {
             for listed in list(|visitor| self.visit_node(node, visitor)) {

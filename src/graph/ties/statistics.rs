@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::{string::String, vec::Vec};
 
 use super::Modules;
-use super::tie::Shared;
+use super::tie::TiedValue;
 use crate::graph::erased::{Change, Parameter};
 use crate::graph::value::Value;
 
@@ -32,7 +32,7 @@ impl Modules {
         let mut learnt = HashMap::new();
         for (before, after) in before.iter().zip(self.stored[node].list()) {
             if let Some((tie, _)) = self.ties.place(&after.path)
-                && matches!(self.ties.all[tie].shared, Shared::Statistic)
+                && matches!(self.ties.all[tie].shared, TiedValue::Statistic)
                 && let (Some(old), Some(new)) = (before.float(), after.float())
                 && old.shares_memory_with(new) != Some(true)
             {
@@ -40,7 +40,11 @@ impl Modules {
             }
         }
         for node in self.nodes_of(&learnt) {
-            drop(self.stored[node].clone().edit(|path, own| self.shared_or(&learnt, path, own)));
+            drop(
+                self.stored[node]
+                    .clone()
+                    .edit(|path, current| self.shared_or(&learnt, path, current)),
+            );
         }
         Ok(())
     }
@@ -56,21 +60,25 @@ impl Modules {
             }
         }
         for node in self.nodes_of(&firsts) {
-            let shared = |path: &str, own: Parameter| self.shared_or(&firsts, path, own);
+            let shared = |path: &str, current: Parameter| self.shared_or(&firsts, path, current);
             self.stored[node] = self.stored[node].clone().edit(shared);
         }
     }
 
     fn nodes_of(&self, by_tie: &HashMap<usize, Parameter>) -> BTreeSet<usize> {
-        by_tie.keys().flat_map(|&tie| &self.ties.all[tie].members).map(|own| own.node).collect()
+        by_tie
+            .keys()
+            .flat_map(|&tie| &self.ties.all[tie].members)
+            .map(|member| member.node)
+            .collect()
     }
 
     fn shared_or(
         &self,
         by_tie: &HashMap<usize, Parameter>,
         path: &str,
-        own: Parameter,
+        current: Parameter,
     ) -> Parameter {
-        self.ties.place(path).and_then(|(tie, _)| by_tie.get(&tie)).cloned().unwrap_or(own)
+        self.ties.place(path).and_then(|(tie, _)| by_tie.get(&tie)).cloned().unwrap_or(current)
     }
 }

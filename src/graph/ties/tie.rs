@@ -52,7 +52,7 @@ pub(super) fn links<'a>(mut members: impl Iterator<Item = &'a Member>) -> Vec<Li
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Shared {
+pub(super) enum TiedValue {
     /// As its first member has it.
     Weight(Weight),
     /// A norm writes its statistics itself, so each member has them, and they are kept equal.
@@ -65,12 +65,12 @@ pub(super) enum Shared {
 pub(super) struct Tie {
     /// At least two.
     pub members: Vec<Member>,
-    pub shared: Shared,
+    pub shared: TiedValue,
 }
 
 impl Tie {
     pub fn weight(&self) -> Option<&Weight> {
-        if let Shared::Weight(weight) = &self.shared { Some(weight) } else { None }
+        if let TiedValue::Weight(weight) = &self.shared { Some(weight) } else { None }
     }
 
     /// The weight's own id, but for two members that have a fixed id of their own and no gradient.
@@ -101,7 +101,7 @@ impl Ties {
             for (number, member) in tie.members.iter().enumerate() {
                 places.insert(member.path.clone(), (at, number));
                 with_statistics
-                    .extend(matches!(tie.shared, Shared::Statistic).then_some(member.node));
+                    .extend(matches!(tie.shared, TiedValue::Statistic).then_some(member.node));
             }
         }
         Self { all, places: Arc::new(places), with_statistics: Arc::new(with_statistics) }
@@ -138,7 +138,7 @@ impl Ties {
 
     pub fn change(&mut self, change: Change<'_>) {
         for tie in &mut self.all {
-            if let Shared::Weight(weight) = &mut tie.shared {
+            if let TiedValue::Weight(weight) = &mut tie.shared {
                 *weight = weight.clone().change(change);
             }
         }

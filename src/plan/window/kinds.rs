@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::{Border, Span, Walk, Window};
+use super::{Border, Span, SubAxis, Window};
 use crate::plan::{Dims, Padding, PerAxis, per_axis};
 
 impl Window {
@@ -23,29 +23,32 @@ impl Window {
 
     /// The same elements, as a window of a box that holds them.
     pub fn within(self, around: &Self) -> Self {
-        let starts = self.starts.iter().zip(&around.starts).map(|(own, first)| own - first);
-        Self::new(&around.piece, self.piece, starts.collect(), self.walks, None)
+        let starts = self.starts.iter().zip(&around.starts).map(|(start, first)| start - first);
+        Self::new(&around.piece, self.piece, starts.collect(), self.sub_axes, None)
     }
 
     /// Whether an axis of the piece is made of several.
     pub fn merges(&self) -> bool {
-        self.grouped[1] || self.walks.len() > self.piece.iter().filter(|&&len| len != 1).count()
+        self.grouped[1] || self.sub_axes.len() > self.piece.iter().filter(|&&len| len != 1).count()
     }
 
-    fn walks_in_order(&self) -> bool {
-        let place = |walk: &Walk| (walk.axis, -walk.step);
-        self.walks.iter().all(|walk| walk.step > 0) && self.walks.is_sorted_by_key(place)
+    fn is_in_order(&self) -> bool {
+        let place = |sub_axis: &SubAxis| (sub_axis.axis, -sub_axis.step);
+        self.sub_axes.iter().all(|sub_axis| sub_axis.step > 0)
+            && self.sub_axes.is_sorted_by_key(place)
     }
 
     /// The piece's length on each axis of the whole, if it is a box that finds a constant outside.
     #[inline]
     pub fn as_box(&self) -> Option<Dims> {
         let (mut extents, mut next) = (per_axis(self.whole.len(), |_| 1), 0);
-        for walk in &self.walks {
-            if walk.step != 1 || core::mem::replace(&mut next, walk.axis + 1) > walk.axis {
+        for sub_axis in &self.sub_axes {
+            if sub_axis.step != 1
+                || core::mem::replace(&mut next, sub_axis.axis + 1) > sub_axis.axis
+            {
                 return None;
             }
-            extents[walk.axis] = walk.len;
+            extents[sub_axis.axis] = sub_axis.len;
         }
         matches!(self.border, None | Some(Border::Pad(Padding::Constant(_)))).then_some(extents)
     }
@@ -53,7 +56,7 @@ impl Window {
     /// The axis and the range, if the piece is in order and differs from the whole only there.
     pub fn as_slab(&self) -> Option<(usize, Range<usize>)> {
         let mut cut = (0..self.whole.len()).filter(|&axis| !self.covers(axis));
-        let axis = cut.next().filter(|_| cut.next().is_none() && self.walks_in_order())?;
+        let axis = cut.next().filter(|_| cut.next().is_none() && self.is_in_order())?;
         Some((axis, self.nested_range(axis)?))
     }
 }
@@ -63,27 +66,27 @@ impl Window {
     /// The same elements with an axis for each walk, if that is the whole with its axes split,
     /// reordered or repeated.
     pub fn unmerged(&self) -> Option<Self> {
-        let is_all = self.walks.iter().all(|walk| walk.step >= 0)
+        let is_all = self.sub_axes.iter().all(|sub_axis| sub_axis.step >= 0)
             && (0..self.whole.len()).all(|axis| self.covers(axis));
-        let piece: Dims = self.walks.iter().map(|walk| walk.len).collect();
+        let piece: Dims = self.sub_axes.iter().map(|sub_axis| sub_axis.len).collect();
         (is_all && !piece.is_empty()).then(|| Self { piece, grouped: [false; 2], ..self.clone() })
     }
 
     /// Whether it is a range of each axis, with any step.
     pub fn is_slice(&self) -> bool {
         self.border.is_none()
-            && self.walks.iter().all(|walk| walk.step != 0)
-            && self.walks.is_sorted_by(|one, next| one.axis < next.axis)
+            && self.sub_axes.iter().all(|sub_axis| sub_axis.step != 0)
+            && self.sub_axes.is_sorted_by(|one, next| one.axis < next.axis)
     }
 
     /// If one walk repeats and the others are the whole in its order: a shape of the piece that has an
     /// axis for that walk, and the axis.
     pub fn repeated_axis(&self) -> Option<(Dims, usize)> {
-        let at = self.walks.iter().position(|walk| walk.step == 0)?;
+        let at = self.sub_axes.iter().position(|sub_axis| sub_axis.step == 0)?;
         let mut rest = self.clone();
-        let len = rest.walks.remove(at).len;
-        let [before, after] = [&rest.walks[..at], &rest.walks[at..]]
-            .map(|walks| walks.iter().map(|walk| walk.len).product::<usize>());
+        let len = rest.sub_axes.remove(at).len;
+        let [before, after] = [&rest.sub_axes[..at], &rest.sub_axes[at..]]
+            .map(|sub_axes| sub_axes.iter().map(|sub_axis| sub_axis.len).product::<usize>());
         let is_it = |&axis: &usize| {
             self.piece[axis] == len && self.piece[..axis].iter().product::<usize>() == before
         };

@@ -34,13 +34,13 @@ impl Span {
 
 /// `len` steps along an axis of the whole. A step of 0 repeats, on no axis.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Walk {
+pub(crate) struct SubAxis {
     pub len: usize,
     pub axis: usize,
     pub step: isize,
 }
 
-impl Walk {
+impl SubAxis {
     /// From its first index to its last.
     #[inline]
     fn reach(self) -> isize {
@@ -67,7 +67,7 @@ pub(crate) struct Window {
     whole: Dims,
     piece: Dims,
     starts: PerAxis<isize>,
-    walks: PerAxis<Walk>,
+    sub_axes: PerAxis<SubAxis>,
     border: Option<Border>,
     /// Whether the caller's spelling has groups of axes: in the whole, and in the piece.
     grouped: [bool; 2],
@@ -81,12 +81,15 @@ impl Window {
         whole: &[usize],
         piece: Dims,
         starts: PerAxis<isize>,
-        walks: impl IntoIterator<Item = Walk>,
+        sub_axes: impl IntoIterator<Item = SubAxis>,
         border: Option<Border>,
     ) -> Self {
         let (whole, grouped) = (per_axis(whole.len(), |axis| whole[axis]), [false; 2]);
-        let mut window = Self { whole, piece, starts, walks: PerAxis::new(), border, grouped };
-        walks.into_iter().filter(|walk| walk.len != 1).for_each(|walk| window.walks.push(walk));
+        let mut window = Self { whole, piece, starts, sub_axes: PerAxis::new(), border, grouped };
+        sub_axes
+            .into_iter()
+            .filter(|sub_axis| sub_axis.len != 1)
+            .for_each(|sub_axis| window.sub_axes.push(sub_axis));
         if border.is_some() && window.stays_inside() {
             window.border = None;
         }
@@ -95,7 +98,7 @@ impl Window {
             "a window leaves its tensor"
         );
         debug_assert_eq!(
-            super::product(window.walks.iter().map(|walk| &walk.len)),
+            super::product(window.sub_axes.iter().map(|sub_axis| &sub_axis.len)),
             super::product(&window.piece)
         );
         window
@@ -109,15 +112,16 @@ impl Window {
     #[inline(always)]
     pub fn of_spans(whole: &[usize], piece: Dims, spans: &[Span]) -> Self {
         let starts = per_axis(spans.len(), |axis| spans[axis].first as isize);
-        let walk = |(axis, span): (usize, &Span)| Walk { len: span.len, axis, step: span.step };
-        Self::new(whole, piece, starts, spans.iter().enumerate().map(walk), None)
+        let sub_axis =
+            |(axis, span): (usize, &Span)| SubAxis { len: span.len, axis, step: span.step };
+        Self::new(whole, piece, starts, spans.iter().enumerate().map(sub_axis), None)
     }
 
     /// A box of the shape `piece` that begins at `starts`, and may pass the whole's ends.
     #[inline]
     pub fn shifted(whole: &[usize], piece: Dims, starts: PerAxis<isize>, border: Border) -> Self {
-        let walks = piece.iter().enumerate().map(|(axis, &len)| Walk { len, axis, step: 1 });
-        Self::new(whole, per_axis(piece.len(), |axis| piece[axis]), starts, walks, Some(border))
+        let sub_axes = piece.iter().enumerate().map(|(axis, &len)| SubAxis { len, axis, step: 1 });
+        Self::new(whole, per_axis(piece.len(), |axis| piece[axis]), starts, sub_axes, Some(border))
     }
 
     /// A range of one axis.
@@ -146,8 +150,8 @@ impl Window {
         &self.starts
     }
 
-    pub fn walks(&self) -> &[Walk] {
-        &self.walks
+    pub fn sub_axes(&self) -> &[SubAxis] {
+        &self.sub_axes
     }
 
     /// `None` if the window stays inside.
@@ -171,22 +175,28 @@ impl Window {
     }
 
     /// The walks on an axis, with their positions among all.
-    pub fn walks_on(&self, axis: usize) -> impl Iterator<Item = (usize, Walk)> + Clone {
-        let on_axis = move |(_, walk): &(usize, Walk)| walk.axis == axis && walk.step != 0;
-        self.walks.iter().copied().enumerate().filter(on_axis)
+    pub fn sub_axes_on(&self, axis: usize) -> impl Iterator<Item = (usize, SubAxis)> + Clone {
+        let on_axis =
+            move |(_, sub_axis): &(usize, SubAxis)| sub_axis.axis == axis && sub_axis.step != 0;
+        self.sub_axes.iter().copied().enumerate().filter(on_axis)
     }
 
     /// How often the window shows each element that it shows by its walks on the axes.
     pub fn repeats(&self) -> usize {
-        self.walks.iter().filter(|walk| walk.step == 0).map(|walk| walk.len).product()
+        self.sub_axes
+            .iter()
+            .filter(|sub_axis| sub_axis.step == 0)
+            .map(|sub_axis| sub_axis.len)
+            .product()
     }
 
     /// An upper bound on how often the window shows any one element.
-    pub fn most_overlaps(&self) -> usize {
+    pub fn max_overlaps(&self) -> usize {
         let on_axis = |axis: usize| {
-            let mut walks = self.walks_on(axis).map(|(_, walk)| walk);
-            let (Some(a), Some(b)) = (walks.next(), walks.next()) else { return 1 };
-            let steps_over = |outer: Walk, inner: Walk| outer.step.abs() > inner.reach().abs();
+            let mut sub_axes = self.sub_axes_on(axis).map(|(_, sub_axis)| sub_axis);
+            let (Some(a), Some(b)) = (sub_axes.next(), sub_axes.next()) else { return 1 };
+            let steps_over =
+                |outer: SubAxis, inner: SubAxis| outer.step.abs() > inner.reach().abs();
             let are_apart =
                 self.nested_range(axis).is_some() || steps_over(a, b) || steps_over(b, a);
             if are_apart { 1 } else { a.len.min(b.len) }
@@ -198,9 +208,9 @@ impl Window {
     #[inline]
     pub fn hull(&self, axis: usize) -> Range<isize> {
         let mut hull = self.starts[axis]..self.starts[axis].saturating_add(1);
-        for walk in self.walks.iter().filter(|walk| walk.axis == axis) {
-            let end = if walk.step < 0 { &mut hull.start } else { &mut hull.end };
-            *end = end.saturating_add(walk.reach());
+        for sub_axis in self.sub_axes.iter().filter(|sub_axis| sub_axis.axis == axis) {
+            let end = if sub_axis.step < 0 { &mut hull.start } else { &mut hull.end };
+            *end = end.saturating_add(sub_axis.reach());
         }
         hull
     }
@@ -213,10 +223,13 @@ impl Window {
 
     /// The range inside an axis whose indices its walks reach once each, if they nest so.
     pub fn nested_range(&self, axis: usize) -> Option<Range<usize>> {
-        let (mut reached, mut left) = (1, self.walks_on(axis).count());
+        let (mut reached, mut left) = (1, self.sub_axes_on(axis).count());
         while left > 0 {
-            reached *=
-                self.walks_on(axis).find(|(_, walk)| walk.step.unsigned_abs() == reached)?.1.len;
+            reached *= self
+                .sub_axes_on(axis)
+                .find(|(_, sub_axis)| sub_axis.step.unsigned_abs() == reached)?
+                .1
+                .len;
             left -= 1;
         }
         let hull = self.hull(axis);
@@ -230,22 +243,24 @@ impl Window {
     /// Whether the piece is only a reshape of the whole.
     #[inline(always)]
     pub(super) fn keeps_order(&self) -> bool {
-        let (mut axes, mut walks) = (self.whole.iter().enumerate().rev(), self.walks.iter().rev());
-        let is_walked = |(axis, &len): (usize, &usize)| {
+        let (mut axes, mut sub_axes) =
+            (self.whole.iter().enumerate().rev(), self.sub_axes.iter().rev());
+        let is_in_order_on = |(axis, &len): (usize, &usize)| {
             let mut reached = 1;
             while reached < len {
-                match walks.next() {
-                    Some(walk)
-                        if (walk.axis, walk.step) == (axis, reached as isize) && walk.len > 0 =>
+                match sub_axes.next() {
+                    Some(sub_axis)
+                        if (sub_axis.axis, sub_axis.step) == (axis, reached as isize)
+                            && sub_axis.len > 0 =>
                     {
-                        reached = reached.saturating_mul(walk.len);
+                        reached = reached.saturating_mul(sub_axis.len);
                     }
                     _ => return false,
                 }
             }
             reached == len
         };
-        (self.border.is_none() && axes.all(is_walked) && walks.next().is_none())
+        (self.border.is_none() && axes.all(is_in_order_on) && sub_axes.next().is_none())
             || (self.whole.contains(&0) && self.piece.contains(&0))
     }
 
@@ -259,7 +274,7 @@ impl Window {
     pub fn is_part(&self) -> bool {
         self.border.is_none()
             && self.repeats() == 1
-            && (0..self.whole.len()).all(|axis| self.walks_on(axis).count() <= 1)
+            && (0..self.whole.len()).all(|axis| self.sub_axes_on(axis).count() <= 1)
             && self.piece.iter().product::<usize>() < self.whole.iter().product()
     }
 
@@ -269,21 +284,21 @@ impl Window {
             return None;
         }
         let mut starts = PerAxis::from_elem(0, self.piece.len());
-        let mut walks = PerAxis::new();
+        let mut sub_axes = PerAxis::new();
         let (mut axis, mut step) = (self.piece.len() - 1, 1);
-        for walk in self.walks.iter().rev() {
+        for sub_axis in self.sub_axes.iter().rev() {
             while step == self.piece[axis] {
                 (axis, step) = (axis - 1, 1);
             }
-            let sign = walk.step.signum();
-            starts[axis] += ((walk.len - 1) * step) as isize * isize::from(sign < 0);
-            let place = (walk.axis, -walk.step.abs());
-            walks.push((place, Walk { len: walk.len, axis, step: sign * step as isize }));
-            step *= walk.len;
+            let sign = sub_axis.step.signum();
+            starts[axis] += ((sub_axis.len - 1) * step) as isize * isize::from(sign < 0);
+            let place = (sub_axis.axis, -sub_axis.step.abs());
+            sub_axes.push((place, SubAxis { len: sub_axis.len, axis, step: sign * step as isize }));
+            step *= sub_axis.len;
         }
-        walks.sort_unstable_by_key(|(place, _)| *place);
-        let walks = walks.into_iter().map(|(_, walk)| walk);
-        let inverse = Self::new(&self.piece, self.whole.clone(), starts, walks, None);
+        sub_axes.sort_unstable_by_key(|(place, _)| *place);
+        let sub_axes = sub_axes.into_iter().map(|(_, sub_axis)| sub_axis);
+        let inverse = Self::new(&self.piece, self.whole.clone(), starts, sub_axes, None);
         Some(inverse.with_groups([self.grouped[1], self.grouped[0]]))
     }
 }

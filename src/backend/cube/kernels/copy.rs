@@ -9,7 +9,7 @@ use cubecl::prelude::*;
 
 use super::super::launch::{BATCH, Binding, COUNT, INPUT, LANE_STRIDE, Launch, NO_INPUT, plan};
 use super::*;
-use crate::strided::{Assembly, Element};
+use crate::strided::{CopyPlan, Element};
 
 /// Reads from one of the inputs `first..end`. A binding cannot be indexed at run time, so
 /// this is a tree of branches, which all the threads of a cube take alike.
@@ -54,7 +54,7 @@ fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
     let (row, cube) = find_row(&*output, rows);
     let index = cube * CUBE_DIM + UNIT_POS;
     if index < word(&*output, row + COUNT) {
-        let (input, apart) = (word(&*output, row + INPUT), word(&*output, row + LANE_STRIDE));
+        let (input, lane_stride) = (word(&*output, row + INPUT), word(&*output, row + LANE_STRIDE));
         let (src, dst, first) = locate(&*output, row, index);
         if comptime![batched] {
             let threads = word(&*output, row + AXES);
@@ -63,7 +63,7 @@ fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
             #[unroll]
             for step in 0..BATCH {
                 let further = step as u32 * threads;
-                if first + further < apart {
+                if first + further < lane_stride {
                     let value =
                         read::<I, L>(inputs, input, src + further * from, fill, 0usize, bound);
                     output[(dst + further * to) as usize] = Vector::cast_from(value);
@@ -76,7 +76,7 @@ fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
             let mut gathered = Vector::<O, S>::empty();
             #[unroll]
             for lane in 0..comptime![lanes.1] {
-                let at = src + lane as u32 * apart;
+                let at = src + lane as u32 * lane_stride;
                 let value = read::<I, L>(inputs, input, at, fill, 0usize, bound);
                 gathered.insert(lane, O::cast_from(value.extract(0usize)));
             }
@@ -85,7 +85,7 @@ fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
             let loaded = read::<I, L>(inputs, input, src, fill, 0usize, bound);
             #[unroll]
             for lane in 0..comptime![lanes.0] {
-                output[(dst + lane as u32 * apart) as usize] =
+                output[(dst + lane as u32 * lane_stride) as usize] =
                     Vector::new(O::cast_from(loaded.extract(lane)));
             }
         }
@@ -94,7 +94,7 @@ fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
 
 /// Writes the assembly's regions. `inputs` has the buffer of each of its pieces.
 pub(in super::super) fn copy(
-    assembly: &Assembly<Binding>,
+    copy_plan: &CopyPlan<Binding>,
     inputs: &[Option<&CubeTensor>],
     output: &CubeTensor,
     fill: f64,
@@ -103,14 +103,14 @@ pub(in super::super) fn copy(
         piece.is_none_or(|at| inputs[at].is_some_and(|input| holds(input, bytes)))
     };
     assert!(
-        holds(output, assembly.bytes())
-            && assembly.regions().iter().all(|region| bound(region.source()))
+        holds(output, copy_plan.bytes())
+            && copy_plan.regions().iter().all(|region| bound(region.source()))
     );
     // The output and the arguments take bindings too, and CUDA has 4 KiB for them all.
     let most_inputs =
         (output.client.properties().hardware.max_bindings as usize).saturating_sub(3).clamp(1, 128);
     let all = || inputs.iter().flatten().copied().chain([output]);
-    for launch in plan(assembly, most_inputs, |width| widest(&output.client, all(), width)) {
+    for launch in plan(copy_plan, most_inputs, |width| widest(&output.client, all(), width)) {
         let mut sources: Vec<_> = launch.pieces.iter().filter_map(|&piece| inputs[piece]).collect();
         // Each number of bindings is a kernel of its own, so few numbers are used.
         if let Some(&first) = sources.first() {

@@ -6,10 +6,10 @@ use std::prelude::rust_2024::*;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::super::launch::{Binding, COUNT, Table};
+use super::super::launch::{Binding, COUNT, LaunchTable};
 use super::*;
 use crate::plan::PerAxis;
-use crate::strided::{Axis, Pick};
+use crate::strided::{Axis, GatherPlan};
 
 /// The position that an index names, or `len` if it names none. `W` holds the index and `len`.
 #[cube]
@@ -34,7 +34,7 @@ fn take_rows<E: Numeric, X: Int, W: Int, N: Size>(
     row_len: u32,
     count: u32,
     len: u32,
-    apart: u32,
+    axis_stride: u32,
     missing: InputScalar,
     #[define(E, X, W)] _types: [ElemType; 3],
 ) {
@@ -44,7 +44,7 @@ fn take_rows<E: Numeric, X: Int, W: Int, N: Size>(
         let (src, _dst, _fastest) = locate(&*output, 0usize, index);
         let mut value = Vector::<E, N>::new(missing.get::<E>());
         if picked < len {
-            value = table[(src + picked * apart) as usize];
+            value = table[(src + picked * axis_stride) as usize];
         }
         output[index as usize] = value;
     }
@@ -52,7 +52,7 @@ fn take_rows<E: Numeric, X: Int, W: Int, N: Size>(
 
 /// Writes every element of `output`. The indices are dense.
 pub(in super::super) fn take(
-    pick: &Pick<Binding>,
+    pick: &GatherPlan<Binding>,
     table: &CubeTensor,
     indices: &CubeTensor,
     output: &CubeTensor,
@@ -69,7 +69,7 @@ pub(in super::super) fn take(
     let vector = lanes * width;
     axes.iter_mut().for_each(|axis| axis.src /= vector as isize);
     axes.insert(0, Axis { len: pick.row().unit() / vector, src: 1, dst: 1 });
-    let steps = Table::single([pick.row().offsets().0 / vector, 0], &axes);
+    let steps = LaunchTable::single([pick.row().offsets().0 / vector, 0], &axes);
     assert!(
         holds(table, pick.row().source().bytes)
             && holds(indices, count * indices.elem_size())

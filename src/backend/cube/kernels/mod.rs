@@ -1,6 +1,6 @@
 //! The GPU kernels, and all of the crate's unsafe code for the GPU.
 //!
-//! The only ways in are an `Assembly` and a `Pick`, whose constructors have checked every
+//! The only ways in are an `CopyPlan` and a `GatherPlan`, whose constructors have checked every
 //! offset, and dense tensors. Each kernel's table is an argument of its launch: it rides as
 //! the output's shape, which CubeCL passes, caches and captures as it does for Burn's kernels.
 #![allow(unsafe_code)]
@@ -19,7 +19,7 @@ use burn_cubecl::tensor::CubeTensor;
 use burn_std::Strides;
 use cubecl::prelude::*;
 
-use super::launch::{AXES, AXIS_WORDS, DIVISOR_WORDS, DST, FIRST_CUBE, RANK, SRC, Table};
+use super::launch::{AXES, AXIS_WORDS, DIVISOR_WORDS, DST, FIRST_CUBE, LaunchTable, RANK, SRC};
 pub(super) use copy::copy;
 pub(super) use lookup::{resolve_indices, take};
 pub(super) use nan::find_nans;
@@ -120,7 +120,7 @@ fn grid(client: &Client, cubes: usize) -> CubeCount {
 /// Gives each of the table's rows its cubes.
 fn share_out(
     client: &Client,
-    table: &mut Table,
+    table: &mut LaunchTable,
     cubes_for: impl Fn(usize) -> usize,
 ) -> (CubeCount, RowsLaunch) {
     let (cubes, alike) = table.share_out(cubes_for);
@@ -165,7 +165,7 @@ fn buffer(tensor: &CubeTensor, dtype: DType) -> BufferArg {
 }
 
 /// The output's buffer, with the table in place of its shape.
-fn carrying(output: &CubeTensor, table: &Table) -> TensorArg {
+fn carrying(output: &CubeTensor, table: &LaunchTable) -> TensorArg {
     let words: Shape = table.words().iter().map(|&word| word as usize).collect::<Vec<_>>().into();
     // SAFETY: these kernels index the buffer directly, and read the shape only as the table.
     unsafe { TensorArg::from_raw_parts(output.handle.clone(), Strides::new(&[1]), words) }

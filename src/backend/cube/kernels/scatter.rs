@@ -9,7 +9,7 @@ use std::prelude::rust_2024::*;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::super::launch::{COUNT, Table};
+use super::super::launch::{COUNT, LaunchTable};
 use super::lookup::{index_types, position};
 use super::*;
 use crate::plan::{Lookup, PerAxis, product};
@@ -28,7 +28,7 @@ const TAKEN: u32 = u32::MAX;
 
 /// Each stage is a launch over all the values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Stage {
+enum ScatterStage {
     Clear,
     FindLargest,
     Add,
@@ -64,7 +64,7 @@ fn add_word(totals: &mut [Atomic<u32>], at: usize, amount: u32, is_negative: boo
     if amount > 0 && is_negative {
         carries = totals[at].fetch_sub(amount) < amount;
     } else if amount > 0 {
-        carries = totals[at].fetch_add(amount) + amount < amount;
+        carries = totals[at].fetch_add(amount) > u32::MAX - amount;
     }
     u32::cast_from(carries)
 }
@@ -136,7 +136,7 @@ fn add_values<E: Float, X: Int, W: Int>(
     axis: &IndexedAxis,
     first: u32,
     count: u32,
-    #[comptime] stage: Stage,
+    #[comptime] stage: ScatterStage,
     #[define(E, X, W)] _types: [ElemType; 3],
 ) {
     let value = ABSOLUTE_POS as u32;
@@ -148,12 +148,12 @@ fn add_values<E: Float, X: Int, W: Int>(
         terminate!();
     }
     let at = (element - first) as usize * TOTAL_WORDS;
-    if comptime![stage == Stage::Clear] {
+    if comptime![stage == ScatterStage::Clear] {
         #[unroll]
         for offset in 0..TOTAL_WORDS {
             totals[at + offset].store(0u32);
         }
-    } else if comptime![stage == Stage::Store] {
+    } else if comptime![stage == ScatterStage::Store] {
         let largest = totals[at].exchange(TAKEN);
         if largest != TAKEN {
             let sum = f32::cast_from(table[element as usize]) + rounded_total(totals, at, largest);
@@ -161,7 +161,7 @@ fn add_values<E: Float, X: Int, W: Int>(
         }
     } else {
         let bits = select(is_inside, u32::reinterpret(f32::cast_from(values[value as usize])), NAN);
-        if comptime![stage == Stage::FindLargest] {
+        if comptime![stage == ScatterStage::FindLargest] {
             totals[at].fetch_max(bits & MAGNITUDE);
         } else {
             add_to_total(totals, at, bits);
@@ -189,7 +189,7 @@ fn write_nans<E: Float, X: Int, W: Int>(
 /// What both kernels need to find each value's element.
 struct Destinations {
     /// Its one row steps through the values, with their offsets in the table and in the indices.
-    offsets: Table,
+    offsets: LaunchTable,
     axis: [u32; 2],
     types: [ElemType; 3],
 }
@@ -209,7 +209,7 @@ impl Destinations {
         axes.reverse();
         let [index, wide] = index_types(indices);
         Self {
-            offsets: Table::single([0, 0], &axes),
+            offsets: LaunchTable::single([0, 0], &axes),
             axis: [lookup.table[lookup.axis] as u32, table_strides[lookup.axis] as u32],
             types: [element_type(table.dtype), index, wide],
         }
@@ -238,7 +238,9 @@ pub(in super::super) fn add_exactly(
     assert!(has(values, product(&lookup.rows)) && values.dtype == table.dtype);
     assert!(has(totals, count * TOTAL_WORDS) && totals.dtype == DType::U32);
     for first in (0..product(&lookup.table)).step_by(count) {
-        for stage in [Stage::Clear, Stage::FindLargest, Stage::Add, Stage::Store] {
+        for stage in
+            [ScatterStage::Clear, ScatterStage::FindLargest, ScatterStage::Add, ScatterStage::Store]
+        {
             // SAFETY: the buffers hold these sizes, and every destination is in the table.
             unsafe {
                 add_values::launch_unchecked(

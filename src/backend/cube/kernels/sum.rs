@@ -6,12 +6,12 @@ use std::prelude::rust_2024::*;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::super::launch::{Binding, COUNT, INPUT, LANE_STRIDE, RANK, Table, batches};
+use super::super::launch::{Binding, COUNT, INPUT, LANE_STRIDE, LaunchTable, RANK, batches};
 use super::nan::has_nan_bits;
 use super::*;
 use crate::backend::widened;
 use crate::plan::ReduceOp;
-use crate::strided::{Assembly, Combine, Element, Sum};
+use crate::strided::{Combine, CopyPlan, Element, SumRegion};
 
 /// A thread adds this many terms, and then their sum to its total. So a hundred million terms
 /// pass through at most 150 roundings each.
@@ -20,7 +20,7 @@ const RUN: u32 = 16;
 const FIRST_ROUND: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Stage {
+enum SumStage {
     Whole,
     /// Several threads share each element's taps, and write their parts to a matrix.
     Parts,
@@ -29,8 +29,8 @@ enum Stage {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Form {
-    stage: Stage,
+struct SumVariant {
+    stage: SumStage,
     op: ReduceOp,
     is_f32: bool,
     divides: bool,
@@ -41,7 +41,7 @@ struct Form {
 
 #[cube]
 #[allow(clippy::eq_op, reason = "only a NaN differs from itself")]
-fn combined<A: Numeric>(total: A, value: A, #[comptime] form: Form) -> A {
+fn combined<A: Numeric>(total: A, value: A, #[comptime] form: SumVariant) -> A {
     let mut result = total + value;
     if comptime![matches!(form.op, ReduceOp::Max | ReduceOp::Min)] {
         let mut wins = value > total;
@@ -70,16 +70,16 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
     index: u32,
     part: u32,
     parts: u32,
-    #[comptime] form: Form,
+    #[comptime] form: SumVariant,
 ) -> A {
     let rank = word(output, row + RANK) as usize;
     let mut total = A::from_int(0);
     let mut earlier = A::from_int(0);
     let mut run = 0u32;
-    let mut tap = part;
+    let mut addend = part;
     let mut term = word(output, row + INPUT) as usize;
-    let mut taps = word(output, term + 1);
-    while taps > 0 {
+    let mut addends = word(output, term + 1);
+    while addends > 0 {
         let mut origin = word(output, term);
         let mut rest = index;
         for axis in 0..rank {
@@ -91,15 +91,15 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
         if comptime![matches!(form.op, ReduceOp::Max | ReduceOp::Min)] {
             total = A::cast_from(input[origin as usize]);
         }
-        let tap_rank = word(output, term + 2) as usize;
-        let tap_axes = term + 3 + rank;
-        while tap < taps {
+        let addend_rank = word(output, term + 2) as usize;
+        let addend_axes = term + 3 + rank;
+        while addend < addends {
             let mut src = origin;
-            let mut left = tap;
-            for axis in 0..tap_rank {
-                let fields = tap_axes + (DIVISOR_WORDS + 1) * axis;
+            let mut left = addend;
+            for axis in 0..addend_rank {
+                let fields = addend_axes + (DIVISOR_WORDS + 1) * axis;
                 let mut at = left;
-                if axis + 1 < tap_rank {
+                if axis + 1 < addend_rank {
                     let (quotient, remainder) = divide(output, fields, left);
                     left = quotient;
                     at = remainder;
@@ -107,7 +107,7 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
                 src += at * word(output, fields + DIVISOR_WORDS);
             }
             total = combined::<A>(total, A::cast_from(input[src as usize]), form);
-            tap += parts;
+            addend += parts;
             if comptime![matches!(form.op, ReduceOp::Sum | ReduceOp::Mean)] {
                 run += 1;
                 if run == RUN {
@@ -117,9 +117,9 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
                 }
             }
         }
-        tap -= taps;
-        term = tap_axes + (DIVISOR_WORDS + 1) * tap_rank;
-        taps = word(output, term + 1);
+        addend -= addends;
+        term = addend_axes + (DIVISOR_WORDS + 1) * addend_rank;
+        addends = word(output, term + 1);
     }
     if comptime![matches!(form.op, ReduceOp::Sum | ReduceOp::Mean)] {
         total += earlier;
@@ -136,7 +136,7 @@ fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
     team_bits: u32,
     elements: u32,
     divisor: u32,
-    #[comptime] form: Form,
+    #[comptime] form: SumVariant,
     #[define(I, A, O)] _types: [ElemType; 3],
 ) {
     let (row, cube) = find_row(&*output, rows);
@@ -146,7 +146,7 @@ fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
     let number = word(&*output, row + LANE_STRIDE) + index;
     let mut total = A::from_int(0);
     if part < parts {
-        total = if comptime![form.stage == Stage::Totals] {
+        total = if comptime![form.stage == SumStage::Totals] {
             A::cast_from(input[number as usize])
         } else {
             collect::<I, A, O>(
@@ -180,7 +180,7 @@ fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
         }
     }
     if part < parts && member == 0 {
-        if comptime![form.stage == Stage::Parts] {
+        if comptime![form.stage == SumStage::Parts] {
             output[(part * elements + number) as usize] = O::cast_from(total);
         } else {
             let (_src, dst, _fastest) = locate(&*output, row, index);
@@ -197,60 +197,64 @@ fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
 
 /// How many neighbouring threads share each element, as a power of two up to `most`. Where the taps
 /// are neighbours, a thread for each element would read a cache line of its own.
-pub(in super::super) fn team(sums: &[Sum<Binding>], most: usize) -> usize {
-    const LEAST_TAPS_EACH: usize = 4;
-    let neighbours = |sum: &Sum<Binding>| match sum.terms() {
-        [term] => term.taps.last().filter(|&&(_, apart)| apart == 1).map_or(1, |&(len, _)| len),
+pub(in super::super) fn team(sums: &[SumRegion<Binding>], most: usize) -> usize {
+    const MIN_ADDENDS_EACH: usize = 4;
+    let neighbours = |sum: &SumRegion<Binding>| match sum.terms() {
+        [term] => term
+            .reduced_axes
+            .last()
+            .filter(|&&(_, addend_stride)| addend_stride == 1)
+            .map_or(1, |&(len, _)| len),
         _ => 1,
     };
-    let wanted = sums.iter().map(neighbours).min().unwrap_or(1) / LEAST_TAPS_EACH;
+    let wanted = sums.iter().map(neighbours).min().unwrap_or(1) / MIN_ADDENDS_EACH;
     1 << wanted.min(most).clamp(1, CUBE).ilog2()
 }
 
 /// Writes the assembly's sums of `input`. With more than one part, `output` is a matrix with
 /// a row for each part and a column for each summed element.
 pub(in super::super) fn sum(
-    assembly: &Assembly<Binding>,
+    copy_plan: &CopyPlan<Binding>,
     input: &CubeTensor,
     output: &CubeTensor,
     [parts, team]: [usize; 2],
 ) {
     run(
-        assembly,
+        copy_plan,
         input,
         output,
-        if parts == 1 { Stage::Whole } else { Stage::Parts },
+        if parts == 1 { SumStage::Whole } else { SumStage::Parts },
         [parts, team],
     );
 }
 
 /// Writes the assembly's sums from their totals, in the order of the columns above.
 pub(in super::super) fn place(
-    assembly: &Assembly<Binding>,
+    copy_plan: &CopyPlan<Binding>,
     totals: &CubeTensor,
     output: &CubeTensor,
 ) {
-    run(assembly, totals, output, Stage::Totals, [1, 1]);
+    run(copy_plan, totals, output, SumStage::Totals, [1, 1]);
 }
 
 fn run(
-    assembly: &Assembly<Binding>,
+    copy_plan: &CopyPlan<Binding>,
     input: &CubeTensor,
     output: &CubeTensor,
-    stage: Stage,
+    stage: SumStage,
     [parts, team]: [usize; 2],
 ) {
     let (client, sums, Combine { op, divisor, onto }) =
-        (&output.client, assembly.sums(), assembly.combine());
-    let elements: usize = sums.iter().map(Sum::len).sum();
-    let reads = |sum: &Sum<Binding>| match stage {
-        Stage::Totals => holds(input, elements * input.elem_size()),
+        (&output.client, copy_plan.sums(), copy_plan.combine());
+    let elements: usize = sums.iter().map(SumRegion::len).sum();
+    let reads = |sum: &SumRegion<Binding>| match stage {
+        SumStage::Totals => holds(input, elements * input.elem_size()),
         _ => holds(input, sum.source().bytes) && sum.elements().0 == Element::of(input.dtype),
     };
-    let written = if stage == Stage::Parts {
+    let written = if stage == SumStage::Parts {
         parts * elements * output.elem_size()
     } else {
-        assembly.bytes()
+        copy_plan.bytes()
     };
     assert!(
         sums.iter().all(reads) && holds(output, written) && team.is_power_of_two() && team <= CUBE
@@ -259,10 +263,10 @@ fn run(
     let carried = if input.dtype.is_float() { widened(input.dtype) } else { output.dtype };
     let types = [input.dtype, carried, output.dtype].map(element_type);
     let is_f32 = Element::of(carried) == Element::F32;
-    let form = Form { stage, op, is_f32, divides: divisor != 1, onto, in_teams: team > 1 };
+    let form = SumVariant { stage, op, is_f32, divides: divisor != 1, onto, in_teams: team > 1 };
     let mut before = 0;
     for batch in batches(sums) {
-        let mut table = Table::of_sums(batch, &mut before);
+        let mut table = LaunchTable::of_sums(batch, &mut before);
         let (grid, rows) =
             share_out(client, &mut table, |count| (count * parts * team).div_ceil(CUBE));
         let (input, output) = (buffer(input, input.dtype), carrying(output, &table));

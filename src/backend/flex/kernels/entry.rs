@@ -8,14 +8,14 @@ use smallvec::SmallVec;
 use super::copy::schedule::write;
 use super::formula::evaluate::evaluate;
 use super::index::indices::Indices;
-use super::index::scatter::Before;
-use super::index::scatter_operands::Put;
+use super::index::scatter::InitialValues;
+use super::index::scatter_operands::ScatterValues;
 use super::isa::Isa;
 use super::memory::output::Unwritten;
 use crate::backend::flex::tiles::Thresholds;
 use crate::error::Cause;
-use crate::plan::{Output, Pass, product};
-use crate::strided::{Assembly, Input, Pick, Sweep};
+use crate::plan::{FusedOp, Output, product};
+use crate::strided::{CopyPlan, FusedInput, GatherPlan, LoopNest};
 
 /// # Safety
 /// `write` initialises every byte that it is given, unless it returns an error.
@@ -33,19 +33,19 @@ unsafe fn fresh(
 /// Hands each output of a pass to `emit`.
 #[inline]
 pub(crate) fn compute<'a>(
-    pass: &'a Pass,
-    input: impl Fn(usize) -> Input<'a>,
+    fused: &'a FusedOp,
+    input: impl Fn(usize) -> FusedInput<'a>,
     mut emit: impl FnMut(&Output, Bytes),
 ) -> Result<(), Cause> {
     let mut outputs = SmallVec::<[Unwritten; 4]>::new();
-    for output in &pass.outputs {
-        outputs.push(Unwritten::new(Sweep::output_bytes(pass, output)?)?);
+    for output in &fused.outputs {
+        outputs.push(Unwritten::new(LoopNest::output_bytes(fused, output)?)?);
     }
     let mut memories = SmallVec::<[_; 4]>::new();
     outputs.iter_mut().for_each(|output| memories.push(output.memory()));
-    evaluate(pass, input, &mut memories, Isa::best(), super::memory::caches::thresholds())?;
+    evaluate(fused, input, &mut memories, Isa::best(), super::memory::caches::thresholds())?;
     drop(memories);
-    for (output, written) in pass.outputs.iter().zip(outputs) {
+    for (output, written) in fused.outputs.iter().zip(outputs) {
         // SAFETY: an evaluation that succeeds writes every byte.
         emit(output, unsafe { written.into_bytes() });
     }
@@ -53,29 +53,29 @@ pub(crate) fn compute<'a>(
 }
 
 /// A fresh assembly's output.
-pub(crate) fn assemble(assembly: &Assembly<&[u8]>) -> Result<Bytes, Cause> {
-    assert!(assembly.is_fresh());
+pub(crate) fn copy_to_new(copy_plan: &CopyPlan<&[u8]>) -> Result<Bytes, Cause> {
+    assert!(copy_plan.is_fresh());
     // SAFETY: a fresh assembly writes every byte, and reads none.
     unsafe {
-        fresh(assembly.bytes(), |out, isa, limits| {
-            write(assembly, out, isa, limits);
+        fresh(copy_plan.bytes(), |out, isa, limits| {
+            write(copy_plan, out, isa, limits);
             Ok(())
         })
     }
 }
 
 /// Writes an assembly into a tensor's own bytes.
-pub(crate) fn update(assembly: &Assembly<&[u8]>, bytes: &mut [u8]) {
+pub(crate) fn update(copy_plan: &CopyPlan<&[u8]>, bytes: &mut [u8]) {
     // SAFETY: the bytes are initialised, and `write` stores only initialised ones.
     unsafe {
         let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
-        write(assembly, out, Isa::best(), super::memory::caches::thresholds());
+        write(copy_plan, out, Isa::best(), super::memory::caches::thresholds());
     }
 }
 
 /// The rows that the indices name, or `None` if one is out of range.
 #[inline]
-pub(crate) fn take(pick: &Pick<&[u8]>, indices: Indices<'_>) -> Result<Option<Bytes>, Cause> {
+pub(crate) fn take(pick: &GatherPlan<&[u8]>, indices: Indices<'_>) -> Result<Option<Bytes>, Cause> {
     let (len, mut are_inside) =
         (super::index::take::taken_bytes(pick).unwrap_or(usize::MAX), false);
     // SAFETY: a take writes every byte.
@@ -89,37 +89,45 @@ pub(crate) fn take(pick: &Pick<&[u8]>, indices: Indices<'_>) -> Result<Option<By
 }
 
 /// The gradient of the dense input of a maximum or a minimum, from its output's dense gradient.
-pub(crate) fn share_among_ties(extreme: &Assembly<&[u8]>, grad: &[u8]) -> Result<Bytes, Cause> {
+pub(crate) fn max_grad(extreme: &CopyPlan<&[u8]>, grad: &[u8]) -> Result<Bytes, Cause> {
     // SAFETY: it writes every byte.
     unsafe {
         fresh(extreme.sums()[0].source().len(), |out, isa, limits| {
-            super::reduce::max_grad::share_among_ties(extreme, grad, out, isa, limits);
+            super::reduce::max_grad::max_grad(extreme, grad, out, isa, limits);
             Ok(())
         })
     }
 }
 
 /// A dense table after a put, or `None` if an index is out of range. A missing table is zeros.
-pub(crate) fn scatter(put: &Put<'_>, table: Option<&[u8]>) -> Result<Option<Bytes>, Cause> {
+pub(crate) fn scatter(
+    scattered: &ScatterValues<'_>,
+    table: Option<&[u8]>,
+) -> Result<Option<Bytes>, Cause> {
     let mut output =
-        Unwritten::new(product(&put.lookup.table).saturating_mul(put.element.width()))?;
-    let (before, limits) =
-        (table.map_or(Before::Zeros, Before::Bytes), super::memory::caches::thresholds());
+        Unwritten::new(product(&scattered.lookup.table).saturating_mul(scattered.element.width()))?;
+    let (before, limits) = (
+        table.map_or(InitialValues::Zeros, InitialValues::Bytes),
+        super::memory::caches::thresholds(),
+    );
     // SAFETY: it is not in place, and has written every byte if it says so.
     unsafe {
-        Ok(super::index::scatter::scatter(put, before, output.memory(), Isa::best(), limits)?
+        Ok(super::index::scatter::scatter(scattered, before, output.memory(), Isa::best(), limits)?
             .then(|| output.into_bytes()))
     }
 }
 
 /// A put into a table's own bytes. It tells whether all the indices are in range.
-pub(crate) fn scatter_in_place(put: &Put<'_>, bytes: &mut [u8]) -> Result<bool, Cause> {
+pub(crate) fn scatter_in_place(
+    scattered: &ScatterValues<'_>,
+    bytes: &mut [u8],
+) -> Result<bool, Cause> {
     // SAFETY: the bytes are initialised, and a put stores only initialised ones.
     unsafe {
         let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
         super::index::scatter::scatter(
-            put,
-            Before::InPlace,
+            scattered,
+            InitialValues::InPlace,
             out,
             Isa::best(),
             super::memory::caches::thresholds(),

@@ -4,17 +4,17 @@ use half::{bf16, f16};
 
 use super::copy::convert::{Convert, RoundedOnce};
 use super::copy::portable::{Gather, General};
-use super::copy::routines::{Entry, Portable, Routines};
+use super::copy::routines::{CopyFn, InstructionSet, Portable};
 use super::copy::rows::Rows;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use super::copy::vector;
 use super::formula::execute::{Execute, Registers};
 use super::formula::functions::{Double, Single};
-use super::formula::transfer::{Carry, CarryPairs, Cast, PairTransfer, Transfer};
-use super::kernel::{Task, TaskEntry};
+use super::formula::transfer::{Cast, CopyPairs, CopyTile, PairTransfer, Transfer};
+use super::kernel::{Kernel, KernelFn};
 use super::reduce::arithmetic::{Add, Extreme, Reduction, Summand};
-use super::reduce::sums::{Reduce, Steps};
-use crate::backend::flex::tiles::{Kernel, MAX_STREAMS, Tiling};
+use super::reduce::sums::{Reduce, SumSteps};
+use crate::backend::flex::tiles::{CopyKernel, MAX_STREAMS, Tiling};
 use crate::plan::ReduceOp;
 use crate::strided::Element;
 
@@ -50,7 +50,7 @@ impl Isa {
     }
 
     #[inline]
-    pub fn entry(self, tiling: &Tiling, elements: (Element, Element)) -> Entry {
+    pub fn entry(self, tiling: &Tiling, elements: (Element, Element)) -> CopyFn {
         match self.0 {
             Level::Portable => entry::<Portable>(tiling, elements),
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -58,56 +58,53 @@ impl Isa {
         }
     }
 
-    pub fn task<'a, T: Task>(self) -> TaskEntry<T::Work<'a>> {
+    pub fn kernel<'a, T: Kernel>(self) -> KernelFn<T::Work<'a>> {
         match self.0 {
             Level::Portable => portable::<T>(),
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            Level::Vectors => vector::task::<T> as TaskEntry<T::Work<'a>>,
+            Level::Vectors => vector::kernel::<T> as KernelFn<T::Work<'a>>,
         }
     }
 
     /// The instructions of a formula that computes in f32 or f64.
     #[inline]
-    pub fn execution<'a>(self, precision: Element) -> TaskEntry<Registers<'a>> {
+    pub fn execution<'a>(self, precision: Element) -> KernelFn<Registers<'a>> {
         match (precision, self.has_vectors()) {
             // Without `std`, a fused multiply-add is a call into a library.
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            (Element::F32, true) => vector::task::<Execute<Single<{ cfg!(feature = "std") }>>>,
+            (Element::F32, true) => vector::kernel::<Execute<Single<{ cfg!(feature = "std") }>>>,
             (Element::F32, _) => portable::<Execute<Single<false>>>(),
-            _ => self.task::<Execute<Double>>(),
+            _ => self.kernel::<Execute<Double>>(),
         }
     }
 
     #[inline]
-    pub fn carry<const TO_PLACE: bool>(self, element: Element) -> TaskEntry<Transfer> {
+    pub fn copy_tile<const TO_PLACE: bool>(self, element: Element) -> KernelFn<Transfer> {
         match element.width() {
-            1 => self.task::<Carry<u8, TO_PLACE>>(),
-            2 => self.task::<Carry<u16, TO_PLACE>>(),
-            4 => self.task::<Carry<u32, TO_PLACE>>(),
-            _ => self.task::<Carry<u64, TO_PLACE>>(),
+            1 => self.kernel::<CopyTile<u8, TO_PLACE>>(),
+            2 => self.kernel::<CopyTile<u16, TO_PLACE>>(),
+            4 => self.kernel::<CopyTile<u32, TO_PLACE>>(),
+            _ => self.kernel::<CopyTile<u64, TO_PLACE>>(),
         }
     }
 
     /// `None` for elements that are seldom in pairs.
     #[inline]
-    pub fn carry_pairs<const TO_PLACES: bool>(
-        self,
-        width: usize,
-    ) -> Option<TaskEntry<PairTransfer>> {
+    pub fn copy_pairs<const TO_PLACES: bool>(self, width: usize) -> Option<KernelFn<PairTransfer>> {
         match width {
-            2 => Some(self.task::<CarryPairs<u16, TO_PLACES>>()),
-            4 => Some(self.task::<CarryPairs<u32, TO_PLACES>>()),
+            2 => Some(self.kernel::<CopyPairs<u16, TO_PLACES>>()),
+            4 => Some(self.kernel::<CopyPairs<u32, TO_PLACES>>()),
             _ => None,
         }
     }
 
     /// From any element to the precision, f32 or f64, or else from that to another float.
     #[inline]
-    pub fn cast(self, element: Element, precision: Element, to_place: bool) -> TaskEntry<Transfer> {
+    pub fn cast(self, element: Element, precision: Element, to_place: bool) -> KernelFn<Transfer> {
         macro_rules! pairs {
             ($to_place:literal: $($from:ident $from_type:ty => $($to:ident $to_type:ty),*;)*) => {
                 match if $to_place { (element, precision) } else { (precision, element) } {
-                    $($((Element::$from, Element::$to) => self.task::<Cast<$from_type, $to_type, $to_place>>(),)*)*
+                    $($((Element::$from, Element::$to) => self.kernel::<Cast<$from_type, $to_type, $to_place>>(),)*)*
                     _ => unreachable!("a formula computes in f32 or f64, and gives floats"),
                 }
             };
@@ -135,13 +132,17 @@ impl Isa {
         }
     }
 
-    pub fn reduction<'a>(self, elements: (Element, Element), op: ReduceOp) -> TaskEntry<Steps<'a>> {
+    pub fn reduction<'a>(
+        self,
+        elements: (Element, Element),
+        op: ReduceOp,
+    ) -> KernelFn<SumSteps<'a>> {
         match (elements, op) {
             ((Element::F16, Element::F32), ReduceOp::Sum | ReduceOp::Mean) => {
-                self.task::<Reduce<f16, f32, Add>>()
+                self.kernel::<Reduce<f16, f32, Add>>()
             }
             ((Element::BF16, Element::F32), ReduceOp::Sum | ReduceOp::Mean) => {
-                self.task::<Reduce<bf16, f32, Add>>()
+                self.kernel::<Reduce<bf16, f32, Add>>()
             }
             ((from, to), ReduceOp::Sum) if from != to && to.width() == 4 => widening::<i32>(from),
             ((from, to), ReduceOp::Sum) if from != to && to.width() == 8 => widening::<i64>(from),
@@ -152,13 +153,13 @@ impl Isa {
         }
     }
 
-    fn reduction_by<'a, R: Reduction>(self, element: Element) -> TaskEntry<Steps<'a>> {
+    fn reduction_by<'a, R: Reduction>(self, element: Element) -> KernelFn<SumSteps<'a>> {
         // Each kernel costs every user time to compile, and ints are seldom reduced.
         match element {
-            Element::F16 => self.task::<Reduce<f16, f16, R>>(),
-            Element::BF16 => self.task::<Reduce<bf16, bf16, R>>(),
-            Element::F32 => self.task::<Reduce<f32, f32, R>>(),
-            Element::F64 => self.task::<Reduce<f64, f64, R>>(),
+            Element::F16 => self.kernel::<Reduce<f16, f16, R>>(),
+            Element::BF16 => self.kernel::<Reduce<bf16, bf16, R>>(),
+            Element::F32 => self.kernel::<Reduce<f32, f32, R>>(),
+            Element::F64 => self.kernel::<Reduce<f64, f64, R>>(),
             Element::Bits8 => portable::<Reduce<u8, u8, R>>(),
             Element::Bits16 => portable::<Reduce<u16, u16, R>>(),
             Element::Bits32 => portable::<Reduce<u32, u32, R>>(),
@@ -172,9 +173,9 @@ impl Isa {
 }
 
 /// A sum of narrow ints into `O`, or into the unsigned int with the same bits.
-fn widening<'a, O>(from: Element) -> TaskEntry<Steps<'a>>
+fn widening<'a, O>(from: Element) -> KernelFn<SumSteps<'a>>
 where
-    O: Summand<Wide: From<u8> + From<u16> + From<i8> + From<i16>>,
+    O: Summand<Acc: From<u8> + From<u16> + From<i8> + From<i16>>,
 {
     match from {
         Element::Bits8 => portable::<Reduce<u8, O, Add>>(),
@@ -185,18 +186,18 @@ where
     }
 }
 
-fn portable<'a, T: Task>() -> TaskEntry<T::Work<'a>> {
+fn portable<'a, T: Kernel>() -> KernelFn<T::Work<'a>> {
     T::run
 }
 
-fn entry<S: Routines>(tiling: &Tiling, elements: (Element, Element)) -> Entry {
+fn entry<S: InstructionSet>(tiling: &Tiling, elements: (Element, Element)) -> CopyFn {
     let (streams, unit) = tiling.streams_and_unit();
     match (tiling.kernel(), unit) {
-        (Kernel::Rows, _) => S::compile::<Rows>(),
-        (Kernel::Streamed, _) => S::streamed(),
-        (Kernel::Pixels, _) => S::pixels(unit),
-        (Kernel::Convert, _) => conversion::<S>(elements),
-        (Kernel::Shuffle, _) => S::shuffle(),
+        (CopyKernel::Rows, _) => S::compile::<Rows>(),
+        (CopyKernel::Streamed, _) => S::streamed(),
+        (CopyKernel::Pixels, _) => S::pixels(unit),
+        (CopyKernel::Convert, _) => conversion::<S>(elements),
+        (CopyKernel::Shuffle, _) => S::shuffle(),
         (kernel, 1) => by_unit::<S, u8, 1, 16, 8>(kernel, streams),
         (kernel, 2) => by_unit::<S, u16, 2, 8, 4>(kernel, streams),
         (kernel, 4) => by_unit::<S, u32, 4, 4, 2>(kernel, streams),
@@ -205,10 +206,10 @@ fn entry<S: Routines>(tiling: &Tiling, elements: (Element, Element)) -> Entry {
     }
 }
 
-fn by_unit<S: Routines, T: Copy, const W: usize, const N: usize, const H: usize>(
-    kernel: Kernel,
+fn by_unit<S: InstructionSet, T: Copy, const W: usize, const N: usize, const H: usize>(
+    kernel: CopyKernel,
     streams: usize,
-) -> Entry {
+) -> CopyFn {
     macro_rules! by_streams {
         ($routine:ident: $($count:literal)*) => {
             match streams {
@@ -219,16 +220,16 @@ fn by_unit<S: Routines, T: Copy, const W: usize, const N: usize, const H: usize>
         };
     }
     match kernel {
-        Kernel::Interleave => by_streams!(interleave: 2 3 4 5 6 7),
-        Kernel::Deinterleave => by_streams!(deinterleave: 2 3 4 5 6 7),
-        Kernel::Listed => S::listed::<T, W, N>(),
-        Kernel::Gather => Portable::compile::<Gather<T>>(),
-        Kernel::Transpose => S::transpose::<T, W, N, H>(),
+        CopyKernel::Interleave => by_streams!(interleave: 2 3 4 5 6 7),
+        CopyKernel::Deinterleave => by_streams!(deinterleave: 2 3 4 5 6 7),
+        CopyKernel::Listed => S::listed::<T, W, N>(),
+        CopyKernel::Gather => Portable::compile::<Gather<T>>(),
+        CopyKernel::Transpose => S::transpose::<T, W, N, H>(),
         _ => S::compile::<General<T>>(),
     }
 }
 
-fn conversion<S: Routines>(elements: (Element, Element)) -> Entry {
+fn conversion<S: InstructionSet>(elements: (Element, Element)) -> CopyFn {
     macro_rules! pairs {
         ($($a:ident $a_type:ty, $b:ident $b_type:ty;)*) => {
             match elements {

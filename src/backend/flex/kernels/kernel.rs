@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 /// A kernel that is the same for every instruction set, and is only compiled again for each.
-pub(crate) trait Task {
+pub(crate) trait Kernel {
     type Work<'a>: ?Sized;
 
     /// # Safety
@@ -11,5 +11,5 @@ pub(crate) trait Task {
     unsafe fn run(work: &Self::Work<'_>, numbers: Range<usize>);
 }
 
-/// A [`Task`] compiled for one instruction set.
-pub(crate) type TaskEntry<W> = unsafe fn(&W, Range<usize>);
+/// A [`Kernel`] compiled for one instruction set.
+pub(crate) type KernelFn<W> = unsafe fn(&W, Range<usize>);

@@ -1,7 +1,7 @@
 //! The CPU kernels, and all of the crate's unsafe code for the CPU.
 //!
-//! The only ways in are an [`Assembly`](crate::strided::Assembly), a [`Pick`](crate::strided::Pick)
-//! and a [`Sweep`](crate::strided::Sweep), whose constructors have checked every offset, and dense
+//! The only ways in are an [`CopyPlan`](crate::strided::CopyPlan), a [`GatherPlan`](crate::strided::GatherPlan)
+//! and a [`LoopNest`](crate::strided::LoopNest), whose constructors have checked every offset, and dense
 //! slices.
 #![allow(unsafe_code)]
 
@@ -20,5 +20,5 @@ mod testing;
 mod threads;
 
 pub(super) use entry::*;
-pub(super) use index::{indices::Indices, scatter_operands::Put};
+pub(super) use index::{indices::Indices, scatter_operands::ScatterValues};
 pub(crate) use memory::pool::{DEFAULT_CAP, POOL};

@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::backend::flex::tiles::Thresholds;
 
 /// Calls `work` with ranges that cover `0..items` once.
-pub(crate) fn share(
+pub(crate) fn parallel_for(
     items: usize,
     bytes: usize,
     limits: &Thresholds,

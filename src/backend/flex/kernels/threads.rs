@@ -14,36 +14,36 @@ use std::vec::Vec;
 
 /// The tasks that one thread starts on, in a cache line of their own.
 #[repr(align(64))]
-struct Share {
+struct TaskQueue {
     next: AtomicUsize,
     end: usize,
 }
 
-impl Share {
+impl TaskQueue {
     fn claim(&self) -> Option<usize> {
         Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|&task| task < self.end)
     }
 }
 
-struct Shared {
+struct ParallelRegion {
     /// Dangles once all tasks have finished, after which none can be claimed.
     work: *const (dyn Fn(usize) + Sync),
-    shares: Vec<Share>,
+    queues: Vec<TaskQueue>,
     finished: AtomicUsize,
     failed: AtomicBool,
 }
 
 // SAFETY: the closure behind `work` is `Sync`, and the rest is atomic or constant.
-unsafe impl Send for Shared {}
+unsafe impl Send for ParallelRegion {}
 // SAFETY: as above.
-unsafe impl Sync for Shared {}
+unsafe impl Sync for ParallelRegion {}
 
-impl Shared {
+impl ParallelRegion {
     /// Runs what is left of a thread's own share, and then of the others.
     fn drain(&self, thread: usize) {
-        let shares = self.shares[thread..].iter().chain(&self.shares[..thread]);
+        let queues = self.queues[thread..].iter().chain(&self.queues[..thread]);
         let mut done = 0;
-        for task in shares.flat_map(|share| core::iter::from_fn(|| share.claim())) {
+        for task in queues.flat_map(|queue| core::iter::from_fn(|| queue.claim())) {
             // SAFETY: this task is not counted as finished, so `run` has not returned.
             let work = unsafe { &*self.work };
             // Unwinding past `run` would free what other threads still use.
@@ -58,7 +58,7 @@ impl Shared {
 
 /// The calls whose helpers may wait in a busy pool, where they hold memory, before a thread
 /// stops asking for more.
-const MOST_WAITING_CALLS: usize = 16;
+const MAX_WAITING_CALLS: usize = 16;
 
 std::thread_local! {
     /// Each of this thread's helpers holds a handle until it starts.
@@ -69,7 +69,7 @@ std::thread_local! {
 /// current rayon pool has.
 pub(crate) fn run(tasks: usize, threads: usize, work: &(dyn Fn(usize) + Sync)) {
     let threads = threads.min(tasks).min(rayon::current_num_threads());
-    let has_room = |helpers: &Arc<()>| Arc::strong_count(helpers) < MOST_WAITING_CALLS * threads;
+    let has_room = |helpers: &Arc<()>| Arc::strong_count(helpers) < MAX_WAITING_CALLS * threads;
     let Some(helpers) =
         HELPERS.try_with(Arc::clone).ok().filter(|helpers| threads > 1 && has_room(helpers))
     else {
@@ -80,10 +80,10 @@ pub(crate) fn run(tasks: usize, threads: usize, work: &(dyn Fn(usize) + Sync)) {
         core::mem::transmute::<&(dyn Fn(usize) + Sync), *const (dyn Fn(usize) + Sync)>(work)
     };
     let first = |thread: usize| thread * tasks / threads;
-    let shares =
-        (0..threads).map(|at| Share { next: first(at).into(), end: first(at + 1) }).collect();
+    let queues =
+        (0..threads).map(|at| TaskQueue { next: first(at).into(), end: first(at + 1) }).collect();
     let (finished, failed) = Default::default();
-    let shared = Arc::new(Shared { work, shares, finished, failed });
+    let shared = Arc::new(ParallelRegion { work, queues, finished, failed });
     for helper in 1..threads {
         let (shared, waiting) = (Arc::clone(&shared), Arc::clone(&helpers));
         rayon::spawn(move || {

@@ -1,7 +1,7 @@
 //! The one place where a copy's kernel is chosen.
 
 use super::costs::{Tabled, cheapest_table};
-use super::kernel::{Kernel, MAX_STREAMS};
+use super::kernel::{CopyKernel, MAX_STREAMS};
 use super::thresholds::Thresholds;
 use super::tiling::Tiling;
 use crate::plan::PerAxis;
@@ -12,7 +12,7 @@ const SHORTEST_STREAMED: usize = 2048;
 
 /// How the regions of one output are copied.
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation in each call")]
-pub(crate) enum Method {
+pub(crate) enum CopyOrder {
     /// All at once, by one tiling whose inner axis counts them.
     Woven(Tiling),
     /// Side by side, in this many rows.
@@ -36,7 +36,7 @@ pub(crate) struct Chooser<'a> {
 impl Chooser<'_> {
     /// `None` if there are so few runs that it is fastest to copy them one by one.
     #[inline]
-    pub fn method(self, regions: &[Region<&[u8]>]) -> Option<Method> {
+    pub fn method(self, regions: &[Region<&[u8]>]) -> Option<CopyOrder> {
         let runs = |region: &Region<&[u8]>| match region.elements() {
             (from, to) if from == to => region.axes().iter().map(|axis| axis.len).product(),
             _ => usize::MAX,
@@ -47,11 +47,11 @@ impl Chooser<'_> {
             return None;
         }
         if let Some(tiling) = woven(regions, self.limits.tile) {
-            return Some(Method::Woven(tiling));
+            return Some(CopyOrder::Woven(tiling));
         }
-        let columns = shared_rows(regions, self.bytes, self.limits).map(Method::Columns);
-        let bands = || band_count(regions, self.bytes, self.limits).map(Method::Bands);
-        Some(columns.or_else(bands).unwrap_or(Method::InTurn))
+        let columns = shared_rows(regions, self.bytes, self.limits).map(CopyOrder::Columns);
+        let bands = || band_count(regions, self.bytes, self.limits).map(CopyOrder::Bands);
+        Some(columns.or_else(bands).unwrap_or(CopyOrder::InTurn))
     }
 
     /// One region's kernel, with tiles that write about `target` bytes each.
@@ -60,7 +60,7 @@ impl Chooser<'_> {
         let ((from, to), axes, unit) = (region.elements(), region.axes(), region.unit());
         let run = Axis { len: region.run(), src: from.width() as isize, dst: to.width() as isize };
         if from != to {
-            return Tiling::new(axes, run, (Kernel::Convert, None), target, false);
+            return Tiling::new(axes, run, (CopyKernel::Convert, None), target, false);
         }
         let (kernel, cross) = by_strides(axes, unit);
         let smallness = self.limits.table as f32 / region.bytes() as f32;
@@ -71,9 +71,9 @@ impl Chooser<'_> {
             return by_table(tabled, region.bytes(), target);
         }
         let kernel = match (kernel, unit) {
-            (Kernel::Rows, 3 | 6) if self.has_vectors => Kernel::Pixels,
-            (Kernel::Rows, SHORTEST_STREAMED..) if self.bytes >= self.limits.bypass_cache => {
-                Kernel::Streamed
+            (CopyKernel::Rows, 3 | 6) if self.has_vectors => CopyKernel::Pixels,
+            (CopyKernel::Rows, SHORTEST_STREAMED..) if self.bytes >= self.limits.bypass_cache => {
+                CopyKernel::Streamed
             }
             _ => kernel,
         };
@@ -83,31 +83,31 @@ impl Chooser<'_> {
 
 /// The kernel for runs of `unit` bytes, and the position of its cross axis.
 #[inline]
-pub(super) fn by_strides(axes: &[Axis], unit: usize) -> (Kernel, Option<usize>) {
+pub(super) fn by_strides(axes: &[Axis], unit: usize) -> (CopyKernel, Option<usize>) {
     let Some((inner, outer)) = axes.split_last() else {
-        return (Kernel::Rows, None);
+        return (CopyKernel::Rows, None);
     };
     let moving = (0..outer.len()).filter(|&at| outer[at].src != 0);
     let fastest = moving.min_by_key(|&at| outer[at].src.unsigned_abs());
     let crossing = fastest.filter(|&at| outer[at].src.unsigned_abs() < inner.src.unsigned_abs());
     if !matches!(unit, 1 | 2 | 4 | 8) {
-        return (Kernel::Rows, crossing);
+        return (CopyKernel::Rows, crossing);
     }
     let unit = unit as isize;
     let Some(at) = fastest.filter(|&at| outer[at].src == unit && inner.dst == unit) else {
-        return (Kernel::General, crossing);
+        return (CopyKernel::General, crossing);
     };
     let cross = outer[at];
     let interleaves = inner.len <= MAX_STREAMS && cross.dst == inner.len as isize * unit;
     let deinterleaves = cross.len <= MAX_STREAMS && inner.src == cross.len as isize * unit;
     if deinterleaves && !(interleaves && inner.len <= cross.len) {
-        (Kernel::Deinterleave, Some(at))
+        (CopyKernel::Deinterleave, Some(at))
     } else if interleaves {
-        (Kernel::Interleave, Some(at))
+        (CopyKernel::Interleave, Some(at))
     } else if inner.src == 0 {
-        (Kernel::General, None)
+        (CopyKernel::General, None)
     } else {
-        (Kernel::Transpose, Some(at))
+        (CopyKernel::Transpose, Some(at))
     }
 }
 
@@ -143,7 +143,7 @@ pub(super) fn woven(regions: &[Region<&[u8]>], target: usize) -> Option<Tiling> 
     let choice = by_strides(&axes, unit);
     let width = element.width() as isize;
     let run = Axis { len: first.run(), src: width, dst: width };
-    matches!(choice.0, Kernel::Interleave | Kernel::Transpose)
+    matches!(choice.0, CopyKernel::Interleave | CopyKernel::Transpose)
         .then(|| Tiling::new(&axes, run, choice, target, true))
 }
 

@@ -1,11 +1,11 @@
-//! What a copy costs by strides, and by each [`Table`] that could make it.
+//! What a copy costs by strides, and by each [`ShuffleTable`] that could make it.
 //!
 //! Costs are rough cycles for 16 bytes of output.
 
 use core::cmp::Reverse;
 
-use super::kernel::Kernel;
-use super::table::Table;
+use super::kernel::CopyKernel;
+use super::table::ShuffleTable;
 use crate::plan::PerAxis;
 use crate::strided::Axis;
 
@@ -16,12 +16,12 @@ const START: f32 = 128.0;
 /// The cycles of each load of a shuffle.
 const LOAD: f32 = 1.4;
 /// The most units in a gather's cell, whose cache lines must all stay in the first-level cache.
-const MOST_GATHERED: usize = 256;
+const MAX_GATHERED: usize = 256;
 
 /// A way to copy whose last axis has the table's cell as its run.
 pub(super) struct Tabled {
-    pub kernel: Kernel,
-    pub table: Table,
+    pub kernel: CopyKernel,
+    pub table: ShuffleTable,
     pub axes: PerAxis<Axis>,
     pub cross: Option<usize>,
     cost: f32,
@@ -33,14 +33,14 @@ pub(super) struct Tabled {
 pub(super) fn cheapest_table(
     axes: &[Axis],
     run: usize,
-    plain: (Kernel, Option<usize>),
+    plain: (CopyKernel, Option<usize>),
     smallness: f32,
 ) -> Option<Tabled> {
     let plain = plain_cost(axes, run, plain)?;
     let lines = || lines(axes, run, LONG).filter(|&line| stretch(axes[line]) >= 16);
     let to_beat = |best: &Option<Tabled>| best.as_ref().map_or(plain, |best| best.cost);
     // Making a table takes time, so each is made only if it can win.
-    let listings = lines().filter_map(|line| Listing::cheapest(axes, line, run, smallness));
+    let listings = lines().filter_map(|line| ListedLayout::cheapest(axes, line, run, smallness));
     let listing = listings.min_by(|one, other| one.cost.total_cmp(&other.cost));
     let bound = listing.as_ref().map_or(plain, |listing| listing.cost.min(plain));
     let shuffle = lines().fold(None, |best, line| {
@@ -64,21 +64,25 @@ fn stretch(axis: Axis) -> usize {
 }
 
 /// `None` where no table could do better.
-fn plain_cost(axes: &[Axis], run: usize, (kernel, cross): (Kernel, Option<usize>)) -> Option<f32> {
+fn plain_cost(
+    axes: &[Axis],
+    run: usize,
+    (kernel, cross): (CopyKernel, Option<usize>),
+) -> Option<f32> {
     let inner = axes.last().filter(|_| run < 32)?;
     let (along, across) = (inner.len * run, cross.map_or(0, |cross| axes[cross].len * run));
     let one_by_one = 18.0 / run as f32 * if run.is_power_of_two() { 1.0 } else { 2.5 };
     let shortest = match kernel {
-        Kernel::Interleave => across,
-        Kernel::Deinterleave => along,
-        Kernel::Transpose => along.min(across),
-        Kernel::Rows
+        CopyKernel::Interleave => across,
+        CopyKernel::Deinterleave => along,
+        CopyKernel::Transpose => along.min(across),
+        CopyKernel::Rows
             if inner.len >= 8 && across >= LONG && cross.is_some_and(|at| axes[at].src > 0) =>
         {
             return (!matches!(run, 3 | 6)).then(|| 0.5 + 11.0 / run as f32);
         }
         // The compiler vectorises these.
-        Kernel::General
+        CopyKernel::General
             if cross.is_none()
                 && along >= LONG
                 && matches!((inner.src / run as isize, run), (-1, _) | (2, 4..)) =>
@@ -94,10 +98,10 @@ fn plain_cost(axes: &[Axis], run: usize, (kernel, cross): (Kernel, Option<usize>
     };
     match shortest {
         64.. => None,
-        16.. if kernel != Kernel::Transpose => None,
+        16.. if kernel != CopyKernel::Transpose => None,
         16.. => Some(2.0 + 0.5 * START / shortest as f32),
         // It has tiles of half a vector.
-        8.. if kernel == Kernel::Transpose => Some(5.0 + 2.0 * run as f32),
+        8.. if kernel == CopyKernel::Transpose => Some(5.0 + 2.0 * run as f32),
         _ => Some(one_by_one + START / shortest as f32),
     }
 }
@@ -126,27 +130,26 @@ fn shuffled(
     let (cross, wasted) = spread(axes, line, run);
     let fixed = 0.5 + START / stretch(axes[line]) as f32 + 4.0 * wasted + 6.0 * smallness;
     let most_loads = ((to_beat - fixed) / LOAD) as usize;
-    let table = Table::shuffle(axes[line], &axes[line + 1..], run, most_loads)?;
+    let table = ShuffleTable::shuffle(axes[line], &axes[line + 1..], run, most_loads)?;
     let cost = fixed + LOAD * table.loads() as f32;
-    Some(Tabled { kernel: Kernel::Shuffle, table, axes: axes[..=line].into(), cross, cost })
+    Some(Tabled { kernel: CopyKernel::Shuffle, table, axes: axes[..=line].into(), cross, cost })
 }
 
 fn gathered(axes: &[Axis], run: usize, to_beat: f32) -> Option<Tabled> {
     let unit = 1usize << (run | 8).trailing_zeros();
-    let line =
-        lines(axes, run, MOST_GATHERED * unit).last().filter(|&line| axes[line].dst >= 32)?;
+    let line = lines(axes, run, MAX_GATHERED * unit).last().filter(|&line| axes[line].dst >= 32)?;
     let cost = 19.0 / unit as f32 + START / axes[line].dst as f32;
     (cost < to_beat).then(|| {
         // A cell reads a little from many cache lines, and the next cells should read the rest.
         let mut outer: PerAxis<Axis> = axes[..=line].into();
         outer.sort_unstable_by_key(|axis| Reverse(axis.src.unsigned_abs()));
-        let table = Table::gather(&axes[line + 1..], run, unit);
-        Tabled { kernel: Kernel::Gather, table, axes: outer, cross: None, cost }
+        let table = ShuffleTable::gather(&axes[line + 1..], run, unit);
+        Tabled { kernel: CopyKernel::Gather, table, axes: outer, cross: None, cost }
     })
 }
 
 /// A listed transpose, before its table is made. Axes are given by their positions.
-struct Listing {
+struct ListedLayout {
     line: usize,
     cross: usize,
     /// The axes that lie inside one step of `cross` in the source.
@@ -155,7 +158,7 @@ struct Listing {
     cost: f32,
 }
 
-impl Listing {
+impl ListedLayout {
     fn cheapest(axes: &[Axis], line: usize, run: usize, smallness: f32) -> Option<Self> {
         let mut outer: PerAxis<usize> = (0..line).filter(|&at| axes[at].src != 0).collect();
         outer.sort_unstable_by_key(|&at| axes[at].src.unsigned_abs());
@@ -184,9 +187,9 @@ impl Listing {
         let Self { line, cross, within, unit, cost } = self;
         let pick = |positions: &[usize]| positions.iter().map(|&at| axes[at]).collect();
         let inside: PerAxis<Axis> = pick(&within);
-        let table = Table::transpose(&axes[line + 1..], run, unit, axes[cross], &inside)?;
+        let table = ShuffleTable::transpose(&axes[line + 1..], run, unit, axes[cross], &inside)?;
         let left: PerAxis<usize> = (0..=line).filter(|at| !within.contains(at)).collect();
         let cross = left.iter().position(|&at| at == cross);
-        Some(Tabled { kernel: Kernel::Listed, table, axes: pick(&left), cross, cost })
+        Some(Tabled { kernel: CopyKernel::Listed, table, axes: pick(&left), cross, cost })
     }
 }

@@ -4,11 +4,11 @@ use core::{cmp::Reverse, ops::Range};
 
 use smallvec::SmallVec;
 
-use crate::strided::{Axis, Cursor, Line, Sweep};
+use crate::strided::{Axis, Cursor, LoopNest, MultiAxis};
 
 /// A loop over tiles.
 #[derive(Clone, Copy)]
-struct Level {
+struct TileLoop {
     axis: usize,
     len: usize,
     /// A tile's length on this axis, unless it is the last.
@@ -18,9 +18,9 @@ struct Level {
 
 /// A tile is some rows of the outputs' last axis. The tiles cover each element once.
 pub(crate) struct Grid<'a> {
-    lines: &'a [Line],
+    lines: &'a [MultiAxis],
     /// The slowest first. The last runs along the rows.
-    levels: SmallVec<[Level; 4]>,
+    levels: SmallVec<[TileLoop; 4]>,
     /// The level that runs across them, if a tile has several.
     across: Option<usize>,
 }
@@ -31,25 +31,30 @@ pub(crate) struct Place<'a>(&'a Grid<'a>, &'a [usize]);
 impl<'a> Grid<'a> {
     /// A tile has at most `block` elements, which is at least 1.
     #[inline(always)]
-    pub fn new(sweep: &'a Sweep<'_>, block: usize) -> Self {
-        let mut levels = SmallVec::<[Level; 4]>::new();
-        let lines = sweep.axes();
-        for (axis, &Line { len, .. }) in lines.iter().enumerate() {
-            levels.push(Level { axis, len, step: 1, count: len });
+    pub fn new(nest: &'a LoopNest<'_>, block: usize) -> Self {
+        let mut levels = SmallVec::<[TileLoop; 4]>::new();
+        let lines = nest.axes();
+        for (axis, &MultiAxis { len, .. }) in lines.iter().enumerate() {
+            levels.push(TileLoop { axis, len, step: 1, count: len });
         }
         let Some((along, others)) = levels.split_last_mut() else {
             return Self { lines, levels, across: None };
         };
-        let crossing = crossing(sweep);
+        let crossing = crossing(nest);
         along.cut(if crossing.is_some() { block.min(CROSSED_ROW) } else { block });
         let room = block / along.step;
         let rows = |at: &usize| others[*at].count.min(room / 4);
         let across = crossing.or_else(|| (0..others.len()).max_by_key(rows)).filter(|_| room > 1);
         across.into_iter().for_each(|axis| others[axis].cut(room));
         // Tiles follow the inputs' order, and one that is broadcast is then read again at once.
-        let reads = sweep.reads().len();
-        others.sort_by_key(|&Level { axis, step, .. }| {
-            Reverse(lines[axis].strides[..reads].iter().map(|own| own.unsigned_abs() * step).max())
+        let reads = nest.reads().len();
+        others.sort_by_key(|&TileLoop { axis, step, .. }| {
+            Reverse(
+                lines[axis].strides[..reads]
+                    .iter()
+                    .map(|stride| stride.unsigned_abs() * step)
+                    .max(),
+            )
         });
         let across = others.iter().position(|level| Some(level.axis) == across);
         Self { lines, levels, across }
@@ -85,15 +90,15 @@ impl<'a> Grid<'a> {
     }
 }
 
-impl From<Level> for Axis {
+impl From<TileLoop> for Axis {
     /// The axis that counts the tiles.
     #[inline(always)]
-    fn from(level: Level) -> Self {
+    fn from(level: TileLoop) -> Self {
         Self { len: level.count, ..Self::UNIT }
     }
 }
 
-impl Level {
+impl TileLoop {
     /// Into pieces of at most `most`, which are about equal and, if long, whole vectors.
     #[inline]
     fn cut(&mut self, most: usize) {
@@ -112,7 +117,7 @@ impl Place<'_> {
     pub fn lens(&self) -> [usize; 2] {
         let Self(grid, numbers) = self;
         let len = |at: usize| {
-            let Level { len, step, .. } = grid.levels[at];
+            let TileLoop { len, step, .. } = grid.levels[at];
             step.min(len - numbers[at] * step)
         };
         let [across, along] = grid.tiled();
@@ -136,11 +141,11 @@ const CROSSED_ROW: usize = 32;
 
 /// The fast axis of an input that has a cache line for each element of a row.
 #[inline(always)]
-fn crossing(sweep: &Sweep<'_>) -> Option<usize> {
+fn crossing(nest: &LoopNest<'_>) -> Option<usize> {
     const CACHE_LINE: usize = 64;
-    let (along, others) = sweep.axes().split_last()?;
-    let stride = |line: &Line, read: usize| line.strides[read].unsigned_abs();
-    let mut crossed = (0..sweep.reads().len()).filter(|&read| stride(along, read) >= CACHE_LINE);
+    let (along, others) = nest.axes().split_last()?;
+    let stride = |line: &MultiAxis, read: usize| line.strides[read].unsigned_abs();
+    let mut crossed = (0..nest.reads().len()).filter(|&read| stride(along, read) >= CACHE_LINE);
     crossed.find_map(|read| {
         let near =
             (0..others.len()).filter(|&at| (1..CACHE_LINE).contains(&stride(&others[at], read)));

@@ -6,7 +6,7 @@ pub(crate) const MAX_STREAMS: usize = 8;
 /// Below, the inner axis is the destination's fastest, and the cross axis is the source's.
 /// From `Interleave` on, all but `Shuffle` move units of 1, 2, 4 or 8 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kernel {
+pub(crate) enum CopyKernel {
     /// Runs of any length.
     Rows,
     /// Long runs, with stores that pass the caches.
@@ -23,7 +23,7 @@ pub(crate) enum Kernel {
     Transpose,
     /// Any strides, among them 0: a fill.
     General,
-    /// Short runs and axes, put together by the byte shuffles of a [`Table`](super::Table).
+    /// Short runs and axes, put together by the byte shuffles of a [`ShuffleTable`](super::ShuffleTable).
     Shuffle,
     /// A transpose with several axes on each side, whose lines a table lists.
     Listed,

@@ -12,9 +12,9 @@ mod thresholds;
 mod tiling;
 
 pub(super) use blocks::{Blocks, LONG_ROW, TILE};
-pub(super) use choice::{Chooser, Method};
+pub(super) use choice::{Chooser, CopyOrder};
 pub(super) use grid::{Grid, Place};
-pub(super) use kernel::{Kernel, MAX_STREAMS};
-pub(super) use table::Table;
+pub(super) use kernel::{CopyKernel, MAX_STREAMS};
+pub(super) use table::ShuffleTable;
 pub(super) use thresholds::Thresholds;
 pub(super) use tiling::{Tile, Tiling};

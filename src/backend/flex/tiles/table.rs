@@ -19,7 +19,7 @@ pub(crate) type Load = (isize, [u8; VECTOR]);
 /// Offsets are in bytes. The last two fields are a transpose's, and the five before them a
 /// shuffle's. The kernels trust them all, so only the constructors set them.
 #[derive(Clone, Debug)]
-pub(crate) struct Table {
+pub(crate) struct ShuffleTable {
     unit: usize,
     /// Where each unit of a cell comes from.
     sources: Vec<isize>,
@@ -72,7 +72,7 @@ fn next_load(wanted: &[isize; VECTOR], from: isize, last_load: isize) -> Option<
     (first < isize::MAX).then(|| (load, wanted.map(entry)))
 }
 
-impl Table {
+impl ShuffleTable {
     fn new(unit: usize, sources: Vec<isize>) -> Self {
         let (group, stores, loads, picks, stride, targets, span) = Default::default();
         Self { unit, sources, group, stores, loads, picks, stride, targets, span }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::choice::{by_strides, woven};
 use super::*;
-use crate::plan::{Dims, Move, Partition};
+use crate::plan::{Dims, Partition, ShapeOp};
 use crate::strided::samples::{
     BITS, Case, ZEROS, assembled, copy, dense_copy, f32_source, indices,
 };
@@ -44,13 +44,13 @@ fn tiles_write_each_byte_once_with_the_right_value() {
         let rng = &mut Rng::with_seed(seed);
         let element = BITS[rng.usize(..4)];
         let case = Case::random(rng, element, &[element]);
-        let (assembly, target) = (case.assembly(), 1 << rng.u8(..13));
-        let mut out = vec![None; assembly.bytes()];
-        if let Some(tiling) = woven(assembly.regions(), target) {
+        let (copy_plan, target) = (case.copy_plan(), 1 << rng.u8(..13));
+        let mut out = vec![None; copy_plan.bytes()];
+        if let Some(tiling) = woven(copy_plan.regions(), target) {
             woven_cases += 1;
-            interpret(&tiling, assembly.regions(), &mut out);
+            interpret(&tiling, copy_plan.regions(), &mut out);
         } else {
-            assembly
+            copy_plan
                 .regions()
                 .chunks(1)
                 .for_each(|one| interpret(&plain(&one[0], target), one, &mut out));
@@ -66,18 +66,18 @@ fn tiles_write_each_byte_once_with_the_right_value() {
 
 #[test]
 fn each_layout_gets_its_kernel() {
-    let table: [(&[usize], &[isize], Kernel); 11] = [
-        (&[64, 64], &[64, 1], Kernel::Rows),
-        (&[64, 3], &[5, 1], Kernel::Rows),
-        (&[64, 3], &[1, 64], Kernel::Interleave),
-        (&[64, MAX_STREAMS], &[1, 64], Kernel::Interleave),
-        (&[3, 64], &[1, 3], Kernel::Deinterleave),
-        (&[2, 4], &[1, 2], Kernel::Deinterleave),
-        (&[4, 2], &[1, 4], Kernel::Interleave),
-        (&[64, 9], &[1, 64], Kernel::Transpose),
-        (&[9, 64, 2], &[2, 18, 1], Kernel::Transpose),
-        (&[64, 64], &[1, 0], Kernel::General),
-        (&[64, 64], &[256, 2], Kernel::General),
+    let table: [(&[usize], &[isize], CopyKernel); 11] = [
+        (&[64, 64], &[64, 1], CopyKernel::Rows),
+        (&[64, 3], &[5, 1], CopyKernel::Rows),
+        (&[64, 3], &[1, 64], CopyKernel::Interleave),
+        (&[64, MAX_STREAMS], &[1, 64], CopyKernel::Interleave),
+        (&[3, 64], &[1, 3], CopyKernel::Deinterleave),
+        (&[2, 4], &[1, 2], CopyKernel::Deinterleave),
+        (&[4, 2], &[1, 4], CopyKernel::Interleave),
+        (&[64, 9], &[1, 64], CopyKernel::Transpose),
+        (&[9, 64, 2], &[2, 18, 1], CopyKernel::Transpose),
+        (&[64, 64], &[1, 0], CopyKernel::General),
+        (&[64, 64], &[256, 2], CopyKernel::General),
     ];
     for (shape, strides, kernel) in table {
         assert_eq!(
@@ -95,10 +95,10 @@ fn short_axes_get_a_table_unless_the_copy_is_small() {
         chooser.tiling(&dense_copy(shape, offset, strides), 1024).kernel()
     };
     let powers = |base: isize, exponents: [u32; 10]| exponents.map(|power| base.pow(power));
-    assert_eq!(kernel(&[1 << 16, 3], 2, &[3, -1]), Kernel::Shuffle);
-    assert_eq!(kernel(&[1 << 8, 3], 2, &[3, -1]), Kernel::General);
-    assert_eq!(kernel(&[3; 10], 0, &powers(3, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9])), Kernel::Listed);
-    assert_eq!(kernel(&[3; 10], 0, &powers(3, [5, 9, 0, 7, 3, 8, 2, 6, 1, 4])), Kernel::Gather);
+    assert_eq!(kernel(&[1 << 16, 3], 2, &[3, -1]), CopyKernel::Shuffle);
+    assert_eq!(kernel(&[1 << 8, 3], 2, &[3, -1]), CopyKernel::General);
+    assert_eq!(kernel(&[3; 10], 0, &powers(3, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9])), CopyKernel::Listed);
+    assert_eq!(kernel(&[3; 10], 0, &powers(3, [5, 9, 0, 7, 3, 8, 2, 6, 1, 4])), CopyKernel::Gather);
 }
 
 /// The lengths of a tiling's first tile.
@@ -115,8 +115,11 @@ fn the_smallest_tile_keeps_its_streams_and_its_unit_whole() {
         let tiling = plain(&dense_copy(shape, 0, strides), 1);
         (tiling.kernel(), tiling.streams_and_unit(), tile_lens(&tiling))
     };
-    assert_eq!(smallest(&[64, 3, 2], &[2, 128, 1]), (Kernel::Interleave, (3, 8), [1, 1, 1, 3, 2]));
-    assert_eq!(smallest(&[5, 64], &[1, 5]), (Kernel::Deinterleave, (5, 4), [1, 1, 5, 1, 1]));
+    assert_eq!(
+        smallest(&[64, 3, 2], &[2, 128, 1]),
+        (CopyKernel::Interleave, (3, 8), [1, 1, 1, 3, 2])
+    );
+    assert_eq!(smallest(&[5, 64], &[1, 5]), (CopyKernel::Deinterleave, (5, 4), [1, 1, 5, 1, 1]));
 }
 
 #[test]
@@ -125,14 +128,14 @@ fn inputs_that_alternate_in_short_units_are_woven_and_never_divided() {
         let ends = (1..=count).map(|at| at * run).collect::<Dims>();
         let (partition, strides) =
             (Partition::along(Dims::from_slice(&[256, count * run]), 1, ends), [run as isize, 1]);
-        let assembly =
-            assembled(&Move::Join(partition), Element::F32, ZEROS, |_| f32_source(0, &strides))
+        let copy_plan =
+            assembled(&ShapeOp::Join(partition), Element::F32, ZEROS, |_| f32_source(0, &strides))
                 .unwrap();
-        woven(assembly.regions(), 64).map(|tiling| (tiling.kernel(), tile_lens(&tiling)))
+        woven(copy_plan.regions(), 64).map(|tiling| (tiling.kernel(), tile_lens(&tiling)))
     };
-    assert_eq!(joined(2, 1), Some((Kernel::Interleave, [1, 1, 64, 2, 1])));
-    assert_eq!(joined(3, 2), Some((Kernel::Interleave, [1, 1, 64, 3, 2])));
-    assert_eq!(joined(100, 1), Some((Kernel::Transpose, [1, 1, 64, 100, 1])));
+    assert_eq!(joined(2, 1), Some((CopyKernel::Interleave, [1, 1, 64, 2, 1])));
+    assert_eq!(joined(3, 2), Some((CopyKernel::Interleave, [1, 1, 64, 3, 2])));
+    assert_eq!(joined(100, 1), Some((CopyKernel::Transpose, [1, 1, 64, 100, 1])));
     assert_eq!([joined(1, 1), joined(2, 3)], [None, None]);
     assert!(woven(&[dense_copy(&[64, 64], 0, &[1, 64])], 64).is_none());
 }
@@ -140,8 +143,8 @@ fn inputs_that_alternate_in_short_units_are_woven_and_never_divided() {
 #[test]
 fn rows_cross_to_the_sources_fastest_axis() {
     let cross = |strides: &[isize]| by_strides(dense_copy(&[4, 5, 3], 0, strides).axes(), 12);
-    assert_eq!(cross(&[3, 12, 1]), (Kernel::Rows, Some(0)));
-    assert_eq!(cross(&[100, 4, 1]), (Kernel::Rows, None));
+    assert_eq!(cross(&[3, 12, 1]), (CopyKernel::Rows, Some(0)));
+    assert_eq!(cross(&[100, 4, 1]), (CopyKernel::Rows, None));
     assert_eq!(dense_copy(&[4, 5, 3], 0, &[3, 12, 1]).stretches(), 1);
 }
 

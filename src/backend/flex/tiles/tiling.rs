@@ -4,8 +4,8 @@ use alloc::boxed::Box;
 use core::ops::Range;
 use smallvec::SmallVec;
 
-use super::kernel::Kernel;
-use super::table::Table;
+use super::kernel::CopyKernel;
+use super::table::ShuffleTable;
 use crate::plan::PerAxis;
 use crate::strided::Axis;
 
@@ -34,8 +34,8 @@ struct GridAxis {
 /// Tiles that cover a copy, each index once.
 #[derive(Clone, Debug)]
 pub(crate) struct Tiling {
-    kernel: Kernel,
-    table: Option<Box<Table>>,
+    kernel: CopyKernel,
+    table: Option<Box<ShuffleTable>>,
     full: [Axis; 5],
     /// Fastest first.
     grid: SmallVec<[GridAxis; 2]>,
@@ -48,14 +48,15 @@ impl Tiling {
     pub(super) fn new(
         axes: &[Axis],
         run: Axis,
-        (kernel, cross): (Kernel, Option<usize>),
+        (kernel, cross): (CopyKernel, Option<usize>),
         target: usize,
         woven: bool,
     ) -> Self {
         let mut rest = PerAxis::from_slice(axes);
         let mut whole = [Axis::UNIT, Axis::UNIT, Axis::UNIT, rest.pop().unwrap_or(Axis::UNIT), run];
         whole[CROSS] = cross.map(|at| rest.remove(at)).or_else(|| rest.pop()).unwrap_or(Axis::UNIT);
-        if kernel == Kernel::Deinterleave || (kernel == Kernel::Shuffle && cross.is_some()) {
+        if kernel == CopyKernel::Deinterleave || (kernel == CopyKernel::Shuffle && cross.is_some())
+        {
             // Its writes are scattered anyway, so its reads had better be in order.
             rest.sort_unstable_by_key(|axis| core::cmp::Reverse(axis.src.unsigned_abs()));
         }
@@ -75,8 +76,10 @@ impl Tiling {
         for slot in (0..=RUN).rev() {
             let axis = self.full[slot];
             let wanted = match (slot, self.kernel) {
-                (RUN, Kernel::Rows | Kernel::Streamed | Kernel::Convert) => budget,
-                (RUN, _) | (INNER, Kernel::Interleave) | (CROSS, Kernel::Deinterleave) => axis.len,
+                (RUN, CopyKernel::Rows | CopyKernel::Streamed | CopyKernel::Convert) => budget,
+                (RUN, _) | (INNER, CopyKernel::Interleave) | (CROSS, CopyKernel::Deinterleave) => {
+                    axis.len
+                }
                 (INNER, _) if woven => axis.len,
                 (CROSS, _) if woven => budget.max(64),
                 // Both sides should use whole cache lines, so the tile is near to square.
@@ -85,8 +88,10 @@ impl Tiling {
             };
             // A table's kernel is slow on less than a few vectors.
             let least = match (slot, self.kernel) {
-                (INNER, Kernel::Shuffle | Kernel::Listed) => 512usize.div_ceil(self.full[RUN].len),
-                (CROSS, Kernel::Listed) => 256usize.div_ceil(axis.src.unsigned_abs()),
+                (INNER, CopyKernel::Shuffle | CopyKernel::Listed) => {
+                    512usize.div_ceil(self.full[RUN].len)
+                }
+                (CROSS, CopyKernel::Listed) => 256usize.div_ceil(axis.src.unsigned_abs()),
                 _ => 1,
             };
             let mut len = axis.len.div_ceil(axis.len.div_ceil(wanted.max(least)));
@@ -105,21 +110,21 @@ impl Tiling {
         }
     }
 
-    pub(super) fn with_table(self, table: Table) -> Self {
+    pub(super) fn with_table(self, table: ShuffleTable) -> Self {
         Self { table: Some(Box::new(table)), ..self }
     }
 
-    pub fn kernel(&self) -> Kernel {
+    pub fn kernel(&self) -> CopyKernel {
         self.kernel
     }
 
-    pub fn table(&self) -> Option<&Table> {
+    pub fn table(&self) -> Option<&ShuffleTable> {
         self.table.as_deref()
     }
 
     /// The number of streams that an interleaving kernel takes, and the bytes in a run.
     pub fn streams_and_unit(&self) -> (usize, usize) {
-        let streams = if self.kernel == Kernel::Deinterleave { CROSS } else { INNER };
+        let streams = if self.kernel == CopyKernel::Deinterleave { CROSS } else { INNER };
         let run = self.full[RUN].len * self.full[RUN].dst as usize;
         (self.full[streams].len, self.table.as_ref().map_or(run, |table| table.unit()))
     }

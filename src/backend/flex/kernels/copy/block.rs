@@ -1,6 +1,6 @@
 //! What one kernel call is given.
 
-use crate::backend::flex::tiles::Table;
+use crate::backend::flex::tiles::ShuffleTable;
 use crate::strided::Axis;
 
 /// A tile of a checked region, with its addresses.
@@ -17,12 +17,12 @@ pub(crate) struct Block<'a> {
     /// Two batch axes, the cross axis, the inner axis and the run.
     pub axes: &'a [Axis; 5],
     /// For the kernels whose run is a cell of several short axes.
-    pub table: Option<&'a Table>,
+    pub table: Option<&'a ShuffleTable>,
 }
 
 impl Block<'_> {
     #[inline(always)]
-    pub fn table(&self) -> &Table {
+    pub fn table(&self) -> &ShuffleTable {
         self.table.expect("this kernel's tiling has a table")
     }
 
@@ -77,7 +77,7 @@ macro_rules! each_plane {
 pub(crate) use each_plane;
 
 /// A kernel's body. It is inlined into an entry point for each instruction set.
-pub(crate) trait Routine {
+pub(crate) trait TileCopy {
     /// # Safety
     /// The block is sound and of the kind for which this routine is chosen, and the
     /// CPU has the instructions that the routine uses.

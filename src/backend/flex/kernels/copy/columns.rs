@@ -5,7 +5,7 @@
 
 use core::ops::Range;
 
-use super::super::kernel::Task;
+use super::super::kernel::Kernel;
 use super::block::{AHEAD, prefetch};
 use super::rows::{both_ends, copy_run};
 
@@ -15,7 +15,7 @@ pub(crate) const GROUP: usize = 8;
 /// no longer follows the stores from one to the next.
 pub(crate) const WIDE_ROW: usize = 2048;
 /// The wide rows before the next group's turn. More would leave the first rows' pages cold.
-pub(crate) const MOST_WIDE_ROWS: usize = 64;
+pub(crate) const MAX_WIDE_ROWS: usize = 64;
 
 /// A checked region with one axis, the rows, and its addresses.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ pub(crate) struct Column {
 unsafe impl Sync for Column {}
 
 /// Its numbered parts are the rows.
-impl Task for Column {
+impl Kernel for Column {
     type Work<'a> = [Self];
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16, slice::HalfFloatSliceExt};
 use num_traits::AsPrimitive;
 
-use super::block::{Block, Routine, each_plane};
+use super::block::{Block, TileCopy, each_plane};
 use crate::strided::Axis;
 
 /// Rounds as Burn's `cast` does: to nearest, ties to even.
@@ -140,7 +140,7 @@ const CHUNK: usize = 256;
 
 pub(crate) struct Convert<From, To>(PhantomData<(From, To)>);
 
-impl<From: ConvertTo<To>, To: Pod> Routine for Convert<From, To> {
+impl<From: ConvertTo<To>, To: Pod> TileCopy for Convert<From, To> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let (origin, cross) = (block.stream(0), block.cross());

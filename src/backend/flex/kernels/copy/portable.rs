@@ -3,13 +3,13 @@
 
 use core::marker::PhantomData;
 
-use super::block::{Block, Routine, each_plane};
+use super::block::{Block, TileCopy, each_plane};
 use super::rows::each_run;
 
 /// Any strides. The common ones on the inner axis get a loop of their own.
 pub(crate) struct General<T>(PhantomData<T>);
 
-impl<T: Copy> Routine for General<T> {
+impl<T: Copy> TileCopy for General<T> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let (inner, width) = (block.inner(), size_of::<T>() as isize);
@@ -95,7 +95,7 @@ pub(crate) unsafe fn scalar<T: Copy>(block: &Block<'_>) {
 
 pub(crate) struct Interleave<T, const K: usize>(PhantomData<T>);
 
-impl<T: Copy, const K: usize> Routine for Interleave<T, K> {
+impl<T: Copy, const K: usize> TileCopy for Interleave<T, K> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let streams: [_; K] = core::array::from_fn(|index| block.stream(index));
@@ -116,10 +116,10 @@ impl<T: Copy, const K: usize> Routine for Interleave<T, K> {
 
 pub(crate) struct Deinterleave<T, const K: usize>(PhantomData<T>);
 
-impl<T: Copy, const K: usize> Routine for Deinterleave<T, K> {
+impl<T: Copy, const K: usize> TileCopy for Deinterleave<T, K> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
-        let (origin, apart, len) = (block.stream(0), block.cross().dst, block.inner().len);
+        let (origin, stream_stride, len) = (block.stream(0), block.cross().dst, block.inner().len);
         each_plane!(block, |offset, plane| {
             for at in 0..len {
                 for index in 0..K {
@@ -128,7 +128,7 @@ impl<T: Copy, const K: usize> Routine for Deinterleave<T, K> {
                         let value =
                             origin.offset(offset).cast::<T>().add(at * K + index).read_unaligned();
                         plane
-                            .offset(index as isize * apart)
+                            .offset(index as isize * stream_stride)
                             .cast::<T>()
                             .add(at)
                             .write_unaligned(value);
@@ -142,7 +142,7 @@ impl<T: Copy, const K: usize> Routine for Deinterleave<T, K> {
 /// Interleaves eight source lines at a time, so that both sides move in short runs.
 pub(crate) struct Transpose<T>(PhantomData<T>);
 
-impl<T: Copy> Routine for Transpose<T> {
+impl<T: Copy> TileCopy for Transpose<T> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         const LINES: usize = 8;
@@ -174,7 +174,7 @@ impl<T: Copy> Routine for Transpose<T> {
 /// Each cell of a table, one unit at a time.
 pub(crate) struct Gather<T>(PhantomData<T>);
 
-impl<T: Copy> Routine for Gather<T> {
+impl<T: Copy> TileCopy for Gather<T> {
     #[inline(never)]
     unsafe fn run(block: &Block<'_>) {
         let sources = block.table().sources();
@@ -193,7 +193,7 @@ impl<T: Copy> Routine for Gather<T> {
 /// A listed transpose, one unit at a time.
 pub(crate) struct ByList<T>(PhantomData<T>);
 
-impl<T: Copy> Routine for ByList<T> {
+impl<T: Copy> TileCopy for ByList<T> {
     #[inline(never)]
     unsafe fn run(block: &Block<'_>) {
         let (table, cross, inner) = (block.table(), block.cross(), block.inner());

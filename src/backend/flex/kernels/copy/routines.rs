@@ -1,51 +1,51 @@
 //! What an instruction set provides, with the portable kernels as its defaults.
 
-use super::block::{Block, Routine};
+use super::block::{Block, TileCopy};
 use super::portable::{ByList, Deinterleave, Gather, Interleave, Transpose};
 use super::rows::Rows;
 
-/// A [`Routine`] compiled for one instruction set.
-pub(crate) type Entry = unsafe fn(&Block<'_>);
+/// A [`TileCopy`] compiled for one instruction set.
+pub(crate) type CopyFn = unsafe fn(&Block<'_>);
 
 /// The routines of one instruction set. `W` is the size of `T`.
-pub(crate) trait Routines {
-    fn compile<R: Routine>() -> Entry;
+pub(crate) trait InstructionSet {
+    fn compile<R: TileCopy>() -> CopyFn;
 
-    fn streamed() -> Entry {
+    fn streamed() -> CopyFn {
         Self::compile::<Rows>()
     }
 
     /// For runs of 3 or 6 bytes.
-    fn pixels(_run_bytes: usize) -> Entry {
+    fn pixels(_run_bytes: usize) -> CopyFn {
         Self::compile::<Rows>()
     }
 
-    fn interleave<T: Copy, const W: usize, const K: usize>() -> Entry {
+    fn interleave<T: Copy, const W: usize, const K: usize>() -> CopyFn {
         Self::compile::<Interleave<T, K>>()
     }
 
-    fn deinterleave<T: Copy, const W: usize, const K: usize>() -> Entry {
+    fn deinterleave<T: Copy, const W: usize, const K: usize>() -> CopyFn {
         Self::compile::<Deinterleave<T, K>>()
     }
 
     /// `N` units fill 16 bytes, and `H` units fill 8.
-    fn transpose<T: Copy, const W: usize, const N: usize, const H: usize>() -> Entry {
+    fn transpose<T: Copy, const W: usize, const N: usize, const H: usize>() -> CopyFn {
         Self::compile::<Transpose<T>>()
     }
 
-    fn listed<T: Copy, const W: usize, const N: usize>() -> Entry {
+    fn listed<T: Copy, const W: usize, const N: usize>() -> CopyFn {
         Self::compile::<ByList<T>>()
     }
 
-    fn shuffle() -> Entry {
+    fn shuffle() -> CopyFn {
         Self::compile::<Gather<u8>>()
     }
 }
 
 pub(crate) struct Portable;
 
-impl Routines for Portable {
-    fn compile<R: Routine>() -> Entry {
+impl InstructionSet for Portable {
+    fn compile<R: TileCopy>() -> CopyFn {
         R::run
     }
 }

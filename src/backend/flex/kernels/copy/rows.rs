@@ -1,6 +1,6 @@
 //! Copies runs of bytes, the short ones without a call each.
 
-use super::block::{AHEAD, Block, Routine, each_plane, move_bytes, prefetch};
+use super::block::{AHEAD, Block, TileCopy, each_plane, move_bytes, prefetch};
 use crate::strided::Axis;
 
 /// From here up, the C library's `memcpy` repays its call.
@@ -27,7 +27,7 @@ pub(crate) use each_run;
 
 pub(crate) struct Rows;
 
-impl Routine for Rows {
+impl TileCopy for Rows {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let len = block.run().len * block.run().dst as usize;

@@ -4,21 +4,21 @@ use alloc::vec::Vec;
 use core::{mem::MaybeUninit, ops::Range};
 
 use super::super::isa::Isa;
-use super::super::parallel::share;
-use super::super::reduce::sums::Steps;
+use super::super::parallel::parallel_for;
+use super::super::reduce::sums::SumSteps;
 use super::block::Block;
-use super::columns::{Column, GROUP, MOST_WIDE_ROWS, WIDE_ROW};
-use super::routines::Entry;
+use super::columns::{Column, GROUP, MAX_WIDE_ROWS, WIDE_ROW};
+use super::routines::CopyFn;
 use super::rows::copy_runs;
 use crate::backend::flex::tiles::Thresholds;
-use crate::backend::flex::tiles::{Chooser, Method, Tile, Tiling};
-use crate::strided::{Assembly, Axis, Region};
+use crate::backend::flex::tiles::{Chooser, CopyOrder, Tile, Tiling};
+use crate::strided::{Axis, CopyPlan, Region};
 
 /// A tiling with its code and addresses.
 pub(crate) struct Job<'a> {
     tiling: Tiling,
     tiles: usize,
-    entry: Entry,
+    entry: CopyFn,
     origins: &'a [*const u8],
     dst: *mut u8,
 }
@@ -86,29 +86,29 @@ impl<'a> Job<'a> {
 /// `out` is initialised, unless the assembly is fresh.
 #[inline]
 pub(crate) unsafe fn write(
-    assembly: &Assembly<&[u8]>,
+    copy_plan: &CopyPlan<&[u8]>,
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
     limits: &Thresholds,
 ) {
-    copy_regions(assembly, out, isa, limits);
-    if assembly.sums().is_empty() {
+    copy_regions(copy_plan, out, isa, limits);
+    if copy_plan.sums().is_empty() {
         return;
     }
-    let (combine, out) = (assembly.combine(), out.as_mut_ptr().cast::<u8>());
-    let sums = assembly.sums().iter();
+    let (combine, out) = (copy_plan.combine(), out.as_mut_ptr().cast::<u8>());
+    let sums = copy_plan.sums().iter();
     let work = sums.clone().fold(0usize, |work, sum| {
         work.saturating_add(
-            sum.len().saturating_mul(sum.tap_count().saturating_mul(sum.elements().0.width())),
+            sum.len().saturating_mul(sum.addend_count().saturating_mul(sum.elements().0.width())),
         )
     });
-    let steps = |sum| (Steps::new(sum, combine, out), isa.reduction(sum.elements(), combine.op));
+    let steps = |sum| (SumSteps::new(sum, combine, out), isa.reduction(sum.elements(), combine.op));
     let mut jobs = smallvec::SmallVec::<[_; 1]>::new();
     sums.for_each(|sum| jobs.push(steps(sum)));
     // Sums lie side by side as a rule, so the same fraction of each reads the same lines.
     let most_steps = jobs.iter().map(|(steps, _)| steps.count()).max().unwrap_or(1);
     let bands = (work / limits.tile).clamp(1, most_steps);
-    share(bands, work, limits, &|range| {
+    parallel_for(bands, work, limits, &|range| {
         for band in range {
             for (steps, entry) in &jobs {
                 let first = |band: usize| match band {
@@ -129,13 +129,13 @@ pub(crate) unsafe fn write(
 /// # Panics
 /// Unless `out` has the size that the assembly was checked against.
 fn copy_regions(
-    assembly: &Assembly<&[u8]>,
+    copy_plan: &CopyPlan<&[u8]>,
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
     limits: &Thresholds,
 ) {
-    assert_eq!(out.len(), assembly.bytes());
-    let regions = assembly.regions();
+    assert_eq!(out.len(), copy_plan.bytes());
+    let regions = copy_plan.regions();
     let (bytes, out) = (regions.iter().map(Region::bytes).sum(), out.as_mut_ptr().cast::<u8>());
     let origin = |region: &Region<&[u8]>| region.source().as_ptr().wrapping_add(region.offsets().0);
     let chooser = Chooser { limits, has_vectors: isa.has_vectors(), bytes };
@@ -164,20 +164,20 @@ fn copy_regions(
     // borrows, and each is run once.
     unsafe {
         match method {
-            Method::Woven(tiling) => {
+            CopyOrder::Woven(tiling) => {
                 run_in_turn(&[Job::new(&regions[0], tiling, &origins, out, isa)], bytes, limits);
             }
-            Method::Columns(rows) => {
+            CopyOrder::Columns(rows) => {
                 let columns: Vec<_> = regions.iter().zip(&origins).map(column).collect();
                 run_in_columns(&columns, rows, isa, bytes, limits);
             }
-            Method::Bands(bands) => {
+            CopyOrder::Bands(bands) => {
                 run_in_bands(&jobs(Some(bands)).collect::<Vec<_>>(), bands, bytes, limits);
             }
-            Method::InTurn if bytes <= limits.tile => {
+            CopyOrder::InTurn if bytes <= limits.tile => {
                 jobs(None).for_each(|job| job.run(0..job.tiles))
             }
-            Method::InTurn => run_in_turn(&jobs(None).collect::<Vec<_>>(), bytes, limits),
+            CopyOrder::InTurn => run_in_turn(&jobs(None).collect::<Vec<_>>(), bytes, limits),
         }
     }
 }
@@ -193,10 +193,10 @@ unsafe fn run_in_columns(
     bytes: usize,
     limits: &Thresholds,
 ) {
-    let (entry, groups) = (isa.task::<Column>(), columns.len().div_ceil(GROUP));
-    let most = if bytes / rows >= WIDE_ROW { MOST_WIDE_ROWS } else { rows };
+    let (entry, groups) = (isa.kernel::<Column>(), columns.len().div_ceil(GROUP));
+    let most = if bytes / rows >= WIDE_ROW { MAX_WIDE_ROWS } else { rows };
     let height = (limits.tile * groups / (bytes / rows)).clamp(1, most);
-    share(rows.div_ceil(height) * groups, bytes, limits, &|turns| {
+    parallel_for(rows.div_ceil(height) * groups, bytes, limits, &|turns| {
         for turn in turns {
             let (top, left) = (turn / groups * height, turn % groups * GROUP);
             let group = &columns[left..columns.len().min(left + GROUP)];
@@ -218,14 +218,14 @@ unsafe fn run_in_turn(jobs: &[Job<'_>], bytes: usize, limits: &Thresholds) {
         total
     };
     let ends: smallvec::SmallVec<[usize; 8]> = jobs.iter().map(count).collect();
-    share(total, bytes, limits, &|tiles| {
+    parallel_for(total, bytes, limits, &|tiles| {
         let first = ends.partition_point(|&end| end <= tiles.start);
         for (job, &end) in jobs[first..].iter().zip(&ends[first..]) {
             let start = end - job.tiles;
             if start >= tiles.end {
                 break;
             }
-            // SAFETY: the caller's promise, and `share` gives out each tile once.
+            // SAFETY: the caller's promise, and `parallel_for` gives out each tile once.
             unsafe { job.run(tiles.start.max(start) - start..tiles.end.min(end) - start) };
         }
     });
@@ -243,11 +243,11 @@ unsafe fn run_in_bands(jobs: &[Job<'_>], bands: usize, bytes: usize, limits: &Th
         _ if band == bands => tiles,
         _ => ((band as f64 * per_band * tiles as f64) as usize).min(tiles),
     };
-    share(bands * jobs.len(), bytes, limits, &|turns| {
+    parallel_for(bands * jobs.len(), bytes, limits, &|turns| {
         let (mut band, mut at) = (turns.start / jobs.len(), turns.start % jobs.len());
         for _ in turns {
             let job = &jobs[at];
-            // SAFETY: the caller's promise, and `share` gives out each turn once.
+            // SAFETY: the caller's promise, and `parallel_for` gives out each turn once.
             unsafe { job.run(first_tile(band, job.tiles)..first_tile(band + 1, job.tiles)) };
             (band, at) = if at + 1 == jobs.len() { (band + 1, 0) } else { (band, at + 1) };
         }

@@ -8,10 +8,10 @@ use half::{bf16, f16};
 
 use super::super::isa::Isa;
 use super::super::testing::thresholds;
-use super::columns::MOST_WIDE_ROWS;
+use super::columns::MAX_WIDE_ROWS;
 use super::schedule::write;
 use crate::backend::flex::tiles::Thresholds;
-use crate::plan::{Dims, Move, Partition};
+use crate::plan::{Dims, Partition, ShapeOp};
 use crate::strided::Element;
 use crate::strided::samples::{BITS, Case, Sample, copy};
 
@@ -28,14 +28,14 @@ fn check_with(
     thresholds: impl Fn(&mut Rng) -> Thresholds,
 ) {
     const OLD: u8 = 0xa5;
-    let (seed, assembly) = (rng.get_seed(), case.assembly());
+    let (seed, copy_plan) = (rng.get_seed(), case.copy_plan());
     let expected = case.expected(convert);
     for isa in Isa::available() {
         // The output ends with its allocation, so that a memory checker sees an overrun.
         let (skipped, limits) = (rng.usize(..70), thresholds(rng));
         let mut out = vec![MaybeUninit::new(OLD); skipped + expected.len()];
         // SAFETY: the assembly is fresh.
-        unsafe { write(&assembly, &mut out[skipped..], isa, &limits) };
+        unsafe { write(&copy_plan, &mut out[skipped..], isa, &limits) };
         // SAFETY: every byte was initialised when the vector was made.
         let (before, written) = unsafe { out.assume_init_ref() }.split_at(skipped);
         assert!(
@@ -50,7 +50,7 @@ fn check_with(
 #[track_caller]
 fn check_permuted(rng: &mut Rng, element: Element, shape: &[usize], order: &[usize]) {
     let pieces = vec![Some(Sample::new(rng, element, shape, order, true))];
-    check(rng, &Case { plan: Move::Dense(Dims::from_slice(shape)), element, pieces }, copy);
+    check(rng, &Case { plan: ShapeOp::Dense(Dims::from_slice(shape)), element, pieces }, copy);
 }
 
 const LENGTHS: [usize; 14] = [2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 131];
@@ -74,7 +74,7 @@ fn short_axes_in_any_layout() {
             shape.push(if rng.u8(..4) == 0 { rng.usize(6..50) } else { rng.usize(2..6) });
         }
         let pieces = vec![Some(Sample::random(rng, element, &shape))];
-        check(rng, &Case { plan: Move::Dense(shape[..].into()), element, pieces }, copy);
+        check(rng, &Case { plan: ShapeOp::Dense(shape[..].into()), element, pieces }, copy);
     }
 }
 
@@ -116,7 +116,7 @@ fn transposes_of_short_runs_with_every_tail() {
                 true,
             ))];
             let case = Case {
-                plan: Move::Dense([rows, columns, run][..].into()),
+                plan: ShapeOp::Dense([rows, columns, run][..].into()),
                 element: Element::Bits8,
                 pieces,
             };
@@ -138,7 +138,7 @@ fn transposes_into_lines_that_collide_in_the_cache() {
     check(
         rng,
         &Case {
-            plan: Move::Join(Partition::each(Dims::from_slice(&[70, 128]), 1)),
+            plan: ShapeOp::Join(Partition::each(Dims::from_slice(&[70, 128]), 1)),
             element: Element::Bits64,
             pieces,
         },
@@ -171,13 +171,13 @@ fn columns_of_equal_and_of_mixed_widths() {
                 end
             })
             .collect();
-        let rows = if width > 200 { 2 * MOST_WIDE_ROWS + 3 } else { 11 };
+        let rows = if width > 200 { 2 * MAX_WIDE_ROWS + 3 } else { 11 };
         let partition = Partition::along(Dims::from_slice(&[rows, end]), 1, ends);
         let piece =
             |at| Some(Sample::new(rng, Element::Bits8, &partition.piece_shape(at), &[0, 1], true));
         let case = Case {
             pieces: (0..partition.count()).map(piece).collect(),
-            plan: Move::Join(partition),
+            plan: ShapeOp::Join(partition),
             element: Element::Bits8,
         };
         let tile = if width > 200 { rows * end - 1 } else { 40 };
@@ -214,7 +214,7 @@ fn stacks_on_the_last_axis() {
             check(
                 rng,
                 &Case {
-                    plan: Move::Join(Partition::each(Dims::from_slice(&[len, count]), 1)),
+                    plan: ShapeOp::Join(Partition::each(Dims::from_slice(&[len, count]), 1)),
                     element,
                     pieces,
                 },
@@ -240,7 +240,7 @@ fn outputs_large_enough_for_the_tuned_threads_and_bands() {
         .map(|_| Some(Sample::new(rng, Element::Bits64, &[5000, 5], &[0, 1], true)))
         .collect();
     let case = Case {
-        plan: Move::Join(Partition::each(Dims::from_slice(&[5000, 9, 5]), 1)),
+        plan: ShapeOp::Join(Partition::each(Dims::from_slice(&[5000, 9, 5]), 1)),
         element: Element::Bits64,
         pieces,
     };
@@ -257,7 +257,7 @@ fn conversions_round_as_the_scalar_ones_do() {
         if seed % 8 == 0 {
             let (from, len) = (FLOATS[rng.usize(..4)], rng.usize(200..1200));
             case = Case {
-                plan: Move::Dense(Dims::from_slice(&[len])),
+                plan: ShapeOp::Dense(Dims::from_slice(&[len])),
                 element: to,
                 pieces: vec![Some(Sample::random(rng, from, &[len]))],
             };

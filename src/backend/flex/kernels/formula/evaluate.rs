@@ -8,20 +8,20 @@ use core::{mem::MaybeUninit, ops::Range};
 use smallvec::SmallVec;
 
 use super::super::isa::Isa;
-use super::super::parallel::share;
+use super::super::parallel::parallel_for;
 use super::execute::Registers;
-use super::operand::Port;
-use super::transfer::Tile;
+use super::operand::Operand;
+use super::transfer::OperandTile;
 use crate::backend::flex::tiles::{Grid, Place, Thresholds};
 use crate::error::Cause;
 use crate::formula::Formula;
-use crate::plan::Pass;
-use crate::strided::{Element, Input, Sweep};
+use crate::plan::FusedOp;
+use crate::strided::{Element, FusedInput, LoopNest};
 
 /// The registers take most of a first-level cache, unless there are so many that their blocks
-/// would be shorter than [`LEAST_BLOCK`].
+/// would be shorter than [`MIN_BLOCK`].
 const REGISTER_BYTES: usize = 24 << 10;
-const LEAST_BLOCK: usize = 64;
+const MIN_BLOCK: usize = 64;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -33,39 +33,39 @@ struct CacheLine(#[expect(dead_code, reason = "it is reached by pointers")] [u8;
 /// Unless the outputs have the pass's sizes.
 #[inline]
 pub(crate) fn evaluate<'a>(
-    pass: &'a Pass,
-    input: impl Fn(usize) -> Input<'a>,
+    fused: &'a FusedOp,
+    input: impl Fn(usize) -> FusedInput<'a>,
     outputs: &mut [&mut [MaybeUninit<u8>]],
     isa: Isa,
     limits: &Thresholds,
 ) -> Result<(), Cause> {
     static COPY: spin::Once<Arc<Formula>> = spin::Once::new();
-    assert_eq!(outputs.len(), pass.outputs.len());
-    for (at, output) in pass.outputs.iter().enumerate() {
-        assert_eq!(outputs[at].len(), Sweep::output_bytes(pass, output)?);
+    assert_eq!(outputs.len(), fused.outputs.len());
+    for (at, output) in fused.outputs.iter().enumerate() {
+        assert_eq!(outputs[at].len(), LoopNest::output_bytes(fused, output)?);
         if output.cut.rest > 0 && !outputs[at].is_empty() {
             let copy = COPY.call_once(|| Formula::of(|[x]| [x]));
-            let rest = Sweep::rest(pass, at, copy.program(), &input)?;
+            let rest = LoopNest::rest(fused, at, copy.program(), &input)?;
             // SAFETY: the sweep is of this pass, and its output has the pass's size.
-            unsafe { run(&rest, Element::of(pass.precision), outputs, isa, limits) };
+            unsafe { run(&rest, Element::of(fused.precision), outputs, isa, limits) };
         }
     }
-    if !pass.shape.contains(&0) {
+    if !fused.shape.contains(&0) {
         // A sweep is large, so it is lent instead of moved out of its result.
-        match &Sweep::parts(pass, input) {
+        match &LoopNest::parts(fused, input) {
             // SAFETY: as above, for all outputs.
-            Ok(parts) => unsafe { run(parts, Element::of(pass.precision), outputs, isa, limits) },
+            Ok(parts) => unsafe { run(parts, Element::of(fused.precision), outputs, isa, limits) },
             Err(refusal) => return Err(refusal.clone().into()),
         }
     }
     Ok(())
 }
 
-struct Evaluation<'a, 'pass> {
-    sweep: &'a Sweep<'pass>,
+struct Evaluation<'a, 'fused> {
+    nest: &'a LoopNest<'fused>,
     grid: Grid<'a>,
     /// The reads, and then the writes.
-    ports: SmallVec<[Port; 8]>,
+    operands: SmallVec<[Operand; 8]>,
     precision: Element,
     isa: Isa,
 }
@@ -76,41 +76,48 @@ unsafe impl Sync for Evaluation<'_, '_> {}
 /// # Safety
 /// The outputs that the sweep writes have the sizes of its pass.
 unsafe fn run(
-    sweep: &Sweep<'_>,
+    nest: &LoopNest<'_>,
     precision: Element,
     outputs: &mut [&mut [MaybeUninit<u8>]],
     isa: Isa,
     limits: &Thresholds,
 ) {
     assert!(matches!(precision, Element::F32 | Element::F64));
-    let fitting = REGISTER_BYTES / ((sweep.program().registers() + 2) * precision.width());
-    let block = (fitting / LEAST_BLOCK * LEAST_BLOCK).max(LEAST_BLOCK).min(limits.block);
-    let grid = Grid::new(sweep, block);
-    let mut work = Evaluation { sweep, grid, ports: SmallVec::new(), precision, isa };
-    for read in sweep.reads() {
-        let (memory, strides) = (read.memory.as_ptr(), work.grid.strides(work.ports.len()));
-        work.ports.push(Port::new::<_, true>(read, memory.cast_mut(), strides, precision, isa));
+    let fitting = REGISTER_BYTES / ((nest.program().registers() + 2) * precision.width());
+    let block = (fitting / MIN_BLOCK * MIN_BLOCK).max(MIN_BLOCK).min(limits.block);
+    let grid = Grid::new(nest, block);
+    let mut work = Evaluation { nest, grid, operands: SmallVec::new(), precision, isa };
+    for read in nest.reads() {
+        let (memory, strides) = (read.memory.as_ptr(), work.grid.strides(work.operands.len()));
+        work.operands.push(Operand::new::<_, true>(
+            read,
+            memory.cast_mut(),
+            strides,
+            precision,
+            isa,
+        ));
     }
     let mut starts = SmallVec::<[*mut u8; 4]>::new();
     outputs.iter_mut().for_each(|output| starts.push(output.as_mut_ptr().cast()));
-    for write in sweep.writes() {
-        let (memory, strides) = (starts[write.memory], work.grid.strides(work.ports.len()));
-        work.ports.push(Port::new::<_, false>(write, memory, strides, precision, isa));
+    for write in nest.writes() {
+        let (memory, strides) = (starts[write.memory], work.grid.strides(work.operands.len()));
+        work.operands.push(Operand::new::<_, false>(write, memory, strides, precision, isa));
     }
     // The thresholds count bytes that are both read and written.
-    let each =
-        (work.ports.iter().map(|port| port.width).sum::<usize>() + sweep.program().cost()) / 2;
+    let each = (work.operands.iter().map(|operand| operand.width).sum::<usize>()
+        + nest.program().cost())
+        / 2;
     let (work, bytes) =
-        (&work, sweep.axes().iter().fold(each, |all, line| all.saturating_mul(line.len)));
-    // SAFETY: the caller's promise, the buffers are borrowed, and `share` gives out each tile once.
-    share(work.grid.count(), bytes, limits, &|tiles| unsafe { work.run(tiles) });
+        (&work, nest.axes().iter().fold(each, |all, line| all.saturating_mul(line.len)));
+    // SAFETY: the caller's promise, the buffers are borrowed, and `parallel_for` gives out each tile once.
+    parallel_for(work.grid.count(), bytes, limits, &|tiles| unsafe { work.run(tiles) });
 }
 
 impl Evaluation<'_, '_> {
     /// # Safety
     /// The ports' buffers are alive, the grid has these tiles, and nobody else runs them.
     unsafe fn run(&self, tiles: Range<usize>) {
-        let (program, block) = (self.sweep.program(), self.grid.largest());
+        let (program, block) = (self.nest.program(), self.grid.largest());
         let pitch = (block * self.precision.width()).div_ceil(size_of::<CacheLine>());
         // Elements that are converted wait after the registers, and may be twice as wide.
         let lines = (program.registers() + 2) * pitch;
@@ -141,7 +148,8 @@ impl Evaluation<'_, '_> {
         let mut places = SmallVec::<[*mut u8; 24]>::new();
         (0..program.registers()).for_each(|register| places.push(storage.register(register)));
         // The tile that each operand had last. An input that is broadcast need not be loaded again.
-        let mut latest = SmallVec::<[Tile; 8]>::from_elem(Tile::NONE, self.ports.len());
+        let mut latest =
+            SmallVec::<[OperandTile; 8]>::from_elem(OperandTile::NONE, self.operands.len());
         let (places, latest) = (&mut places[..], &mut latest[..]);
         // SAFETY: the caller's promise. Each stage has what the one before it left.
         self.grid.visit(tiles, |place| unsafe {
@@ -161,13 +169,13 @@ impl Evaluation<'_, '_> {
         place: &Place<'_>,
         storage: RegisterFile,
         places: &mut [*mut u8],
-        latest: &mut [Tile],
+        latest: &mut [OperandTile],
     ) {
-        let mut inputs = self.ports[..self.sweep.reads().len()].iter().enumerate();
+        let mut inputs = self.operands[..self.nest.reads().len()].iter().enumerate();
         while let Some((number, input)) = inputs.next() {
-            let tile: Tile = input.tile(place, number);
+            let tile: OperandTile = input.tile(place, number);
             let partner = if input.moves_pairs(&tile) { inputs.next() } else { None };
-            let previous: Tile = core::mem::replace(&mut latest[number], tile);
+            let previous: OperandTile = core::mem::replace(&mut latest[number], tile);
             if previous == tile {
                 continue;
             }
@@ -179,7 +187,7 @@ impl Evaluation<'_, '_> {
                         [storage.register(input.register), storage.register(partner.register)];
                     input.move_pairs(tile, registers, storage.staging, true);
                     [places[input.register], places[partner.register]] = registers;
-                    latest[partner_number] = Tile::NONE;
+                    latest[partner_number] = OperandTile::NONE;
                 } else {
                     places[input.register] =
                         input.load(tile, storage.register(input.register), storage.staging);
@@ -198,11 +206,11 @@ impl Evaluation<'_, '_> {
         place: &Place<'_>,
         storage: RegisterFile,
         places: &mut [*mut u8],
-        latest: &mut [Tile],
+        latest: &mut [OperandTile],
     ) {
-        let (program, [rows, len]) = (self.sweep.program(), place.lens());
-        for (number, output) in self.ports.iter().enumerate().skip(self.sweep.reads().len()) {
-            let tile: Tile = output.tile(place, number);
+        let (program, [rows, len]) = (self.nest.program(), place.lens());
+        for (number, output) in self.operands.iter().enumerate().skip(self.nest.reads().len()) {
+            let tile: OperandTile = output.tile(place, number);
             tile.prefetch_next(&core::mem::replace(&mut latest[number], tile));
             if program.is_result(output.register) {
                 places[output.register] = if output.is_direct(&tile) {
@@ -223,9 +231,9 @@ impl Evaluation<'_, '_> {
     /// # Safety
     /// [`Self::execute`] has run for this tile.
     #[inline(always)]
-    unsafe fn store(&self, storage: RegisterFile, places: &[*mut u8], latest: &[Tile]) {
-        let first: usize = self.sweep.reads().len();
-        let mut outputs = self.ports[first..].iter().zip(&latest[first..]);
+    unsafe fn store(&self, storage: RegisterFile, places: &[*mut u8], latest: &[OperandTile]) {
+        let first: usize = self.nest.reads().len();
+        let mut outputs = self.operands[first..].iter().zip(&latest[first..]);
         while let Some((output, &tile)) = outputs.next() {
             let partner = if output.moves_pairs(&tile) { outputs.next() } else { None };
             // SAFETY: each tile is part of a checked write, and its register has been written.

@@ -5,7 +5,7 @@ use core::{marker::PhantomData, mem::MaybeUninit, ops::Range};
 
 use num_traits::{Float, Zero};
 
-use super::super::kernel::Task;
+use super::super::kernel::Kernel;
 use super::functions::Functions;
 use crate::formula::{Instruction, Op};
 
@@ -19,7 +19,7 @@ pub(crate) struct Registers<'a> {
 /// an instruction writes it, overlaps no other. Inputs that are read and constants are initialised.
 pub(crate) struct Execute<F>(PhantomData<F>);
 
-impl<F: Functions> Task for Execute<F> {
+impl<F: Functions> Kernel for Execute<F> {
     type Work<'a> = Registers<'a>;
 
     #[inline(always)]

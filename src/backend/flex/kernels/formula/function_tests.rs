@@ -18,7 +18,7 @@ fn normal(x: f64) -> f64 {
 /// The argument of `gelu_tanh`'s tanh, doubled, and its slope.
 fn cubic(x: f64) -> [f64; 2] {
     [x + 0.044715 * x.powi(3), 1.0 + 3.0 * 0.044715 * x * x]
-        .map(|own| own * (8.0 / core::f64::consts::PI).sqrt())
+        .map(|coefficient| coefficient * (8.0 / core::f64::consts::PI).sqrt())
 }
 
 /// Numbers of every sign and size, and many more where the functions bend. An optimised build

@@ -1,52 +1,52 @@
 //! The way between a tensor and a register of a formula.
 
 use super::super::isa::Isa;
-use super::super::kernel::TaskEntry;
-use super::transfer::{LEAST_PAIRS, PairTransfer, Tile, Transfer};
+use super::super::kernel::KernelFn;
+use super::transfer::{MIN_PAIRS, OperandTile, PairTransfer, Transfer};
 use crate::backend::flex::tiles::Place;
-use crate::strided::{Element, Operand};
+use crate::strided::{Element, TensorAccess};
 
 /// An input or an output of the formula.
-pub(crate) struct Port {
+pub(crate) struct Operand {
     pub register: usize,
     pub origin: *mut u8,
     /// Across a tile's rows, and along them.
     pub strides: [isize; 2],
     pub width: usize,
-    carry: TaskEntry<Transfer>,
+    copy_tile: KernelFn<Transfer>,
     /// `None` if its elements are the formula's numbers.
-    cast: Option<TaskEntry<Transfer>>,
-    pair: Option<TaskEntry<PairTransfer>>,
+    cast: Option<KernelFn<Transfer>>,
+    pair: Option<KernelFn<PairTransfer>>,
 }
 
-impl Port {
+impl Operand {
     /// `memory` is the start of the operand's buffer.
     #[inline(always)]
     pub fn new<M, const IS_READ: bool>(
-        operand: &Operand<M>,
+        operand: &TensorAccess<M>,
         memory: *mut u8,
         strides: [isize; 2],
         precision: Element,
         isa: Isa,
     ) -> Self {
-        let Operand { register, element, offset, interleaved_with_next, .. } = *operand;
+        let TensorAccess { register, element, offset, interleaved_with_next, .. } = *operand;
         let width = element.width();
         Self {
             register,
             origin: memory.wrapping_add(offset),
             strides,
             width,
-            carry: isa.carry::<IS_READ>(element),
+            copy_tile: isa.copy_tile::<IS_READ>(element),
             cast: (element != precision).then(|| isa.cast(element, precision, IS_READ)),
-            pair: if interleaved_with_next { isa.carry_pairs::<IS_READ>(width) } else { None },
+            pair: if interleaved_with_next { isa.copy_pairs::<IS_READ>(width) } else { None },
         }
     }
 
     /// Its part of the tile at `place`. `number` is its position among all operands.
     #[inline(always)]
-    pub fn tile(&self, place: &Place<'_>, number: usize) -> Tile {
+    pub fn tile(&self, place: &Place<'_>, number: usize) -> OperandTile {
         let ([rows, len], [row_stride, stride]) = (place.lens(), self.strides);
-        Tile {
+        OperandTile {
             start: self.origin.wrapping_offset(place.offset(number)),
             rows,
             row_stride,
@@ -56,14 +56,14 @@ impl Port {
     }
 
     #[inline(always)]
-    pub fn is_direct(&self, tile: &Tile) -> bool {
+    pub fn is_direct(&self, tile: &OperandTile) -> bool {
         self.cast.is_none() && tile.is_slice(self.width)
     }
 
     /// Whether it moves this tile and the next port's.
     #[inline(always)]
-    pub fn moves_pairs(&self, tile: &Tile) -> bool {
-        self.pair.is_some() && tile.len >= LEAST_PAIRS
+    pub fn moves_pairs(&self, tile: &OperandTile) -> bool {
+        self.pair.is_some() && tile.len >= MIN_PAIRS
     }
 
     /// [`Self::load`] or else [`Self::store`], for a tile of which it moves pairs.
@@ -73,7 +73,7 @@ impl Port {
     #[inline(always)]
     pub unsafe fn move_pairs(
         &self,
-        tile: Tile,
+        tile: OperandTile,
         registers: [*mut u8; 2],
         staging: *mut u8,
         is_read: bool,
@@ -101,17 +101,17 @@ impl Port {
     /// # Safety
     /// The tile can be read. The other two are aligned, and have room for it.
     #[inline(always)]
-    pub unsafe fn load(&self, tile: Tile, register: *mut u8, staging: *mut u8) -> *mut u8 {
+    pub unsafe fn load(&self, tile: OperandTile, register: *mut u8, staging: *mut u8) -> *mut u8 {
         // SAFETY: the caller's promise. The entries suit the port's elements and the CPU.
         unsafe {
             match self.cast {
                 None if tile.is_slice(self.width) => return tile.start,
-                None => (self.carry)(&Transfer(tile, register), 0..1),
+                None => (self.copy_tile)(&Transfer(tile, register), 0..1),
                 Some(cast) if tile.has_long_rows(self.width) => {
                     cast(&Transfer(tile, register), 0..1)
                 }
                 Some(cast) => {
-                    (self.carry)(&Transfer(tile, staging), 0..1);
+                    (self.copy_tile)(&Transfer(tile, staging), 0..1);
                     cast(&Transfer(tile.packed_at(staging), register), 0..1);
                 }
             }
@@ -122,17 +122,17 @@ impl Port {
     /// # Safety
     /// The tile can be written, and `numbers` has as many. `staging` is as for [`Self::load`].
     #[inline(always)]
-    pub unsafe fn store(&self, tile: Tile, numbers: *mut u8, staging: *mut u8) {
+    pub unsafe fn store(&self, tile: OperandTile, numbers: *mut u8, staging: *mut u8) {
         // SAFETY: as above.
         unsafe {
             match self.cast {
-                None => (self.carry)(&Transfer(tile, numbers), 0..1),
+                None => (self.copy_tile)(&Transfer(tile, numbers), 0..1),
                 Some(cast) if tile.has_long_rows(self.width) => {
                     cast(&Transfer(tile, numbers), 0..1)
                 }
                 Some(cast) => {
                     cast(&Transfer(tile.packed_at(staging), numbers), 0..1);
-                    (self.carry)(&Transfer(tile, staging), 0..1);
+                    (self.copy_tile)(&Transfer(tile, staging), 0..1);
                 }
             }
         }

@@ -10,7 +10,7 @@ use super::super::isa::Isa;
 use super::super::testing::thresholds;
 use super::evaluate::evaluate;
 use crate::formula::Formula;
-use crate::plan::{Cut, Dims, Output, Pass};
+use crate::plan::{Chunks, Dims, FusedOp, Output};
 use crate::strided::samples::{Sample, indices};
 use crate::strided::{Element, Source};
 
@@ -33,8 +33,12 @@ fn random_passes_write_each_byte_with_its_value() {
         let mut shape: Dims = (0..rng.usize(1..5)).map(|_| rng.usize(1..5)).collect();
         let (long, axis) = (rng.usize(..shape.len()), rng.usize(..shape.len()));
         shape[long] = rng.usize(1..if shape.len() > 2 { 40 } else { 200 });
-        let cut =
-            Cut { axis, parts: 2, interleaved: rng.bool(), rest: rng.usize(..2) * rng.usize(..4) };
+        let cut = Chunks {
+            axis,
+            parts: 2,
+            interleaved: rng.bool(),
+            rest: rng.usize(..2) * rng.usize(..4),
+        };
         let whole = cut.whole(&shape);
         let shapes = [
             whole.clone(),
@@ -44,10 +48,10 @@ fn random_passes_write_each_byte_with_its_value() {
             let dtype = if rng.u8(..4) == 0 { rng.choice(INTS) } else { rng.choice(FLOATS) };
             Sample::random(rng, Element::of(dtype.unwrap()), shape).with_small_values(rng)
         });
-        let outputs = [(cut, 0), (Cut::WHOLE, 2), (Cut::WHOLE, 3), (Cut::WHOLE, 4)]
+        let outputs = [(cut, 0), (Chunks::WHOLE, 2), (Chunks::WHOLE, 3), (Chunks::WHOLE, 4)]
             .map(|(cut, first)| Output::new(cut, first, rng.choice(FLOATS).unwrap()));
-        let (inputs, precision) = ([cut, Cut::WHOLE][..].into(), FLOATS[rng.usize(2..4)]);
-        let pass = Pass {
+        let (inputs, precision) = ([cut, Chunks::WHOLE][..].into(), FLOATS[rng.usize(2..4)]);
+        let fused = FusedOp {
             is_backward: false,
             formula: formula.clone(),
             shape: shape.clone(),
@@ -60,13 +64,13 @@ fn random_passes_write_each_byte_with_its_value() {
         let mut expected = [x.clone(), vec![], vec![], vec![]];
         for index in indices(&shape) {
             let [first, second] = [0, 1].map(|part| {
-                let mut own = index.clone();
-                own[axis] = if cut.interleaved {
-                    2 * own[axis] + part
+                let mut in_whole = index.clone();
+                in_whole[axis] = if cut.interleaved {
+                    2 * in_whole[axis] + part
                 } else {
-                    own[axis] + part * shape[axis]
+                    in_whole[axis] + part * shape[axis]
                 };
-                position(&whole, &own)
+                position(&whole, &in_whole)
             });
             let (a, b, c) = (x[first], x[second], y[position(&shapes[1], &index)]);
             (expected[0][first], expected[0][second]) = (a * c + b, b - a * 2.0);
@@ -90,9 +94,9 @@ fn random_passes_write_each_byte_with_its_value() {
                 .map(|bytes| vec![MaybeUninit::new(0xa5); skipped + bytes.len()]);
             let input = |at: usize| Some((samples[at].source(), &shapes[at][..]));
             evaluate(
-                &pass,
+                &fused,
                 input,
-                &mut found.each_mut().map(|own| &mut own[skipped..]),
+                &mut found.each_mut().map(|bytes| &mut bytes[skipped..]),
                 isa,
                 &limits,
             )
@@ -128,12 +132,12 @@ fn views_of_one_buffer_are_read_at_their_own_strides() {
         // The buffer ends with the last element that is read, so that a memory checker sees an overrun.
         let buffer: Vec<f32> = (0..=all().flatten().max().unwrap()).map(|at| at as f32).collect();
         let expected: Vec<f32> = all().map(|[a, b]| (a * 4096 + b) as f32).collect();
-        let pass = Pass {
+        let fused = FusedOp {
             is_backward: false,
             formula: formula.clone(),
             shape: shape.clone(),
-            inputs: [Cut::WHOLE; 2][..].into(),
-            outputs: [Output::new(Cut::WHOLE, 0, DType::F32)][..].into(),
+            inputs: [Chunks::WHOLE; 2][..].into(),
+            outputs: [Output::new(Chunks::WHOLE, 0, DType::F32)][..].into(),
             precision: DType::F32,
         };
         let input = |at: usize| {
@@ -142,7 +146,7 @@ fn views_of_one_buffer_are_read_at_their_own_strides() {
         };
         for isa in Isa::available() {
             let mut found = vec![MaybeUninit::new(0); 4 * expected.len()];
-            evaluate(&pass, input, &mut [&mut found], isa, &thresholds(rng)).unwrap();
+            evaluate(&fused, input, &mut [&mut found], isa, &thresholds(rng)).unwrap();
             // SAFETY: every byte was initialised when the vector was made.
             assert!(
                 unsafe { found.assume_init_ref() } == bytemuck::cast_slice::<f32, u8>(&expected),

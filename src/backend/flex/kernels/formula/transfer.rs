@@ -6,11 +6,11 @@ use bytemuck::Pod;
 
 use super::super::copy::block::prefetch;
 use super::super::copy::convert::ConvertTo;
-use super::super::kernel::Task;
+use super::super::kernel::Kernel;
 
 /// Rows of elements, with their strides in bytes. In a register they follow each other.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Tile {
+pub(crate) struct OperandTile {
     pub start: *mut u8,
     pub rows: usize,
     pub row_stride: isize,
@@ -18,7 +18,7 @@ pub(crate) struct Tile {
     pub stride: isize,
 }
 
-impl Tile {
+impl OperandTile {
     pub const NONE: Self =
         Self { start: core::ptr::null_mut(), rows: 0, row_stride: 0, len: 0, stride: 0 };
 
@@ -102,12 +102,12 @@ impl Tile {
 }
 
 /// A tile, and a register or another place that has its elements one after another.
-pub(crate) struct Transfer(pub Tile, pub *mut u8);
+pub(crate) struct Transfer(pub OperandTile, pub *mut u8);
 
 /// Copies the tile's elements, which are as wide as `T`, to the place or else from it.
-pub(crate) struct Carry<T, const TO_PLACE: bool>(PhantomData<T>);
+pub(crate) struct CopyTile<T, const TO_PLACE: bool>(PhantomData<T>);
 
-impl<T: Copy, const TO_PLACE: bool> Task for Carry<T, TO_PLACE> {
+impl<T: Copy, const TO_PLACE: bool> Kernel for CopyTile<T, TO_PLACE> {
     type Work<'a> = Transfer;
 
     #[inline(always)]
@@ -128,7 +128,7 @@ impl<T: Copy, const TO_PLACE: bool> Task for Carry<T, TO_PLACE> {
 /// Converts the tile's elements to those of the place, or else from them. Its rows are dense.
 pub(crate) struct Cast<From, To, const TO_PLACE: bool>(PhantomData<(From, To)>);
 
-impl<From: ConvertTo<To>, To: Pod, const TO_PLACE: bool> Task for Cast<From, To, TO_PLACE> {
+impl<From: ConvertTo<To>, To: Pod, const TO_PLACE: bool> Kernel for Cast<From, To, TO_PLACE> {
     type Work<'a> = Transfer;
 
     #[inline(always)]
@@ -149,45 +149,45 @@ impl<From: ConvertTo<To>, To: Pod, const TO_PLACE: bool> Task for Cast<From, To,
     }
 }
 
-/// A tile of pairs whose rows are dense and have at least [`LEAST_PAIRS`], and a place for the first
+/// A tile of pairs whose rows are dense and have at least [`MIN_PAIRS`], and a place for the first
 /// elements of the pairs and one for the second.
-pub(crate) struct PairTransfer(pub Tile, pub [*mut u8; 2]);
+pub(crate) struct PairTransfer(pub OperandTile, pub [*mut u8; 2]);
 
-pub(crate) const LEAST_PAIRS: usize = 8;
+pub(crate) const MIN_PAIRS: usize = 8;
 
 /// Copies the pairs' elements, which are as wide as `T`, to the places or else from them.
-pub(crate) struct CarryPairs<T, const TO_PLACES: bool>(PhantomData<T>);
+pub(crate) struct CopyPairs<T, const TO_PLACES: bool>(PhantomData<T>);
 
-impl<T: Pod, const TO_PLACES: bool> Task for CarryPairs<T, TO_PLACES> {
+impl<T: Pod, const TO_PLACES: bool> Kernel for CopyPairs<T, TO_PLACES> {
     type Work<'a> = PairTransfer;
 
     #[inline(always)]
     unsafe fn run(&PairTransfer(tile, places): &PairTransfer, _: Range<usize>) {
         for row in 0..tile.rows {
             let line = tile.start.wrapping_offset(row as isize * tile.row_stride).cast::<[T; 2]>();
-            for at in (0..tile.len).step_by(LEAST_PAIRS) {
+            for at in (0..tile.len).step_by(MIN_PAIRS) {
                 // The last ones overlap those before them.
-                let at = at.min(tile.len - LEAST_PAIRS);
-                let woven = line.wrapping_add(at).cast::<[[T; 2]; LEAST_PAIRS]>();
-                let apart = |side: usize| {
+                let at = at.min(tile.len - MIN_PAIRS);
+                let woven = line.wrapping_add(at).cast::<[[T; 2]; MIN_PAIRS]>();
+                let in_register = |side: usize| {
                     places[side]
                         .cast::<T>()
                         .wrapping_add(row * tile.len + at)
-                        .cast::<[T; LEAST_PAIRS]>()
+                        .cast::<[T; MIN_PAIRS]>()
                 };
                 // SAFETY: the caller's promise: the tile and the places are alive.
                 unsafe {
                     let (mut pairs, mut sides) =
-                        ([[T::zeroed(); 2]; LEAST_PAIRS], [[T::zeroed(); LEAST_PAIRS]; 2]);
+                        ([[T::zeroed(); 2]; MIN_PAIRS], [[T::zeroed(); MIN_PAIRS]; 2]);
                     if TO_PLACES {
                         pairs = woven.read_unaligned();
-                        (0..LEAST_PAIRS)
+                        (0..MIN_PAIRS)
                             .for_each(|lane| [sides[0][lane], sides[1][lane]] = pairs[lane]);
-                        apart(0).write_unaligned(sides[0]);
-                        apart(1).write_unaligned(sides[1]);
+                        in_register(0).write_unaligned(sides[0]);
+                        in_register(1).write_unaligned(sides[1]);
                     } else {
-                        sides = [apart(0).read_unaligned(), apart(1).read_unaligned()];
-                        (0..LEAST_PAIRS)
+                        sides = [in_register(0).read_unaligned(), in_register(1).read_unaligned()];
+                        (0..MIN_PAIRS)
                             .for_each(|lane| pairs[lane] = [sides[0][lane], sides[1][lane]]);
                         woven.write_unaligned(pairs);
                     }

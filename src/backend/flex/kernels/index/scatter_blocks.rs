@@ -10,10 +10,10 @@ use num_traits::AsPrimitive;
 
 use super::super::copy::block::prefetch;
 use super::super::isa::Isa;
-use super::super::kernel::Task;
-use super::super::parallel::share;
-use super::super::reduce::arithmetic::{Reduction, Summand, Wide};
-use super::scatter_operands::{Put, Table, typed_task};
+use super::super::kernel::Kernel;
+use super::super::parallel::parallel_for;
+use super::super::reduce::arithmetic::{Acc, Reduction, Summand};
+use super::scatter_operands::{ScatterTable, ScatterValues, typed_kernel};
 use crate::allocation::reserved;
 use crate::backend::flex::tiles::{Blocks, TILE, Thresholds};
 use crate::error::Cause;
@@ -22,7 +22,7 @@ use crate::strided::{Cursor, Element};
 
 /// What is done with each value.
 #[derive(Clone, Copy, PartialEq)]
-enum Action {
+enum ScatterMode {
     Replace,
     AddInPlace,
     /// It is added to an f64 copy of its block, which is rounded into the table at the end.
@@ -30,10 +30,10 @@ enum Action {
 }
 
 struct Work<'a> {
-    put: &'a Put<'a>,
-    table: Table,
+    scattered: &'a ScatterValues<'a>,
+    table: ScatterTable,
     blocks: Blocks,
-    action: Action,
+    action: ScatterMode,
     is_outside: AtomicBool,
     lacks_memory: AtomicBool,
 }
@@ -41,26 +41,31 @@ struct Work<'a> {
 impl Work<'_> {
     /// The number of totals that a thread needs.
     fn room(&self) -> usize {
-        if self.action == Action::AddToTotals { self.blocks.width * self.blocks.len } else { 0 }
+        if self.action == ScatterMode::AddToTotals {
+            self.blocks.width * self.blocks.len
+        } else {
+            0
+        }
     }
 }
 
 /// Its numbered parts are the blocks.
-struct Scatter<T, R>(PhantomData<(T, R)>);
+struct ScatterBlocks<T, R>(PhantomData<(T, R)>);
 
-impl<T: Summand, R: Reduction> Task for Scatter<T, R> {
+impl<T: Summand, R: Reduction> Kernel for ScatterBlocks<T, R> {
     type Work<'a> = Work<'a>;
 
     #[inline(always)]
     unsafe fn run(work: &Work<'_>, numbers: Range<usize>) {
-        let Work { put, table, ref blocks, action, .. } = *work;
-        let Blocks { len, apart, .. } = *blocks;
+        let Work { scattered, table, ref blocks, action, .. } = *work;
+        let Blocks { len, axis_stride, .. } = *blocks;
         let Ok(mut totals) = reserved::<f64>(work.room()) else {
             return work.lacks_memory.store(true, Relaxed);
         };
-        let (totals, has_totals) = (totals.spare_capacity_mut(), action == Action::AddToTotals);
+        let (totals, has_totals) =
+            (totals.spare_capacity_mut(), action == ScatterMode::AddToTotals);
         let (mut positions, mut resolved) = ([0; TILE], 0..0);
-        let mut scratch = Scratch { wide: [T::Wide::zeroed(); TILE], offsets: [0; TILE] };
+        let mut scratch = TileScratch { wide: [T::Acc::zeroed(); TILE], offsets: [0; TILE] };
         let mut block = Cursor::new(&blocks.in_values, numbers.start);
         let mut place = Cursor::new(&blocks.in_table, numbers.start);
         let mut tile = Cursor::new(&blocks.tiles, 0);
@@ -69,7 +74,8 @@ impl<T: Summand, R: Reduction> Task for Scatter<T, R> {
             let width = blocks.in_block(blocks.width, block.index());
             let most = blocks.in_block(blocks.starts.len(), block.index());
             // A block is one stretch of the table, or one at each position.
-            let (stretches, stretch) = if width < apart { (len, width) } else { (1, width * len) };
+            let (stretches, stretch) =
+                if width < axis_stride { (len, width) } else { (1, width * len) };
             let origin = place.src as usize;
             let out = table.out.cast::<T>().wrapping_add(origin);
             for at in 0..if has_totals || !table.is_in_place() { stretches } else { 0 } {
@@ -77,33 +83,37 @@ impl<T: Summand, R: Reduction> Task for Scatter<T, R> {
                 unsafe {
                     if has_totals {
                         let totals = &mut totals[at * stretch..][..stretch];
-                        load::<T>(table, origin + at * apart, totals, &mut scratch.wide);
+                        load::<T>(table, origin + at * axis_stride, totals, &mut scratch.wide);
                     } else {
-                        table.keep::<T>(origin + at * apart, stretch);
+                        table.keep::<T>(origin + at * axis_stride, stretch);
                     }
                 }
             }
-            let spot =
-                Spot { out, apart, totals: totals.as_mut_ptr().cast(), near: width.min(apart) };
+            let spot = BlockMemory {
+                out,
+                axis_stride,
+                totals: totals.as_mut_ptr().cast(),
+                near: width.min(axis_stride),
+            };
             for _ in 0..tiles {
                 let count = blocks.in_tile(most, tile.index());
                 let (starts, picks) = (&blocks.starts[..count], &blocks.picks[..count]);
                 let (first, span) = ((block.dst + tile.dst) as usize, picks[count - 1] + 1);
                 if core::mem::replace(&mut resolved, first..first + span) != resolved
-                    && !put.indices.resolve(first, len, &mut positions[..span])
+                    && !scattered.indices.resolve(first, len, &mut positions[..span])
                 {
                     work.is_outside.store(true, Relaxed);
                 }
-                let places = Places { starts, picks, positions: &positions[..span] };
+                let places = TilePositions { starts, picks, positions: &positions[..span] };
                 // SAFETY: the tile is in the values, and each position is on the axis. Where
                 // totals are used, `load` has written those of the block.
                 unsafe {
-                    let values = put.values.as_ptr().cast::<T>().offset(block.src + tile.src);
+                    let values = scattered.values.as_ptr().cast::<T>().offset(block.src + tile.src);
                     let before = table.before.map_or(values, <*const u8>::cast);
                     let ahead = [
                         values.wrapping_add(count).cast(),
                         before.wrapping_add(origin + stretch + tile.src as usize).cast(),
-                        put.indices.address(first + span),
+                        scattered.indices.address(first + span),
                     ];
                     spot.apply::<R>(action, places, values, &mut scratch, ahead);
                 }
@@ -113,7 +123,7 @@ impl<T: Summand, R: Reduction> Task for Scatter<T, R> {
                 // SAFETY: `load` wrote these totals, for this stretch of the table.
                 unsafe {
                     let totals = totals[at * stretch..][..stretch].assume_init_ref();
-                    store::<T>(totals, out.add(at * apart), &mut scratch.wide);
+                    store::<T>(totals, out.add(at * axis_stride), &mut scratch.wide);
                 }
             }
             block.advance();
@@ -124,47 +134,47 @@ impl<T: Summand, R: Reduction> Task for Scatter<T, R> {
 
 /// Where a block and its totals begin, each with its stride between positions.
 #[derive(Clone, Copy)]
-struct Spot<T> {
+struct BlockMemory<T> {
     out: *mut T,
-    apart: usize,
+    axis_stride: usize,
     totals: *mut f64,
     near: usize,
 }
 
 /// Where the values of a tile go: see [`Blocks`].
 #[derive(Clone, Copy)]
-struct Places<'a> {
+struct TilePositions<'a> {
     starts: &'a [usize],
     picks: &'a [usize],
     positions: &'a [usize],
 }
 
-impl Places<'_> {
-    /// Each value's offset, in a block whose positions are `apart`.
+impl TilePositions<'_> {
+    /// Each value's offset, in a block whose positions are `axis_stride`.
     #[inline(always)]
-    fn locate(self, apart: usize, offsets: &mut [usize]) {
+    fn locate(self, axis_stride: usize, offsets: &mut [usize]) {
         let Self { starts, picks, positions } = self;
         let pairs = offsets.iter_mut().zip(starts);
         // With an index for each value, the compiler vectorises the loop.
-        match (positions.len() == picks.len(), apart) {
+        match (positions.len() == picks.len(), axis_stride) {
             (true, 1) => pairs.zip(positions).for_each(|((to, start), at)| *to = start + at),
             (true, _) => {
-                pairs.zip(positions).for_each(|((to, start), at)| *to = start + at * apart)
+                pairs.zip(positions).for_each(|((to, start), at)| *to = start + at * axis_stride)
             }
             _ => pairs
                 .zip(picks)
-                .for_each(|((to, start), &pick)| *to = start + positions[pick] * apart),
+                .for_each(|((to, start), &pick)| *to = start + positions[pick] * axis_stride),
         }
     }
 }
 
 /// A slot for each value of a tile.
-struct Scratch<W> {
+struct TileScratch<W> {
     wide: [W; TILE],
     offsets: [usize; TILE],
 }
 
-impl<T: Summand> Spot<T> {
+impl<T: Summand> BlockMemory<T> {
     /// Puts the values of one tile. The memory at `ahead`, which may be any addresses, is fetched
     /// meanwhile.
     ///
@@ -174,20 +184,20 @@ impl<T: Summand> Spot<T> {
     #[inline(always)]
     unsafe fn apply<R: Reduction>(
         self,
-        action: Action,
-        places: Places<'_>,
+        action: ScatterMode,
+        places: TilePositions<'_>,
         values: *const T,
-        scratch: &mut Scratch<T::Wide>,
+        scratch: &mut TileScratch<T::Acc>,
         ahead: [*const u8; 3],
     ) {
-        let Self { out, apart, totals, near } = self;
+        let Self { out, axis_stride, totals, near } = self;
         let count = places.starts.len();
         let (wide, offsets) = (&mut scratch.wide[..count], &mut scratch.offsets[..count]);
         // A load may have to wait until the addresses of the stores before it are known, so
         // several offsets are read before any is used.
         macro_rules! each {
-            ($apart:expr, |$at:ident, $offset:ident| $body:expr) => {{
-                places.locate($apart, offsets);
+            ($axis_stride:expr, |$at:ident, $offset:ident| $body:expr) => {{
+                places.locate($axis_stride, offsets);
                 let (groups, rest) = offsets.as_chunks::<8>();
                 for (number, &group) in groups.iter().enumerate() {
                     for (start, width) in ahead.into_iter().zip([size_of::<T>(), size_of::<T>(), 4])
@@ -207,14 +217,14 @@ impl<T: Summand> Spot<T> {
         unsafe {
             let read = |element: *const T| element.read_unaligned();
             match action {
-                Action::Replace => {
-                    each!(apart, |at, to| out.add(to).write_unaligned(read(values.add(at))))
+                ScatterMode::Replace => {
+                    each!(axis_stride, |at, to| out.add(to).write_unaligned(read(values.add(at))))
                 }
-                Action::AddInPlace => each!(apart, |at, to| {
+                ScatterMode::AddInPlace => each!(axis_stride, |at, to| {
                     let sum = R::apply(read(out.add(to)).widen(), read(values.add(at)).widen());
                     out.add(to).write_unaligned(T::narrow(sum))
                 }),
-                Action::AddToTotals => {
+                ScatterMode::AddToTotals => {
                     T::widen_dense(values, wide);
                     each!(near, |at, to| *totals.add(to) += wide.get_unchecked(at).as_())
                 }
@@ -227,10 +237,10 @@ impl<T: Summand> Spot<T> {
 /// The table has an element for each total, from `first` on.
 #[inline(always)]
 unsafe fn load<T: Summand>(
-    table: Table,
+    table: ScatterTable,
     first: usize,
     totals: &mut [MaybeUninit<f64>],
-    wide: &mut [T::Wide; TILE],
+    wide: &mut [T::Acc; TILE],
 ) {
     let Some(before) = table.before else { return totals.fill(MaybeUninit::new(0.0)) };
     for (at, totals) in totals.chunks_mut(TILE).enumerate() {
@@ -247,10 +257,10 @@ unsafe fn load<T: Summand>(
 /// # Safety
 /// An element for each total can be written at `out`.
 #[inline(always)]
-unsafe fn store<T: Summand>(totals: &[f64], out: *mut T, wide: &mut [T::Wide; TILE]) {
+unsafe fn store<T: Summand>(totals: &[f64], out: *mut T, wide: &mut [T::Acc; TILE]) {
     for (at, totals) in totals.chunks(TILE).enumerate() {
         for (wide, total) in wide.iter_mut().zip(totals) {
-            *wide = T::Wide::from_f64(*total);
+            *wide = T::Acc::from_f64(*total);
         }
         T::narrow_all(&wide[..totals.len()], |first, values| {
             // SAFETY: the caller's promise.
@@ -268,27 +278,28 @@ unsafe fn store<T: Summand>(totals: &[f64], out: *mut T, wide: &mut [T::Wide; TI
 /// # Safety
 /// The table has the lookup's size, and nobody else uses it.
 pub(crate) unsafe fn scatter_blocks(
-    put: &Put<'_>,
-    table: Table,
+    scattered: &ScatterValues<'_>,
+    table: ScatterTable,
     isa: Isa,
     limits: &Thresholds,
 ) -> Result<bool, Cause> {
-    let (blocks, entry) = (Blocks::new(put.lookup, limits), typed_task!(Scatter, put, isa));
-    let (values, width) = (product(&put.lookup.rows), put.element.width());
-    assert_eq!(values * width, put.values.len());
-    let copied = if table.is_in_place() { 0 } else { product(&put.lookup.table) * width };
+    let (blocks, entry) =
+        (Blocks::new(scattered.lookup, limits), typed_kernel!(ScatterBlocks, scattered, isa));
+    let (values, width) = (product(&scattered.lookup.rows), scattered.element.width());
+    assert_eq!(values * width, scattered.values.len());
+    let copied = if table.is_in_place() { 0 } else { product(&scattered.lookup.table) * width };
     // A value takes about as long as 16 bytes of a copy.
     let bytes = copied.saturating_add(values.saturating_mul(16));
     let count = product(blocks.in_table.iter().map(|axis| &axis.len));
-    let action = match put.update {
-        Update::Replace => Action::Replace,
-        Update::Add if put.needs_wide_totals() => Action::AddToTotals,
-        Update::Add => Action::AddInPlace,
+    let action = match scattered.update {
+        Update::Replace => ScatterMode::Replace,
+        Update::Add if scattered.needs_wide_totals() => ScatterMode::AddToTotals,
+        Update::Add => ScatterMode::AddInPlace,
     };
     let (is_outside, lacks_memory) = Default::default();
-    let work = Work { put, table, blocks, action, is_outside, lacks_memory };
+    let work = Work { scattered, table, blocks, action, is_outside, lacks_memory };
     // SAFETY: each block is run once, and the CPU has the instruction set.
-    share(count, bytes, limits, &|numbers| unsafe { entry(&work, numbers) });
+    parallel_for(count, bytes, limits, &|numbers| unsafe { entry(&work, numbers) });
     match work.lacks_memory.load(Relaxed) {
         true => Err(Cause::Allocation { bytes: (work.room() * size_of::<f64>()) as u64 }),
         false => Ok(!work.is_outside.load(Relaxed)),

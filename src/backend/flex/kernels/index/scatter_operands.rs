@@ -5,7 +5,7 @@ use crate::plan::{Lookup, Update};
 use crate::strided::Element;
 
 /// Dense indices and values for a lookup whose rows are not empty.
-pub(crate) struct Put<'a> {
+pub(crate) struct ScatterValues<'a> {
     pub lookup: &'a Lookup,
     pub indices: Indices<'a>,
     pub values: &'a [u8],
@@ -15,14 +15,14 @@ pub(crate) struct Put<'a> {
     pub is_bool: bool,
 }
 
-impl Put<'_> {
+impl ScatterValues<'_> {
     /// Whether one running total in the table's own dtype would lose too much.
     pub(crate) fn needs_wide_totals(&self) -> bool {
         /// So many terms stay within 1e-5 in one f32 total.
-        const MOST_F32_TERMS: usize = 128;
+        const MAX_F32_TERMS: usize = 128;
         match (self.update, self.element) {
-            (Update::Add, Element::F16 | Element::BF16) => self.lookup.most_terms() > 1,
-            (Update::Add, Element::F32) => self.lookup.most_terms() > MOST_F32_TERMS,
+            (Update::Add, Element::F16 | Element::BF16) => self.lookup.max_terms() > 1,
+            (Update::Add, Element::F32) => self.lookup.max_terms() > MAX_F32_TERMS,
             _ => false,
         }
     }
@@ -30,16 +30,16 @@ impl Put<'_> {
 
 /// A dense table that is being written.
 #[derive(Clone, Copy)]
-pub(crate) struct Table {
+pub(crate) struct ScatterTable {
     /// What it held, unless that is zeros. It may be `out`.
     pub before: Option<*const u8>,
     pub out: *mut u8,
 }
 
 // SAFETY: threads read and write different parts of the table.
-unsafe impl Sync for Table {}
+unsafe impl Sync for ScatterTable {}
 
-impl Table {
+impl ScatterTable {
     pub fn is_in_place(self) -> bool {
         self.before == Some(self.out.cast_const())
     }
@@ -67,20 +67,20 @@ impl Table {
 }
 
 /// A task's code for the elements of a put. Ints add alike with a sign and without.
-macro_rules! typed_task {
-    ($task:ident, $put:expr, $isa:expr) => {{
+macro_rules! typed_kernel {
+    ($kernel:ident, $scattered:expr, $isa:expr) => {{
         use $crate::backend::flex::kernels::reduce::arithmetic::{Add, Extreme};
-        match ($put.element, $put.update, $put.element.width()) {
-            (Element::F16, Update::Add, _) => $isa.task::<$task<half::f16, Add>>(),
-            (Element::BF16, Update::Add, _) => $isa.task::<$task<half::bf16, Add>>(),
-            (Element::F32, Update::Add, _) => $isa.task::<$task<f32, Add>>(),
-            (Element::F64, Update::Add, _) => $isa.task::<$task<f64, Add>>(),
-            (.., 1) if $put.is_bool => $isa.task::<$task<u8, Extreme<true>>>(),
-            (.., 1) => $isa.task::<$task<u8, Add>>(),
-            (.., 2) => $isa.task::<$task<u16, Add>>(),
-            (.., 4) => $isa.task::<$task<u32, Add>>(),
-            _ => $isa.task::<$task<u64, Add>>(),
+        match ($scattered.element, $scattered.update, $scattered.element.width()) {
+            (Element::F16, Update::Add, _) => $isa.kernel::<$kernel<half::f16, Add>>(),
+            (Element::BF16, Update::Add, _) => $isa.kernel::<$kernel<half::bf16, Add>>(),
+            (Element::F32, Update::Add, _) => $isa.kernel::<$kernel<f32, Add>>(),
+            (Element::F64, Update::Add, _) => $isa.kernel::<$kernel<f64, Add>>(),
+            (.., 1) if $scattered.is_bool => $isa.kernel::<$kernel<u8, Extreme<true>>>(),
+            (.., 1) => $isa.kernel::<$kernel<u8, Add>>(),
+            (.., 2) => $isa.kernel::<$kernel<u16, Add>>(),
+            (.., 4) => $isa.kernel::<$kernel<u32, Add>>(),
+            _ => $isa.kernel::<$kernel<u64, Add>>(),
         }
     }};
 }
-pub(crate) use typed_task;
+pub(crate) use typed_kernel;

@@ -5,12 +5,12 @@ use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::super::isa::Isa;
-use super::super::kernel::Task;
-use super::super::parallel::share;
-use super::super::reduce::accumulator::{CHUNK, Totals};
+use super::super::kernel::Kernel;
+use super::super::parallel::parallel_for;
+use super::super::reduce::accumulator::{Accumulator, CHUNK};
 use super::super::reduce::arithmetic::{Reduction, Summand};
 use super::super::reduce::sums::store;
-use super::scatter_operands::{Put, Table, typed_task};
+use super::scatter_operands::{ScatterTable, ScatterValues, typed_kernel};
 use crate::allocation::reserved;
 use crate::backend::flex::tiles::Thresholds;
 use crate::error::Cause;
@@ -19,15 +19,15 @@ use crate::strided::{Combine, Element};
 
 /// The values as `[outer, count, inner]`, and their table as `[outer, len, inner]`.
 struct Sorted<'a> {
-    put: &'a Put<'a>,
-    table: Table,
+    scattered: &'a ScatterValues<'a>,
+    table: ScatterTable,
     len: usize,
     inner: usize,
-    groups: Groups,
+    groups: RowGroups,
 }
 
 /// The rows of values, grouped by the position that they go to. No position has two groups.
-struct Groups {
+struct RowGroups {
     /// The numbers of the rows. Within a group they keep their order.
     rows: Vec<usize>,
     /// Group `i` is `rows[starts[i]..starts[i + 1]]`.
@@ -36,7 +36,7 @@ struct Groups {
     positions: Option<Vec<usize>>,
 }
 
-impl Groups {
+impl RowGroups {
     /// A group for each position below `len`, by a counting sort.
     fn of_every_position(positions: &[usize], len: usize) -> Result<Self, Cause> {
         let (mut rows, mut starts) = (zeros(positions.len())?, zeros(len + 2)?);
@@ -71,30 +71,30 @@ impl Groups {
 }
 
 /// Its numbered parts are the groups of each outer index. Each combines its rows by `R`, in order.
-struct Rows<T, R>(PhantomData<(T, R)>);
+struct ScatterSorted<T, R>(PhantomData<(T, R)>);
 
-impl<T: Summand, R: Reduction> Task for Rows<T, R> {
+impl<T: Summand, R: Reduction> Kernel for ScatterSorted<T, R> {
     type Work<'a> = Sorted<'a>;
 
     #[inline(always)]
     unsafe fn run(work: &Sorted<'_>, numbers: Range<usize>) {
-        let Sorted { put, table, len, inner, ref groups } = *work;
-        let (values, out) = (put.values.as_ptr().cast::<T>(), table.out.cast::<T>());
+        let Sorted { scattered, table, len, inner, ref groups } = *work;
+        let (values, out) = (scattered.values.as_ptr().cast::<T>(), table.out.cast::<T>());
         let combine = Combine { op: ReduceOp::Sum, divisor: 1, onto: false };
-        let mut totals = Totals::<T::Wide>::new();
+        let mut totals = Accumulator::<T::Acc>::new();
         for number in numbers {
             let (outer, group) = (number / groups.count(), number % groups.count());
             let position = groups.positions.as_ref().map_or(group, |used| used[group]);
             let start = (outer * len + position) * inner;
             let sources = &groups.rows[groups.starts[group]..groups.starts[group + 1]];
-            // SAFETY: `put` checked the sizes of the values and the table, which has this row.
+            // SAFETY: `scattered` checked the sizes of the values and the table, which has this row.
             unsafe {
                 let Some(last) = sources.last() else {
                     table.keep::<T>(start, inner);
                     continue;
                 };
                 let plane = values.add(outer * groups.rows.len() * inner);
-                if put.update == Update::Replace {
+                if scattered.update == Update::Replace {
                     let bytes = inner * size_of::<T>();
                     super::super::copy::rows::copy_run(
                         plane.add(last * inner).cast(),
@@ -133,33 +133,38 @@ fn zeros(count: usize) -> Result<Vec<usize>, Cause> {
 /// # Safety
 /// The table and the values have the lookup's sizes, and nobody else uses the table.
 pub(crate) unsafe fn scatter_sorted(
-    put: &Put<'_>,
-    mut table: Table,
+    scattered: &ScatterValues<'_>,
+    mut table: ScatterTable,
     is_sparse: bool,
     isa: Isa,
     limits: &Thresholds,
 ) -> Result<bool, Cause> {
-    let (lookup, ([outer, len, inner], count)) = (put.lookup, put.lookup.sizes());
-    let (size, out) = (product(&lookup.table) * put.element.width(), table.out);
-    let mut positions = zeros(put.indices.count())?;
-    if !put.indices.resolve(0, lookup.table[lookup.axis], &mut positions) {
+    let (lookup, ([outer, len, inner], count)) = (scattered.lookup, scattered.lookup.sizes());
+    let (size, out) = (product(&lookup.table) * scattered.element.width(), table.out);
+    let mut positions = zeros(scattered.indices.count())?;
+    if !scattered.indices.resolve(0, lookup.table[lookup.axis], &mut positions) {
         return Ok(false);
     }
     let positions = lookup.flat_positions(positions)?;
     assert_eq!(positions.len(), count);
     if is_sparse && !table.is_in_place() {
-        // SAFETY: the table has this many bytes, and `share` gives out each once.
-        share(size, size, limits, &|bytes| unsafe { table.keep::<u8>(bytes.start, bytes.len()) });
+        // SAFETY: the table has this many bytes, and `parallel_for` gives out each once.
+        parallel_for(size, size, limits, &|bytes| unsafe {
+            table.keep::<u8>(bytes.start, bytes.len())
+        });
         table.before = Some(out.cast_const());
     }
     let groups = match is_sparse {
-        true => Groups::of_used_positions(&positions)?,
-        false => Groups::of_every_position(&positions, len)?,
+        true => RowGroups::of_used_positions(&positions)?,
+        false => RowGroups::of_every_position(&positions, len)?,
     };
-    let (sorted, entry) = (Sorted { put, table, len, inner, groups }, typed_task!(Rows, put, isa));
-    let work = put.values.len().max(if table.is_in_place() { 0 } else { size });
+    let (sorted, entry) = (
+        Sorted { scattered, table, len, inner, groups },
+        typed_kernel!(ScatterSorted, scattered, isa),
+    );
+    let work = scattered.values.len().max(if table.is_in_place() { 0 } else { size });
     // SAFETY: each number is run once, the CPU has the instruction set, and `out` is borrowed.
-    share(outer * sorted.groups.count(), work, limits, &|numbers| unsafe {
+    parallel_for(outer * sorted.groups.count(), work, limits, &|numbers| unsafe {
         entry(&sorted, numbers)
     });
     Ok(true)

@@ -8,20 +8,20 @@ use super::super::copy::block::{move_bytes, prefetch};
 use super::super::copy::rows::{copy_run, copy_runs};
 use super::super::copy::schedule::Job;
 use super::super::isa::Isa;
-use super::super::kernel::Task;
-use super::super::parallel::share;
+use super::super::kernel::Kernel;
+use super::super::parallel::parallel_for;
 use super::indices::Indices;
 use crate::backend::flex::tiles::{Chooser, Thresholds};
-use crate::strided::{Axis, Cursor, Pick};
+use crate::strided::{Axis, Cursor, GatherPlan};
 
 /// The indices that are resolved at a time.
 const BATCH: usize = 128;
 /// A row of more runs repays a kernel that is chosen for it.
-const MOST_RUNS: usize = 16;
+const MAX_RUNS: usize = 16;
 
 /// The rows of a take, with their addresses.
-pub(crate) struct Rows<'a> {
-    pick: &'a Pick<&'a [u8]>,
+pub(crate) struct TakeRows<'a> {
+    pick: &'a GatherPlan<&'a [u8]>,
     indices: Indices<'a>,
     /// Whether an index was out of range.
     failed: AtomicBool,
@@ -30,16 +30,16 @@ pub(crate) struct Rows<'a> {
 }
 
 // SAFETY: the table is only read, and threads write different rows or tiles.
-unsafe impl Sync for Rows<'_> {}
+unsafe impl Sync for TakeRows<'_> {}
 
 /// Copies rows that are each a few runs.
 pub(crate) struct TakeRuns;
 
-impl Task for TakeRuns {
-    type Work<'a> = Rows<'a>;
+impl Kernel for TakeRuns {
+    type Work<'a> = TakeRows<'a>;
 
     #[inline(always)]
-    unsafe fn run(rows: &Rows<'_>, numbers: Range<usize>) {
+    unsafe fn run(rows: &TakeRows<'_>, numbers: Range<usize>) {
         let row = rows.pick.row();
         let (bytes, axes, unit) = (row.bytes(), row.axes(), row.unit());
         // SAFETY: the caller's promise, and each arm copies one whole row.
@@ -65,14 +65,14 @@ impl Task for TakeRuns {
 /// Calls `copy` with the source and the destination of each of these rows, which have `bytes`.
 #[inline(always)]
 fn each_row(
-    rows: &Rows<'_>,
+    rows: &TakeRows<'_>,
     Range { start: mut number, end }: Range<usize>,
     bytes: usize,
     copy: impl Fn(*const u8, *mut u8),
 ) {
     const ROWS_AHEAD: usize = 4;
     const LINES_AHEAD: isize = 8;
-    let (&Rows { pick, indices, origin, out, .. }, axis) = (rows, rows.pick.axis());
+    let (&TakeRows { pick, indices, origin, out, .. }, axis) = (rows, rows.pick.axis());
     let (&inner, outer) = pick.picks().split_last().unwrap_or((&Axis::UNIT, &[]));
     let (&lines, outer) = outer.split_last().unwrap_or((&Axis::UNIT, &[]));
     let mut plane = Cursor::new(outer, number / inner.len / lines.len);
@@ -117,14 +117,14 @@ fn each_row(
 }
 
 /// The size of a take's output, if it has one.
-pub(crate) fn taken_bytes(pick: &Pick<&[u8]>) -> Option<usize> {
+pub(crate) fn taken_bytes(pick: &GatherPlan<&[u8]>) -> Option<usize> {
     pick.picks().iter().try_fold(pick.row().bytes(), |bytes, axis| bytes.checked_mul(axis.len))
 }
 
 /// Initialises every byte of `out`, and tells whether all the indices are in range.
 #[inline]
 pub(crate) fn take(
-    pick: &Pick<&[u8]>,
+    pick: &GatherPlan<&[u8]>,
     indices: Indices<'_>,
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
@@ -133,19 +133,19 @@ pub(crate) fn take(
     assert_eq!(taken_bytes(pick), Some(out.len()));
     let (row, bytes, out) = (pick.row(), out.len(), out.as_mut_ptr().cast());
     let origins = [row.source().as_ptr().wrapping_add(row.offsets().0)];
-    let rows = &Rows { pick, indices, failed: false.into(), origin: origins[0], out };
+    let rows = &TakeRows { pick, indices, failed: false.into(), origin: origins[0], out };
     let count: usize = pick.picks().iter().map(|axis| axis.len).product();
-    if row.bytes() <= (row.unit() * MOST_RUNS).min(limits.tile) {
+    if row.bytes() <= (row.unit() * MAX_RUNS).min(limits.tile) {
         // A short row takes about as long as this many bytes of a copy.
-        let (entry, work) = (isa.task::<TakeRuns>(), bytes.max(count.saturating_mul(16)));
+        let (entry, work) = (isa.kernel::<TakeRuns>(), bytes.max(count.saturating_mul(16)));
         // SAFETY: each row is run once, the CPU has the instruction set, and `out` is borrowed.
-        share(count, work, limits, &|numbers| unsafe { entry(rows, numbers) });
+        parallel_for(count, work, limits, &|numbers| unsafe { entry(rows, numbers) });
         return !rows.failed.load(Relaxed);
     }
     let tiling = Chooser { limits, has_vectors: isa.has_vectors(), bytes }.tiling(row, limits.tile);
     let job = Job::new(row, tiling, &origins, out, isa);
     let tiles = job.tiles();
-    share(count * tiles, bytes, limits, &|numbers| {
+    parallel_for(count * tiles, bytes, limits, &|numbers| {
         let mut cursor = Cursor::new(pick.picks(), numbers.start / tiles);
         for at in numbers.start / tiles..numbers.end.div_ceil(tiles) {
             let mut position = [0];
@@ -153,9 +153,10 @@ pub(crate) fn take(
                 rows.failed.store(true, Relaxed);
             }
             let shift = (cursor.src + position[0] as isize * pick.axis().src, at * row.bytes());
-            let own = numbers.start.saturating_sub(at * tiles)..tiles.min(numbers.end - at * tiles);
+            let its_tiles =
+                numbers.start.saturating_sub(at * tiles)..tiles.min(numbers.end - at * tiles);
             // SAFETY: a pick's row may be moved so, and each tile of each row is run once.
-            unsafe { job.run_moved(own, shift) };
+            unsafe { job.run_moved(its_tiles, shift) };
             cursor.advance();
         }
     });

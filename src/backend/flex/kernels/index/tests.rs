@@ -6,12 +6,12 @@ use fastrand::Rng;
 
 use super::super::testing::check;
 use super::indices::Indices;
-use super::scatter::{Before, scatter};
-use super::scatter_operands::Put;
+use super::scatter::{InitialValues, scatter};
+use super::scatter_operands::ScatterValues;
 use super::take::take;
 use crate::plan::{Dims, Lookup, Update};
 use crate::strided::Element::*;
-use crate::strided::Pick;
+use crate::strided::GatherPlan;
 use crate::strided::samples::{BITS, Sample};
 use crate::strided::window_samples::encoded;
 
@@ -38,7 +38,7 @@ fn random_takes() {
         let planes = bytes.chunks(len * row);
         let rows =
             planes.flat_map(|plane| positions.iter().map(move |at| &plane[at * row..][..row]));
-        let pick = Pick::new(&lookup, &table.source()).unwrap();
+        let pick = GatherPlan::new(&lookup, &table.source()).unwrap();
         check(rng, None, &rows.collect::<Vec<_>>().concat(), |out, isa, limits| {
             assert!(take(&pick, Indices::of(&positions), out, isa, limits))
         });
@@ -77,8 +77,10 @@ fn random_takes_along_an_axis() {
         let rng = &mut Rng::with_seed(seed);
         let ((lookup, positions, targets), element) = (random_along(rng), BITS[rng.usize(..4)]);
         let table = Sample::random(rng, element, &lookup.table);
-        let (items, pick) =
-            (table.elements().collect::<Vec<_>>(), Pick::new(&lookup, &table.source()).unwrap());
+        let (items, pick) = (
+            table.elements().collect::<Vec<_>>(),
+            GatherPlan::new(&lookup, &table.source()).unwrap(),
+        );
         let rows: Vec<u8> = targets.iter().flat_map(|&at| items[at].to_vec()).collect();
         check(rng, None, &rows, |out, isa, limits| {
             assert!(take(&pick, Indices::of(&positions), out, isa, limits))
@@ -87,7 +89,7 @@ fn random_takes_along_an_axis() {
 }
 
 #[test]
-fn random_puts() {
+fn random_scatters() {
     for seed in 0..900 {
         let rng = &mut Rng::with_seed(seed);
         let ((lookup, positions, targets), element) =
@@ -104,9 +106,10 @@ fn random_puts() {
         }
         let (values, before) = (
             encoded(element, values),
-            [Before::Zeros, Before::Bytes(&old), Before::InPlace][usize::from(start)],
+            [InitialValues::Zeros, InitialValues::Bytes(&old), InitialValues::InPlace]
+                [usize::from(start)],
         );
-        let work = Put {
+        let work = ScatterValues {
             lookup: &lookup,
             indices: Indices::of(&positions),
             values: &values,

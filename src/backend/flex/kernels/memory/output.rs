@@ -18,10 +18,10 @@ impl Unwritten {
         if len <= INLINE_BYTES {
             POOL.count_request();
             let memory = Inline([MaybeUninit::uninit(); _]);
-            return Ok(Self(Box::new(Lease { memory, len }), len));
+            return Ok(Self(Box::new(OutputBytes { memory, len }), len));
         }
         let buffer = POOL.take(len).ok_or(Cause::Allocation { bytes: len as u64 })?;
-        Ok(Self(Box::new(Lease { memory: Pooled(Some(buffer)), len }), len))
+        Ok(Self(Box::new(OutputBytes { memory: Pooled(Some(buffer)), len }), len))
     }
 
     #[inline]
@@ -48,12 +48,12 @@ struct Inline([MaybeUninit<u8>; INLINE_BYTES]);
 /// A buffer that goes back to the pool.
 struct Pooled(Option<Buffer>);
 
-trait Memory {
+trait Backing {
     fn bytes(&self) -> &[MaybeUninit<u8>];
     fn bytes_mut(&mut self) -> &mut [MaybeUninit<u8>];
 }
 
-impl Memory for Inline {
+impl Backing for Inline {
     fn bytes(&self) -> &[MaybeUninit<u8>] {
         &self.0
     }
@@ -63,7 +63,7 @@ impl Memory for Inline {
     }
 }
 
-impl Memory for Pooled {
+impl Backing for Pooled {
     fn bytes(&self) -> &[MaybeUninit<u8>] {
         self.0.as_ref().map_or(&[], Buffer::memory)
     }
@@ -74,12 +74,12 @@ impl Memory for Pooled {
 }
 
 /// Shows `len` bytes only, because a reused buffer has an older tensor's bytes after them.
-struct Lease<M> {
+struct OutputBytes<M> {
     memory: M,
     len: usize,
 }
 
-impl<M: Memory> AllocationController for Lease<M> {
+impl<M: Backing> AllocationController for OutputBytes<M> {
     fn alloc_align(&self) -> usize {
         // Cloning the bytes asks for this alignment, and Burn refuses a larger one.
         BASIC_ALIGN

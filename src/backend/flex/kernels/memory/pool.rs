@@ -16,9 +16,9 @@ use super::buffer::Buffer;
 /// The allocator keeps smaller buffers well enough by itself.
 const SMALLEST: usize = 64 << 10;
 /// Keeps the search short.
-const MOST_BUFFERS: usize = 256;
+const MAX_BUFFERS: usize = 256;
 /// The least budget for all buffers, idle and in use.
-const LEAST_BUDGET: usize = 16 << 20;
+const MIN_BUDGET: usize = 16 << 20;
 /// The requests, of any size, in one tick of the pool's clock.
 const REQUESTS_PER_TICK: usize = 256;
 /// A buffer is freed after this many ticks without use.
@@ -51,7 +51,7 @@ impl State {
     /// Removes the oldest buffers until the rest fit in `bytes`.
     fn evict(&mut self, bytes: usize) -> Vec<Buffer> {
         let mut count = 0;
-        while self.idle_bytes > bytes || self.idle.len() - count > MOST_BUFFERS {
+        while self.idle_bytes > bytes || self.idle.len() - count > MAX_BUFFERS {
             self.idle_bytes -= self.idle[count].0.len();
             count += 1;
         }
@@ -82,7 +82,7 @@ impl State {
             return Ok(buffer);
         }
         let needed = self.used_bytes.saturating_add(bytes);
-        let room = self.peak_bytes.max(needed).saturating_mul(2).max(LEAST_BUDGET) - needed;
+        let room = self.peak_bytes.max(needed).saturating_mul(2).max(MIN_BUDGET) - needed;
         if self.idle_bytes > room
             && let Some(buffer) = self.reuse(bytes, bytes)
         {
@@ -95,7 +95,7 @@ impl State {
         self.peak_bytes -= self.peak_bytes / 32;
         let evicted = self.evict(room);
         self.given_up.extend(evicted.iter().map(Buffer::len));
-        self.given_up.drain(..self.given_up.len().saturating_sub(MOST_BUFFERS));
+        self.given_up.drain(..self.given_up.len().saturating_sub(MAX_BUFFERS));
         Err(evicted)
     }
 }
@@ -218,8 +218,8 @@ mod tests {
         assert_eq!(pool.idle_bytes(), 2 * MB);
         pool.release();
         assert_eq!((pool.idle_bytes(), pool.cap()), (0, 4 * MB));
-        let pool = pool_with(DEFAULT_CAP, &[SMALLEST; MOST_BUFFERS + 9]);
-        assert_eq!(pool.idle_bytes(), SMALLEST * MOST_BUFFERS);
+        let pool = pool_with(DEFAULT_CAP, &[SMALLEST; MAX_BUFFERS + 9]);
+        assert_eq!(pool.idle_bytes(), SMALLEST * MAX_BUFFERS);
     }
 
     /// Holds each buffer until the next is taken. Gives the most memory held, and the misses.

@@ -7,7 +7,7 @@
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
-use super::arithmetic::{Reduction, Summand, Wide};
+use super::arithmetic::{Acc, Reduction, Summand};
 
 /// The elements that are carried at a time, in the first-level cache.
 pub(crate) const CHUNK: usize = 1024;
@@ -22,7 +22,7 @@ pub(crate) struct Scratch<W> {
     cleared: usize,
 }
 
-impl<W: Wide> Scratch<W> {
+impl<W: Acc> Scratch<W> {
     #[inline(always)]
     pub fn new() -> Self {
         Self { numbers: [const { MaybeUninit::uninit() }; CHUNK], cleared: 0 }
@@ -41,7 +41,7 @@ impl<W: Wide> Scratch<W> {
 }
 
 /// Up to [`CHUNK`] totals.
-pub(crate) struct Totals<W> {
+pub(crate) struct Accumulator<W> {
     recent: Scratch<W>,
     width: usize,
     /// Whether `recent` has values yet.
@@ -52,7 +52,7 @@ pub(crate) struct Totals<W> {
     earlier: Vec<f64>,
 }
 
-impl<W: Wide> Totals<W> {
+impl<W: Acc> Accumulator<W> {
     #[inline(always)]
     pub fn new() -> Self {
         Self { recent: Scratch::new(), width: 0, begun: false, run: 0, earlier: Vec::new() }
@@ -90,16 +90,16 @@ impl<W: Wide> Totals<W> {
     }
 }
 
-/// Lines on their way into some [`Totals`].
+/// Lines on their way into some [`Accumulator`].
 pub(crate) struct Lines<'a, T, W> {
-    totals: &'a mut Totals<W>,
+    totals: &'a mut Accumulator<W>,
     len: usize,
     stride: isize,
     waiting: [*const T; TOGETHER],
     count: usize,
 }
 
-impl<T: Summand, W: Wide + From<T::Wide>> Lines<'_, T, W> {
+impl<T: Summand, W: Acc + From<T::Acc>> Lines<'_, T, W> {
     /// # Safety
     /// Until [`Self::flush`], the line's elements can be read.
     #[inline(always)]
@@ -187,7 +187,7 @@ impl<T: Summand, W: Wide + From<T::Wide>> Lines<'_, T, W> {
 /// # Safety
 /// The total and the lines have `N` elements from `at` on.
 #[inline(always)]
-unsafe fn block<T: Summand, W: Wide + From<T::Wide>, R: Reduction, const N: usize>(
+unsafe fn block<T: Summand, W: Acc + From<T::Acc>, R: Reduction, const N: usize>(
     lines: &[*const T],
     total: *const W,
     begun: bool,

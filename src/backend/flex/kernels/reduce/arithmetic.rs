@@ -7,7 +7,7 @@ use num_traits::{AsPrimitive, Bounded, WrappingAdd};
 use super::super::copy::convert::ConvertTo;
 
 /// A number in which a reduction is carried.
-pub(crate) trait Wide: Summand<Wide = Self> + PartialOrd + AsPrimitive<f64> {
+pub(crate) trait Acc: Summand<Acc = Self> + PartialOrd + AsPrimitive<f64> {
     /// Whether a long running total loses too much, which only an f32 does.
     const DRIFTS: bool;
 
@@ -23,15 +23,15 @@ pub(crate) trait Wide: Summand<Wide = Self> + PartialOrd + AsPrimitive<f64> {
 
 /// An element that can be reduced.
 pub(crate) trait Summand: Pod {
-    type Wide: Wide;
+    type Acc: Acc;
 
-    fn widen(self) -> Self::Wide;
+    fn widen(self) -> Self::Acc;
     /// Rounds to nearest, ties to even.
-    fn narrow(wide: Self::Wide) -> Self;
+    fn narrow(wide: Self::Acc) -> Self;
 
     #[inline(always)]
-    fn widen_all<const N: usize>(values: [Self; N]) -> [Self::Wide; N] {
-        let mut wide = [Self::Wide::zeroed(); N];
+    fn widen_all<const N: usize>(values: [Self; N]) -> [Self::Acc; N] {
+        let mut wide = [Self::Acc::zeroed(); N];
         // SAFETY: there are that many values.
         unsafe { Self::widen_dense(values.as_ptr(), &mut wide) };
         wide
@@ -40,7 +40,7 @@ pub(crate) trait Summand: Pod {
     /// # Safety
     /// An element for each of `wide` can be read from `first` on, `stride` apart.
     #[inline(always)]
-    unsafe fn widen_line(first: *const Self, stride: isize, wide: &mut [Self::Wide]) {
+    unsafe fn widen_line(first: *const Self, stride: isize, wide: &mut [Self::Acc]) {
         // SAFETY: the caller's promise.
         unsafe {
             if stride == 1 {
@@ -55,7 +55,7 @@ pub(crate) trait Summand: Pod {
     /// # Safety
     /// As for [`Self::widen_line`], with a stride of 1.
     #[inline(always)]
-    unsafe fn widen_dense(first: *const Self, wide: &mut [Self::Wide]) {
+    unsafe fn widen_dense(first: *const Self, wide: &mut [Self::Acc]) {
         for (at, wide) in wide.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
             *wide = unsafe { first.add(at).read_unaligned() }.widen();
@@ -64,7 +64,7 @@ pub(crate) trait Summand: Pod {
 
     /// Calls `store` with the results in order, some at a time, and the position of the first.
     #[inline(always)]
-    fn narrow_all(wide: &[Self::Wide], mut store: impl FnMut(usize, &[Self])) {
+    fn narrow_all(wide: &[Self::Acc], mut store: impl FnMut(usize, &[Self])) {
         for (at, &wide) in wide.iter().enumerate() {
             store(at, &[Self::narrow(wide)]);
         }
@@ -73,7 +73,7 @@ pub(crate) trait Summand: Pod {
 
 macro_rules! own_width {
     ($($type:ty),* => $drifts:expr, |$a:ident, $b:ident| $plus:expr, $over:expr, $ends:expr) => {$(
-        impl Wide for $type {
+        impl Acc for $type {
             const DRIFTS: bool = $drifts;
 
             #[inline(always)]
@@ -109,7 +109,7 @@ macro_rules! own_width {
         }
 
         impl Summand for $type {
-            type Wide = Self;
+            type Acc = Self;
 
             #[inline(always)]
             fn widen(self) -> Self {
@@ -134,7 +134,7 @@ own_width! {
 }
 
 impl Summand for bf16 {
-    type Wide = f32;
+    type Acc = f32;
 
     #[inline(always)]
     fn widen(self) -> f32 {
@@ -150,7 +150,7 @@ impl Summand for bf16 {
 
 /// Each conversion first looks for the CPU's instruction, so a block must be one call.
 impl Summand for f16 {
-    type Wide = f32;
+    type Acc = f32;
 
     #[inline(always)]
     fn widen(self) -> f32 {
@@ -182,8 +182,8 @@ pub(crate) trait Reduction {
     /// Whether `apply` rounds.
     const ROUNDS: bool;
 
-    fn identity<W: Wide>() -> W;
-    fn apply<W: Wide>(a: W, b: W) -> W;
+    fn identity<W: Acc>() -> W;
+    fn apply<W: Acc>(a: W, b: W) -> W;
 }
 
 pub(crate) struct Add;
@@ -192,12 +192,12 @@ impl Reduction for Add {
     const ROUNDS: bool = true;
 
     #[inline(always)]
-    fn identity<W: Wide>() -> W {
+    fn identity<W: Acc>() -> W {
         W::zeroed()
     }
 
     #[inline(always)]
-    fn apply<W: Wide>(a: W, b: W) -> W {
+    fn apply<W: Acc>(a: W, b: W) -> W {
         a.plus(b)
     }
 }
@@ -209,13 +209,13 @@ impl<const MAX: bool> Reduction for Extreme<MAX> {
     const ROUNDS: bool = false;
 
     #[inline(always)]
-    fn identity<W: Wide>() -> W {
+    fn identity<W: Acc>() -> W {
         W::ends()[usize::from(!MAX)]
     }
 
     #[inline(always)]
     #[allow(clippy::eq_op, reason = "it finds a NaN")]
-    fn apply<W: Wide>(a: W, b: W) -> W {
+    fn apply<W: Acc>(a: W, b: W) -> W {
         // In this form it is three instructions. A float whose bits are all set is a NaN.
         (if if MAX { b > a } else { b < a } { b } else { a }).all_set_if(b != b)
     }

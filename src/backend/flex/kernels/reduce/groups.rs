@@ -1,13 +1,13 @@
 //! Combines neighbours in memory, or short rows, written so that the compiler vectorises it.
 
-use super::arithmetic::{Reduction, Summand, Wide};
+use super::arithmetic::{Acc, Reduction, Summand};
 
 /// From this many neighbours up, a group is read in vectors of its own.
 pub(crate) const LONG_GROUP: usize = 8;
 
 /// Combines each `group` neighbours into one of `results`.
 #[inline(always)]
-pub(crate) fn fold_groups<W: Wide, R: Reduction>(values: &[W], group: usize, results: &mut [W]) {
+pub(crate) fn fold_groups<W: Acc, R: Reduction>(values: &[W], group: usize, results: &mut [W]) {
     assert!(values.len() >= group * results.len());
     // SAFETY: there are that many values.
     unsafe { fold_groups_at::<W, W, R>(values.as_ptr(), group, results) }
@@ -16,7 +16,7 @@ pub(crate) fn fold_groups<W: Wide, R: Reduction>(values: &[W], group: usize, res
 /// # Safety
 /// A group can be read for each result, one after another.
 #[inline(always)]
-pub(crate) unsafe fn fold_groups_at<T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
+pub(crate) unsafe fn fold_groups_at<T: Summand, W: Acc + From<T::Acc>, R: Reduction>(
     first: *const T,
     group: usize,
     results: &mut [W],
@@ -44,7 +44,7 @@ pub(crate) unsafe fn fold_groups_at<T: Summand, W: Wide + From<T::Wide>, R: Redu
 /// # Safety
 /// `N` elements can be read.
 #[inline(always)]
-unsafe fn read<T: Summand, W: Wide + From<T::Wide>, const N: usize>(first: *const T) -> [W; N] {
+unsafe fn read<T: Summand, W: Acc + From<T::Acc>, const N: usize>(first: *const T) -> [W; N] {
     // SAFETY: the caller's promise.
     let (values, mut wide) =
         (T::widen_all(unsafe { first.cast::<[T; N]>().read_unaligned() }), [W::zeroed(); N]);
@@ -55,7 +55,7 @@ unsafe fn read<T: Summand, W: Wide + From<T::Wide>, const N: usize>(first: *cons
 }
 
 #[inline(always)]
-fn apply_all<W: Wide, R: Reduction, const N: usize>(mut lanes: [W; N], others: [W; N]) -> [W; N] {
+fn apply_all<W: Acc, R: Reduction, const N: usize>(mut lanes: [W; N], others: [W; N]) -> [W; N] {
     for lane in 0..N {
         lanes[lane] = R::apply(lanes[lane], others[lane]);
     }
@@ -67,7 +67,7 @@ fn apply_all<W: Wide, R: Reduction, const N: usize>(mut lanes: [W; N], others: [
 /// # Safety
 /// `len` elements can be read, and they are at least [`LONG_GROUP`].
 #[inline(always)]
-unsafe fn fold_any<T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
+unsafe fn fold_any<T: Summand, W: Acc + From<T::Acc>, R: Reduction>(
     first: *const T,
     len: usize,
 ) -> W {
@@ -87,15 +87,15 @@ unsafe fn fold_any<T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
     }
 }
 
-/// Combines `count` rows, `apart` from each other, that are as long as `results` and have at least 2
+/// Combines `count` rows, `addend_stride` from each other, that are as long as `results` and have at least 2
 /// elements.
 ///
 /// # Safety
 /// The rows can be read.
 #[inline(always)]
-pub(crate) unsafe fn fold_rows<T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
+pub(crate) unsafe fn fold_rows<T: Summand, W: Acc + From<T::Acc>, R: Reduction>(
     first: *const T,
-    (count, apart): (usize, isize),
+    (count, addend_stride): (usize, isize),
     results: &mut [W],
 ) {
     macro_rules! by {
@@ -105,7 +105,7 @@ pub(crate) unsafe fn fold_rows<T: Summand, W: Wide + From<T::Wide>, R: Reduction
                 let at = at.min(results.len() - $lanes);
                 macro_rules! row {
                     ($row:expr) => {
-                        read::<T, W, $lanes>(first.offset($row as isize * apart).add(at))
+                        read::<T, W, $lanes>(first.offset($row as isize * addend_stride).add(at))
                     };
                 }
                 let (mut lanes, mut done) = (row!(0), 1);
@@ -144,7 +144,7 @@ pub(crate) unsafe fn fold_rows<T: Summand, W: Wide + From<T::Wide>, R: Reduction
 /// # Safety
 /// As for [`fold_any`].
 #[inline(always)]
-unsafe fn fold_long<T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
+unsafe fn fold_long<T: Summand, W: Acc + From<T::Acc>, R: Reduction>(
     first: *const T,
     len: usize,
 ) -> W {

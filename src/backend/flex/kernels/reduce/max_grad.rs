@@ -9,46 +9,46 @@ use half::{bf16, f16};
 use num_traits::{Float, One, Zero};
 
 use super::super::isa::Isa;
-use super::super::kernel::Task;
-use super::super::parallel::share;
-use super::accumulator::{CHUNK, Scratch, Totals};
+use super::super::kernel::Kernel;
+use super::super::parallel::parallel_for;
+use super::accumulator::{Accumulator, CHUNK, Scratch};
 use super::arithmetic::{Add, Extreme, Reduction, Summand};
 use super::groups::fold_groups;
-use super::sums::{Steps, store};
+use super::sums::{SumSteps, store};
 use crate::backend::flex::tiles::Thresholds;
 use crate::plan::ReduceOp;
-use crate::strided::{Assembly, Combine, Cursor, Element};
+use crate::strided::{Combine, CopyPlan, Cursor, Element};
 
 /// Its steps' destination is the input's gradient, which lies as the input does. The pointer is
 /// the output's gradient, which lies as the output does.
-struct Shares<'a>(Steps<'a>, *const u8);
+struct MaxGradWork<'a>(SumSteps<'a>, *const u8);
 
 // SAFETY: that gradient is only read, and the steps are `Sync`.
-unsafe impl Sync for Shares<'_> {}
+unsafe impl Sync for MaxGradWork<'_> {}
 
-struct Ties<T, R>(PhantomData<(T, R)>);
+struct MaxGrad<T, R>(PhantomData<(T, R)>);
 
-impl<T: Summand<Wide: Float>, R: Reduction> Task for Ties<T, R> {
-    type Work<'a> = Shares<'a>;
+impl<T: Summand<Acc: Float>, R: Reduction> Kernel for MaxGrad<T, R> {
+    type Work<'a> = MaxGradWork<'a>;
 
     #[inline(always)]
-    unsafe fn run(Shares(steps, grad): &Shares<'_>, numbers: Range<usize>) {
-        let (zero, one, group) = (T::Wide::zero(), T::Wide::one(), steps.group);
-        let (stride, taps) = steps.lines(&steps.sum.terms()[0]);
-        let (mut carried, mut cursor) = (Totals::<T::Wide>::new(), steps.cursor(numbers.start));
+    unsafe fn run(MaxGradWork(steps, grad): &MaxGradWork<'_>, numbers: Range<usize>) {
+        let (zero, one, group) = (T::Acc::zero(), T::Acc::one(), steps.group);
+        let (stride, reduced_axes) = steps.lines(&steps.sum.terms()[0]);
+        let (mut carried, mut cursor) = (Accumulator::<T::Acc>::new(), steps.cursor(numbers.start));
         let (mut folded, mut best, mut shares, mut line) =
             (Scratch::new(), Scratch::new(), Scratch::new(), Scratch::new());
         let combine = Combine { op: ReduceOp::Sum, divisor: 1, onto: false };
         for _ in numbers {
-            let (len, apart) = steps.extent(&cursor);
+            let (len, grad_stride) = steps.extent(&cursor);
             let (width, input) = (CHUNK.min(len * group), steps.sum.source().as_ptr().cast::<T>());
             let (best, shares, line) = (best.first(width), shares.first(width), line.first(width));
             // Runs `$body` for each line of the step, with its values and its offset.
             macro_rules! each_line {
                 (|$values:ident, $offset:ident| $body:expr) => {
                     for done in (0..len * group).step_by(CHUNK) {
-                        for tap in Cursor::offsets(taps) {
-                            let $offset = cursor.src + done as isize + tap;
+                        for addend_offset in Cursor::offsets(reduced_axes) {
+                            let $offset = cursor.src + done as isize + addend_offset;
                             let $values = &mut line[..width.min(len * group - done)];
                             T::widen_line(input.offset($offset), stride, $values);
                             $body
@@ -60,7 +60,7 @@ impl<T: Summand<Wide: Float>, R: Reduction> Task for Ties<T, R> {
             // each element from one step only. The gradient is as large as the sum's own output.
             unsafe {
                 spread(
-                    steps.totals::<T, T::Wide, R>(&cursor, &mut carried, &mut folded),
+                    steps.totals::<T, T::Acc, R>(&cursor, &mut carried, &mut folded),
                     group,
                     best,
                 );
@@ -74,7 +74,7 @@ impl<T: Summand<Wide: Float>, R: Reduction> Task for Ties<T, R> {
                 fold_groups::<_, Add>(shares, group.min(CHUNK), ties);
                 T::widen_line(
                     grad.cast::<T>().add(steps.sum.dst()).offset(cursor.dst),
-                    apart,
+                    grad_stride,
                     &mut line[..len],
                 );
                 ties.iter_mut().zip(&*line).for_each(|(ties, &grad)| *ties = grad / *ties);
@@ -118,8 +118,8 @@ fn spread<W: Copy>(values: &[W], group: usize, to: &mut [W]) {
 ///
 /// # Panics
 /// Unless the input is dense floats, and `out` and `grad` have its size and the output's.
-pub(crate) fn share_among_ties(
-    extreme: &Assembly<&[u8]>,
+pub(crate) fn max_grad(
+    extreme: &CopyPlan<&[u8]>,
     grad: &[u8],
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
@@ -132,18 +132,20 @@ pub(crate) fn share_among_ties(
     macro_rules! entry {
         ($max:literal) => {
             match element {
-                Element::F16 => isa.task::<Ties<f16, Extreme<$max>>>(),
-                Element::BF16 => isa.task::<Ties<bf16, Extreme<$max>>>(),
-                Element::F32 => isa.task::<Ties<f32, Extreme<$max>>>(),
-                Element::F64 => isa.task::<Ties<f64, Extreme<$max>>>(),
+                Element::F16 => isa.kernel::<MaxGrad<f16, Extreme<$max>>>(),
+                Element::BF16 => isa.kernel::<MaxGrad<bf16, Extreme<$max>>>(),
+                Element::F32 => isa.kernel::<MaxGrad<f32, Extreme<$max>>>(),
+                Element::F64 => isa.kernel::<MaxGrad<f64, Extreme<$max>>>(),
                 _ => unreachable!("only floats have a gradient"),
             }
         };
     }
     let entry = if extreme.combine().op == ReduceOp::Max { entry!(true) } else { entry!(false) };
-    let work =
-        &Shares(Steps::by_lines(sum, extreme.combine(), out.as_mut_ptr().cast()), grad.as_ptr());
+    let work = &MaxGradWork(
+        SumSteps::by_lines(sum, extreme.combine(), out.as_mut_ptr().cast()),
+        grad.as_ptr(),
+    );
     // SAFETY: the sizes are checked, the buffers borrowed, and each step is run once. The CPU has
     // the instruction set.
-    share(work.0.count(), 2 * bytes, limits, &|numbers| unsafe { entry(work, numbers) });
+    parallel_for(work.0.count(), 2 * bytes, limits, &|numbers| unsafe { entry(work, numbers) });
 }

@@ -1,15 +1,15 @@
-//! Writes a [`Sum`], a stretch of one axis at a time.
+//! Writes a [`SumRegion`], a stretch of one axis at a time.
 //! The source elements that go into one of the output's are called its taps.
 
 use core::marker::PhantomData;
 use core::ops::Range;
 
-use super::super::kernel::Task;
-use super::accumulator::{CHUNK, LONGEST_RUN, Scratch, Totals};
-use super::arithmetic::{Reduction, Summand, Wide};
+use super::super::kernel::Kernel;
+use super::accumulator::{Accumulator, CHUNK, LONGEST_RUN, Scratch};
+use super::arithmetic::{Acc, Reduction, Summand};
 use super::groups::{LONG_GROUP, fold_groups, fold_groups_at, fold_rows};
 use crate::plan::{PerAxis, per_axis};
-use crate::strided::{Axis, Combine, Cursor, Sum, Term};
+use crate::strided::{Axis, Combine, Cursor, SumInput, SumRegion};
 
 /// Shorter lines do not fill a vector.
 const SHORTEST_LINE: usize = 8;
@@ -17,8 +17,8 @@ const SHORTEST_LINE: usize = 8;
 const LONGEST_ROW: usize = 32;
 
 /// A sum, cut into steps along one of its axes, with its destination's address.
-pub(crate) struct Steps<'a> {
-    pub sum: &'a Sum<&'a [u8]>,
+pub(crate) struct SumSteps<'a> {
+    pub sum: &'a SumRegion<&'a [u8]>,
     combine: Combine,
     pub out: *mut u8,
     /// The axis of the steps, which a single element lacks.
@@ -33,25 +33,26 @@ pub(crate) struct Steps<'a> {
 }
 
 // SAFETY: the source is only read, and threads write different steps of the destination.
-unsafe impl Sync for Steps<'_> {}
+unsafe impl Sync for SumSteps<'_> {}
 
-impl<'a> Steps<'a> {
+impl<'a> SumSteps<'a> {
     /// Takes a short last axis as a whole, where that is possible.
     #[inline]
-    pub fn new(sum: &'a Sum<&'a [u8]>, combine: Combine, out: *mut u8) -> Self {
+    pub fn new(sum: &'a SumRegion<&'a [u8]>, combine: Combine, out: *mut u8) -> Self {
         let ([term], [outer @ .., (row @ 2..=LONGEST_ROW, 1)]) = (sum.terms(), sum.axes()) else {
             return Self::by_lines(sum, combine, out);
         };
-        let fits =
-            |&(count, apart): &(usize, isize)| count <= LONGEST_RUN || apart == *row as isize;
+        let fits = |&(count, addend_stride): &(usize, isize)| {
+            count <= LONGEST_RUN || addend_stride == *row as isize
+        };
         if term.strides[outer.len()] != 1
-            || !matches!(&term.taps[..], [taps] if fits(taps))
+            || !matches!(&term.reduced_axes[..], [reduced_axes] if fits(reduced_axes))
             || outer.last().is_some_and(|&(_, stride)| stride != *row as isize)
         {
             return Self::by_lines(sum, combine, out);
         }
         let line = outer.len().checked_sub(1);
-        let per_step = (CHUNK / row).min(16 * CHUNK / (row * term.taps[0].0)).max(1);
+        let per_step = (CHUNK / row).min(16 * CHUNK / (row * term.reduced_axes[0].0)).max(1);
         Self {
             sum,
             combine,
@@ -65,12 +66,16 @@ impl<'a> Steps<'a> {
     }
 
     #[inline]
-    pub fn by_lines(sum: &'a Sum<&'a [u8]>, combine: Combine, out: *mut u8) -> Self {
+    pub fn by_lines(sum: &'a SumRegion<&'a [u8]>, combine: Combine, out: *mut u8) -> Self {
         let axes = sum.axes();
         let line = (0..axes.len()).max_by_key(|&axis| axes[axis].0.min(SHORTEST_LINE));
         let stride = line.map_or(0, |line| sum.terms()[0].strides[line]);
         let neighbours = match sum.terms() {
-            [term] => term.taps.last().filter(|&&(_, apart)| apart == 1).map_or(1, |&(len, _)| len),
+            [term] => term
+                .reduced_axes
+                .last()
+                .filter(|&&(_, addend_stride)| addend_stride == 1)
+                .map_or(1, |&(len, _)| len),
             _ => 1,
         };
         let (group, per_step) = match stride {
@@ -111,9 +116,9 @@ impl<'a> Steps<'a> {
 
     /// The stride in a term's lines, and the taps at which those lie.
     #[inline(always)]
-    pub fn lines<'t>(&self, term: &'t Term) -> (isize, &'t [(usize, isize)]) {
+    pub fn lines<'t>(&self, term: &'t SumInput) -> (isize, &'t [(usize, isize)]) {
         let stride = self.line.filter(|_| self.group == 1).map_or(1, |line| term.strides[line]);
-        (stride, &term.taps[..term.taps.len() - usize::from(self.group > 1)])
+        (stride, &term.reduced_axes[..term.reduced_axes.len() - usize::from(self.group > 1)])
     }
 
     /// [`Self::totals`] for steps of rows. Many rows that follow each other are read as long lines.
@@ -121,16 +126,16 @@ impl<'a> Steps<'a> {
     /// # Safety
     /// As for that.
     #[inline(always)]
-    unsafe fn row_totals<'t, T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
+    unsafe fn row_totals<'t, T: Summand, W: Acc + From<T::Acc>, R: Reduction>(
         &self,
         cursor: &Cursor<'_>,
-        carried: &mut Totals<W>,
+        carried: &mut Accumulator<W>,
         folded: &'t mut Scratch<W>,
     ) -> &'t mut [W] {
         const ROWS_IN_LINE: usize = CHUNK / LONGEST_ROW;
         let (term, row) = (&self.sum.terms()[0], self.row);
-        let ((count, apart), stride) =
-            (term.taps[0], self.line.map_or(0, |line| term.strides[line]));
+        let ((count, addend_stride), stride) =
+            (term.reduced_axes[0], self.line.map_or(0, |line| term.strides[line]));
         let mut first =
             self.sum.source().as_ptr().cast::<T>().wrapping_offset(term.src + cursor.src);
         let folded = folded.first(self.extent(cursor).0 * row);
@@ -138,7 +143,7 @@ impl<'a> Steps<'a> {
             // SAFETY: these are the taps of this step of a checked sum, and the totals of a line.
             unsafe {
                 if count <= LONGEST_RUN {
-                    fold_rows::<T, W, R>(first, (count, apart), results);
+                    fold_rows::<T, W, R>(first, (count, addend_stride), results);
                 } else {
                     let (width, whole) = (ROWS_IN_LINE * row, count / ROWS_IN_LINE);
                     carried.begin(width);
@@ -151,7 +156,11 @@ impl<'a> Steps<'a> {
                         }
                         lines.flush::<R>();
                     }
-                    fold_rows::<W, W, R>(carried.finish().as_ptr(), (ROWS_IN_LINE, apart), results);
+                    fold_rows::<W, W, R>(
+                        carried.finish().as_ptr(),
+                        (ROWS_IN_LINE, addend_stride),
+                        results,
+                    );
                 }
             }
             first = first.wrapping_offset(stride);
@@ -164,15 +173,15 @@ impl<'a> Steps<'a> {
     /// # Safety
     /// The cursor is one of these steps, and their source is alive and has elements of type `T`.
     #[inline(always)]
-    pub unsafe fn totals<'t, T: Summand, W: Wide + From<T::Wide>, R: Reduction>(
+    pub unsafe fn totals<'t, T: Summand, W: Acc + From<T::Acc>, R: Reduction>(
         &self,
         cursor: &Cursor<'_>,
-        carried: &'t mut Totals<W>,
+        carried: &'t mut Accumulator<W>,
         folded: &'t mut Scratch<W>,
     ) -> &'t mut [W] {
         let (len, group) = (self.extent(cursor).0, self.group);
         if let ([term], 2..) = (self.sum.terms(), group)
-            && term.taps.len() == 1
+            && term.reduced_axes.len() == 1
             // Short groups of f16 are better converted together.
             && (group >= LONG_GROUP || size_of::<T>() != 2)
         {
@@ -196,12 +205,14 @@ impl<'a> Steps<'a> {
                 cursor.index().iter().enumerate().map(step).sum()
             };
             let origin = self.sum.source().as_ptr().cast::<T>().wrapping_offset(term.src + offset);
-            let (stride, taps) = self.lines(term);
+            let (stride, reduced_axes) = self.lines(term);
             for done in (0..len * group).step_by(CHUNK) {
                 let mut lines = carried.lines(width.min(len * group - done), stride);
-                for tap in Cursor::offsets(taps) {
+                for addend_offset in Cursor::offsets(reduced_axes) {
                     // SAFETY: these are the lines of this step of a checked sum.
-                    unsafe { lines.push::<R>(origin.wrapping_offset(done as isize + tap)) };
+                    unsafe {
+                        lines.push::<R>(origin.wrapping_offset(done as isize + addend_offset))
+                    };
                 }
                 lines.flush::<R>();
             }
@@ -217,7 +228,12 @@ impl<'a> Steps<'a> {
 
 /// The steps along the first `rank` axes.
 #[inline(always)]
-fn grid(sum: &Sum<&[u8]>, rank: usize, line: Option<usize>, per_step: usize) -> PerAxis<Axis> {
+fn grid(
+    sum: &SumRegion<&[u8]>,
+    rank: usize,
+    line: Option<usize>,
+    per_step: usize,
+) -> PerAxis<Axis> {
     per_axis(rank, |at| {
         let ((len, dst), src) = (sum.axes()[at], sum.terms()[0].strides[at]);
         match Some(at) == line {
@@ -235,22 +251,22 @@ fn grid(sum: &Sum<&[u8]>, rank: usize, line: Option<usize>, per_step: usize) -> 
 /// Reduces elements of type `T` by `R`, into elements of type `O`.
 pub(crate) struct Reduce<T, O, R>(PhantomData<(T, O, R)>);
 
-impl<T: Summand, O: Summand<Wide: From<T::Wide>>, R: Reduction> Task for Reduce<T, O, R> {
-    type Work<'a> = Steps<'a>;
+impl<T: Summand, O: Summand<Acc: From<T::Acc>>, R: Reduction> Kernel for Reduce<T, O, R> {
+    type Work<'a> = SumSteps<'a>;
 
     #[inline(always)]
-    unsafe fn run(steps: &Steps<'_>, numbers: Range<usize>) {
-        let (mut carried, mut folded) = (Totals::<O::Wide>::new(), Scratch::new());
+    unsafe fn run(steps: &SumSteps<'_>, numbers: Range<usize>) {
+        let (mut carried, mut folded) = (Accumulator::<O::Acc>::new(), Scratch::new());
         let mut cursor = steps.cursor(numbers.start);
         for _ in numbers {
             // SAFETY: these elements are this step's of a checked sum, and only `onto` reads them.
             unsafe {
                 let (totals, stride) = match steps.row {
                     1 => (
-                        steps.totals::<T, O::Wide, R>(&cursor, &mut carried, &mut folded),
+                        steps.totals::<T, O::Acc, R>(&cursor, &mut carried, &mut folded),
                         steps.extent(&cursor).1,
                     ),
-                    _ => (steps.row_totals::<T, O::Wide, R>(&cursor, &mut carried, &mut folded), 1),
+                    _ => (steps.row_totals::<T, O::Acc, R>(&cursor, &mut carried, &mut folded), 1),
                 };
                 let dst = steps.out.cast::<O>().add(steps.sum.dst()).offset(cursor.dst);
                 match stride {
@@ -267,7 +283,7 @@ impl<T: Summand, O: Summand<Wide: From<T::Wide>>, R: Reduction> Task for Reduce<
 /// An element for each total can be written at `dst`, `stride` apart, and with `onto` read.
 #[inline(always)]
 pub(crate) unsafe fn store<O: Summand>(
-    totals: &mut [O::Wide],
+    totals: &mut [O::Acc],
     dst: *mut O,
     stride: isize,
     combine: Combine,

@@ -4,8 +4,8 @@ use core::arch::x86_64::*;
 
 use super::lanes::Lanes;
 
-pub(super) type Narrow = __m128i;
-pub(super) type Wide = __m256i;
+pub(super) type Vector128 = __m128i;
+pub(super) type Vector256 = __m256i;
 
 macro_rules! zip {
     ($a:expr, $b:expr, $($width:pat => $low:ident $high:ident,)*) => {

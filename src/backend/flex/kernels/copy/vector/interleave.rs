@@ -2,10 +2,10 @@
 
 use core::marker::PhantomData;
 
-use super::super::block::{AHEAD, Block, Routine, each_plane, prefetch};
+use super::super::block::{AHEAD, Block, TileCopy, each_plane, prefetch};
 use super::super::portable::scalar;
 use super::lanes::{Lanes, overlapping, riffle};
-use super::{Narrow, Wide};
+use super::{Vector128, Vector256};
 
 /// For each output vector, what it picks from each input vector; 0x80 picks nothing.
 const fn masks<const W: usize, const K: usize>(weave: bool) -> [[[u8; 16]; K]; K] {
@@ -52,15 +52,15 @@ unsafe fn shuffle<V: Lanes, const W: usize, const K: usize, const WEAVE: bool>(
 
 pub(super) struct Interleave<T, const W: usize, const K: usize>(PhantomData<T>);
 
-impl<T: Copy, const W: usize, const K: usize> Routine for Interleave<T, W, K> {
+impl<T: Copy, const W: usize, const K: usize> TileCopy for Interleave<T, W, K> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         // SAFETY: the block is sound, and each arm's step is no longer than a stream.
         unsafe {
             match block.cross().len * W {
-                32.. => weave::<Wide, W, K>(block),
+                32.. => weave::<Vector256, W, K>(block),
                 16.. if block.axes[1].len > 1 => weave_pairs::<W, K>(block),
-                16.. => weave::<Narrow, W, K>(block),
+                16.. => weave::<Vector128, W, K>(block),
                 _ => scalar::<T>(block),
             }
         }
@@ -111,11 +111,11 @@ unsafe fn weave_pairs<const W: usize, const K: usize>(block: &Block<'_>) {
                     // SAFETY: in both planes, 16 bytes are read from each stream, and `K` times
                     // as many written.
                     unsafe {
-                        let mut vectors = [Wide::zero(); K];
+                        let mut vectors = [Vector256::zero(); K];
                         for (vector, stream) in vectors.iter_mut().zip(streams) {
                             let src = stream.offset(offset).add($at);
                             prefetch(src.wrapping_add(AHEAD), 1);
-                            *vector = Wide::load_lanes(src, src.offset(fast.src));
+                            *vector = Vector256::load_lanes(src, src.offset(fast.src));
                         }
                         let woven = shuffle::<_, W, K, true>(vectors);
                         for (index, &vector) in woven.iter().enumerate() {
@@ -135,14 +135,14 @@ unsafe fn weave_pairs<const W: usize, const K: usize>(block: &Block<'_>) {
 
 pub(super) struct Deinterleave<T, const W: usize, const K: usize>(PhantomData<T>);
 
-impl<T: Copy, const W: usize, const K: usize> Routine for Deinterleave<T, W, K> {
+impl<T: Copy, const W: usize, const K: usize> TileCopy for Deinterleave<T, W, K> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         // SAFETY: the block is sound, and each arm's step is no longer than a stream.
         unsafe {
             match block.inner().len * W {
-                32.. => unweave::<Wide, W, K>(block),
-                16.. => unweave::<Narrow, W, K>(block),
+                32.. => unweave::<Vector256, W, K>(block),
+                16.. => unweave::<Vector128, W, K>(block),
                 _ => scalar::<T>(block),
             }
         }
@@ -153,7 +153,7 @@ impl<T: Copy, const W: usize, const K: usize> Routine for Deinterleave<T, W, K> 
 /// As for [`weave`].
 #[inline(always)]
 unsafe fn unweave<V: Lanes, const W: usize, const K: usize>(block: &Block<'_>) {
-    let (origin, apart) = (block.stream(0), block.cross().dst);
+    let (origin, stream_stride) = (block.stream(0), block.cross().dst);
     let (bytes, step) = (block.inner().len * W, size_of::<V>());
     each_plane!(block, |offset, plane| {
         for at in overlapping(bytes, step) {
@@ -165,7 +165,7 @@ unsafe fn unweave<V: Lanes, const W: usize, const K: usize>(block: &Block<'_>) {
                     *vector = V::load_lanes(src, src.wrapping_add(16 * K));
                 }
                 for (index, &vector) in shuffle::<V, W, K, false>(vectors).iter().enumerate() {
-                    vector.store(plane.offset(index as isize * apart).add(at));
+                    vector.store(plane.offset(index as isize * stream_stride).add(at));
                 }
             }
         }

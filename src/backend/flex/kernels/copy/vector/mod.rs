@@ -14,13 +14,13 @@ mod shuffle;
 mod stream;
 mod transpose;
 
-use super::super::kernel::Task;
-use super::block::{Block, Routine};
-use super::routines::{Entry, Routines};
+use super::super::kernel::Kernel;
+use super::block::{Block, TileCopy};
+use super::routines::{CopyFn, InstructionSet};
 #[cfg(target_arch = "x86_64")]
-use avx2::{Narrow, Wide};
+use avx2::{Vector128, Vector256};
 #[cfg(target_arch = "aarch64")]
-use neon::{Narrow, Wide};
+use neon::{Vector128, Vector256};
 
 pub(crate) fn is_available() -> bool {
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
@@ -35,57 +35,57 @@ pub(crate) fn is_available() -> bool {
 }
 
 /// # Safety
-/// As for [`Routine::run`].
+/// As for [`TileCopy::run`].
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,f16c,fma"))]
-unsafe fn compiled<R: Routine>(block: &Block<'_>) {
+unsafe fn compiled<R: TileCopy>(block: &Block<'_>) {
     // SAFETY: the caller's promise.
     unsafe { R::run(block) }
 }
 
 /// # Safety
-/// As for [`Task::run`], and it needs the vector instructions.
+/// As for [`Kernel::run`], and it needs the vector instructions.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,f16c,fma"))]
-pub(crate) unsafe fn task<T: Task>(work: &T::Work<'_>, numbers: core::ops::Range<usize>) {
+pub(crate) unsafe fn kernel<T: Kernel>(work: &T::Work<'_>, numbers: core::ops::Range<usize>) {
     // SAFETY: the caller's promise.
     unsafe { T::run(work, numbers) }
 }
 
 pub(crate) struct Vectors;
 
-impl Routines for Vectors {
-    fn compile<R: Routine>() -> Entry {
+impl InstructionSet for Vectors {
+    fn compile<R: TileCopy>() -> CopyFn {
         compiled::<R>
     }
 
     #[cfg(target_arch = "x86_64")]
-    fn streamed() -> Entry {
+    fn streamed() -> CopyFn {
         compiled::<stream::StreamRows>
     }
 
-    fn pixels(run_bytes: usize) -> Entry {
+    fn pixels(run_bytes: usize) -> CopyFn {
         match run_bytes {
             3 => compiled::<pixels::Pixels<4, 4>>,
             _ => compiled::<pixels::Pixels<8, 2>>,
         }
     }
 
-    fn interleave<T: Copy, const W: usize, const K: usize>() -> Entry {
+    fn interleave<T: Copy, const W: usize, const K: usize>() -> CopyFn {
         compiled::<interleave::Interleave<T, W, K>>
     }
 
-    fn deinterleave<T: Copy, const W: usize, const K: usize>() -> Entry {
+    fn deinterleave<T: Copy, const W: usize, const K: usize>() -> CopyFn {
         compiled::<interleave::Deinterleave<T, W, K>>
     }
 
-    fn transpose<T: Copy, const W: usize, const N: usize, const H: usize>() -> Entry {
+    fn transpose<T: Copy, const W: usize, const N: usize, const H: usize>() -> CopyFn {
         compiled::<transpose::Transpose<T, W, N, H>>
     }
 
-    fn listed<T: Copy, const W: usize, const N: usize>() -> Entry {
+    fn listed<T: Copy, const W: usize, const N: usize>() -> CopyFn {
         compiled::<transpose::Listed<T, W, N>>
     }
 
-    fn shuffle() -> Entry {
+    fn shuffle() -> CopyFn {
         compiled::<shuffle::Shuffle>
     }
 }

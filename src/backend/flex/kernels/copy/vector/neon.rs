@@ -5,10 +5,10 @@ use core::mem::transmute;
 
 use super::lanes::Lanes;
 
-pub(super) type Narrow = uint8x16_t;
-pub(super) type Wide = [Narrow; 2];
+pub(super) type Vector128 = uint8x16_t;
+pub(super) type Vector256 = [Vector128; 2];
 
-impl Lanes for Narrow {
+impl Lanes for Vector128 {
     const LANES: usize = 1;
 
     #[inline(always)]
@@ -73,13 +73,13 @@ impl Lanes for Narrow {
     }
 }
 
-impl Lanes for Wide {
+impl Lanes for Vector256 {
     const LANES: usize = 2;
 
     #[inline(always)]
     unsafe fn zero() -> Self {
         // SAFETY: the trait's contract.
-        unsafe { [Narrow::zero(); 2] }
+        unsafe { [Vector128::zero(); 2] }
     }
 
     #[inline(always)]
@@ -97,7 +97,7 @@ impl Lanes for Wide {
     #[inline(always)]
     unsafe fn load_lanes(first: *const u8, second: *const u8) -> Self {
         // SAFETY: the trait's contract.
-        unsafe { [Narrow::load(first), Narrow::load(second)] }
+        unsafe { [Vector128::load(first), Vector128::load(second)] }
     }
 
     #[inline(always)]

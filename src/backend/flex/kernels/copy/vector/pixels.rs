@@ -1,8 +1,8 @@
 //! Transposes runs of three small elements, by widening each to `W` bytes in the registers.
 
-use super::super::block::{Block, Routine, each_plane};
+use super::super::block::{Block, TileCopy, each_plane};
 use super::super::rows::Rows;
-use super::Wide;
+use super::Vector256;
 use super::lanes::{Lanes, overlapping, riffle};
 use crate::strided::Axis;
 
@@ -23,7 +23,7 @@ const fn respaced<const W: usize>(from: usize, to: usize) -> [u8; 16] {
 /// For runs of three quarters of `W` bytes, of which `N` fill a lane once they are widened.
 pub(super) struct Pixels<const W: usize, const N: usize>;
 
-impl<const W: usize, const N: usize> Routine for Pixels<W, N> {
+impl<const W: usize, const N: usize> TileCopy for Pixels<W, N> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let (cross, inner, run) = (block.cross(), block.inner(), 3 * W / 4);
@@ -42,17 +42,17 @@ impl<const W: usize, const N: usize> Routine for Pixels<W, N> {
                     // SAFETY: the spare runs follow the tile on both sides. What a store puts in
                     // those of the output is written again later.
                     unsafe {
-                        let mut vectors = [Wide::zero(); N];
+                        let mut vectors = [Vector256::zero(); N];
                         for (line, vector) in vectors.iter_mut().enumerate() {
                             let src = top.offset(line as isize * inner.src).add(at * run);
                             *vector = vector.or_picked(
-                                Wide::load_lanes(src, src.offset(N as isize * inner.src)),
+                                Vector256::load_lanes(src, src.offset(N as isize * inner.src)),
                                 widen,
                             );
                         }
                         let mut dst = plane.offset(at as isize * cross.dst).add(first * run);
-                        for vector in riffle::<Wide, W, N>(vectors, N.ilog2()) {
-                            Wide::zero()
+                        for vector in riffle::<Vector256, W, N>(vectors, N.ilog2()) {
+                            Vector256::zero()
                                 .or_picked(vector, narrow)
                                 .store_lanes(dst, dst.add(N * run));
                             dst = dst.wrapping_offset(cross.dst);

@@ -1,13 +1,13 @@
 //! Builds each vector of the output from a few loads, by byte shuffles that a table gives.
 
-use super::super::block::{Block, Routine, each_plane};
+use super::super::block::{Block, TileCopy, each_plane};
 use super::super::portable::Gather;
 use super::lanes::{Lanes, overlapping};
-use super::{Narrow, Wide};
+use super::{Vector128, Vector256};
 
 pub(super) struct Shuffle;
 
-impl Routine for Shuffle {
+impl TileCopy for Shuffle {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let (table, inner) = (block.table(), block.inner());
@@ -34,7 +34,7 @@ impl Routine for Shuffle {
 #[inline(always)]
 unsafe fn middles(block: &Block<'_>, &(cells, load, mask): &(usize, isize, [u8; 16])) {
     let (group, cross, inner) = (block.table().group(), block.cross(), block.inner());
-    let apart = [inner.src, inner.dst].map(|stride| stride * cells as isize);
+    let strides = [inner.src, inner.dst].map(|stride| stride * cells as isize);
     each_plane!(block, |offset, plane| {
         for line in 0..cross.len as isize {
             let mut src = block
@@ -44,8 +44,8 @@ unsafe fn middles(block: &Block<'_>, &(cells, load, mask): &(usize, isize, [u8; 
             for _ in 0..(inner.len - 2 * group).div_ceil(cells) {
                 // SAFETY: a group spans a vector in the source and in the destination, and there
                 // is one on each side of this place.
-                unsafe { Narrow::zero().or_picked(Narrow::load(src), &mask).store(dst) };
-                (src, dst) = (src.wrapping_offset(apart[0]), dst.wrapping_offset(apart[1]));
+                unsafe { Vector128::zero().or_picked(Vector128::load(src), &mask).store(dst) };
+                (src, dst) = (src.wrapping_offset(strides[0]), dst.wrapping_offset(strides[1]));
             }
         }
     });
@@ -83,7 +83,7 @@ unsafe fn lines<const K: usize>(block: &Block<'_>) {
         false => (2, inner.len),
     };
     let later = (inner.len - len) as isize;
-    let apart =
+    let strides =
         if together == 2 { [cross.src, cross.dst] } else { [later * inner.src, later * inner.dst] };
     each_plane!(block, |offset, plane| {
         for line in overlapping(cross.len, together) {
@@ -96,13 +96,15 @@ unsafe fn lines<const K: usize>(block: &Block<'_>) {
                     // SAFETY: a table's loads lie between bytes that its group reads, and its
                     // stores inside the group.
                     unsafe {
-                        let mut vector = Wide::zero();
+                        let mut vector = Vector256::zero();
                         for (at, mask) in picks {
                             let src = src.offset(*at);
-                            vector =
-                                vector.or_picked(Wide::load_lanes(src, src.offset(apart[0])), mask);
+                            vector = vector.or_picked(
+                                Vector256::load_lanes(src, src.offset(strides[0])),
+                                mask,
+                            );
                         }
-                        vector.store_lanes(dst.add(store), dst.add(store).offset(apart[1]));
+                        vector.store_lanes(dst.add(store), dst.add(store).offset(strides[1]));
                     }
                 }
             }

@@ -2,7 +2,7 @@
 
 use core::arch::x86_64::{__m256i, _mm_sfence, _mm256_stream_si256};
 
-use super::super::block::{Block, Routine, each_plane};
+use super::super::block::{Block, TileCopy, each_plane};
 use super::super::rows::each_run;
 use super::lanes::Lanes;
 
@@ -10,7 +10,7 @@ const LINE: usize = 64;
 
 pub(super) struct StreamRows;
 
-impl Routine for StreamRows {
+impl TileCopy for StreamRows {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let len = block.run().len * block.run().dst as usize;

@@ -2,11 +2,11 @@
 
 use core::{marker::PhantomData, mem::MaybeUninit};
 
-use super::super::block::{Block, Routine, each_plane, move_bytes};
+use super::super::block::{Block, TileCopy, each_plane, move_bytes};
 use super::super::portable::{ByList, scalar};
 use super::super::rows::copy_run;
 use super::lanes::{Lanes, overlapping, riffle};
-use super::{Narrow, Wide};
+use super::{Vector128, Vector256};
 use crate::strided::Axis;
 
 /// Lines a multiple of this apart share so few cache sets that they evict each other.
@@ -14,15 +14,15 @@ const COLLIDING: isize = 1024;
 
 pub(super) struct Transpose<T, const W: usize, const N: usize, const H: usize>(PhantomData<T>);
 
-impl<T: Copy, const W: usize, const N: usize, const H: usize> Routine for Transpose<T, W, N, H> {
+impl<T: Copy, const W: usize, const N: usize, const H: usize> TileCopy for Transpose<T, W, N, H> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         // SAFETY: the block is sound, and each arm's tile fits inside it.
         unsafe {
             match (block.cross().len * W, block.inner().len * W) {
                 (16.., 32..) if block.cross().dst % COLLIDING == 0 => staged::<W, N>(block),
-                (16.., 32..) => tiles::<Wide, W, N>(block),
-                (16.., 16..) => tiles::<Narrow, W, N>(block),
+                (16.., 32..) => tiles::<Vector256, W, N>(block),
+                (16.., 16..) => tiles::<Vector128, W, N>(block),
                 (8.., 8..) if H > 1 => half_tiles::<W, H>(block),
                 _ => scalar::<T>(block),
             }
@@ -69,14 +69,14 @@ const PITCH: usize = STAGE_BYTES + 64;
 
 /// Lines that are transposed on the stack, from where whole stretches of them are copied.
 #[repr(align(64))]
-struct Stage(MaybeUninit<[u8; STAGE_LINES * PITCH]>);
+struct StagingBuffer(MaybeUninit<[u8; STAGE_LINES * PITCH]>);
 
 /// # Safety
 /// Needs the vector instructions and a sound block, with a lane along the cross axis and 32
 /// bytes along the inner.
 #[inline(always)]
 unsafe fn staged<const W: usize, const N: usize>(block: &Block<'_>) {
-    let mut stage = Stage(MaybeUninit::uninit());
+    let mut stage = StagingBuffer(MaybeUninit::uninit());
     let stage = stage.0.as_mut_ptr().cast::<u8>();
     let (cross, inner) = (block.cross(), block.inner());
     let down = Axis { len: cross.len.min(STAGE_LINES), dst: PITCH as isize, ..cross };
@@ -90,7 +90,7 @@ unsafe fn staged<const W: usize, const N: usize>(block: &Block<'_>) {
                 // SAFETY: `overlapping` keeps the part inside the block, and it fits the stage.
                 // Only the bytes that it wrote there are read.
                 unsafe {
-                    tiles::<Wide, W, N>(&part);
+                    tiles::<Vector256, W, N>(&part);
                     for line in 0..down.len {
                         let dst = plane.offset((top + line) as isize * cross.dst).add(first * W);
                         copy_run(stage.add(line * PITCH), dst, across.len * W);
@@ -104,7 +104,7 @@ unsafe fn staged<const W: usize, const N: usize>(block: &Block<'_>) {
 /// A transpose whose table lists where the source's lines start, and where the output's go.
 pub(super) struct Listed<T, const W: usize, const N: usize>(PhantomData<T>);
 
-impl<T: Copy, const W: usize, const N: usize> Routine for Listed<T, W, N> {
+impl<T: Copy, const W: usize, const N: usize> TileCopy for Listed<T, W, N> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let (table, cross, inner) = (block.table(), block.cross(), block.inner());
@@ -113,7 +113,7 @@ impl<T: Copy, const W: usize, const N: usize> Routine for Listed<T, W, N> {
             // SAFETY: the block is sound.
             return unsafe { ByList::<T>::run(block) };
         }
-        let mut stage = Stage(MaybeUninit::uninit());
+        let mut stage = StagingBuffer(MaybeUninit::uninit());
         let stage = stage.0.as_mut_ptr().cast::<u8>();
         let evenly = |len: usize, most: usize| {
             len.div_ceil(len.div_ceil(most)).next_multiple_of(2 * N).min(len)
@@ -141,8 +141,8 @@ impl<T: Copy, const W: usize, const N: usize> Routine for Listed<T, W, N> {
                     // the stage. Only the bytes that it wrote there are read.
                     unsafe {
                         match across.len >= 2 * N {
-                            true => tiles::<Wide, W, N>(&part),
-                            false => tiles::<Narrow, W, N>(&part),
+                            true => tiles::<Vector256, W, N>(&part),
+                            false => tiles::<Vector128, W, N>(&part),
                         }
                         for &(line, target) in &targets[..kept] {
                             copy_run(stage.add(line), plane.offset(target), across.len * W);
@@ -165,13 +165,13 @@ unsafe fn half_tiles<const W: usize, const H: usize>(block: &Block<'_>) {
             for at in overlapping(cross.len, H) {
                 // SAFETY: `overlapping` keeps the tile inside the block.
                 unsafe {
-                    let mut vectors = [Narrow::zero(); H];
+                    let mut vectors = [Vector128::zero(); H];
                     for (vector, line) in vectors.iter_mut().zip(lines) {
                         let low =
                             [line.offset(offset).add(at * W).cast::<u64>().read_unaligned(), 0];
-                        *vector = Narrow::load((&raw const low).cast());
+                        *vector = Vector128::load((&raw const low).cast());
                     }
-                    let woven = riffle::<Narrow, W, H>(vectors, H.ilog2());
+                    let woven = riffle::<Vector128, W, H>(vectors, H.ilog2());
                     for line in 0..H {
                         let dst = plane.offset((at + line) as isize * cross.dst).add(first * W);
                         move_bytes::<8>(woven.as_ptr().cast::<u8>().add(8 * line), dst);

@@ -32,9 +32,9 @@ pub enum Update {
     Add,
 }
 
-/// [`Move::adjoint`] gives each variant's backward pass.
+/// [`ShapeOp::adjoint`] gives each variant's backward pass.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Move {
+pub(crate) enum ShapeOp {
     /// The same elements in the same order: a view if the strides allow one.
     Reshape {
         from: Dims,
@@ -61,7 +61,7 @@ pub(crate) enum Move {
     Scatter(Lookup, Dims, Update),
 }
 
-impl Move {
+impl ShapeOp {
     /// The cheapest move that reads this window.
     #[inline(always)]
     pub fn read(window: Window) -> Self {
@@ -144,9 +144,9 @@ impl Move {
     }
 
     /// An upper bound on the terms that a sum or a fold adds into one element. It is 1 for other moves.
-    pub fn most_terms(&self) -> usize {
+    pub fn max_terms(&self) -> usize {
         match self {
-            Self::Write(window, ReduceOp::Sum) => window.most_overlaps(),
+            Self::Write(window, ReduceOp::Sum) => window.max_overlaps(),
             _ => 1,
         }
     }

@@ -6,7 +6,7 @@ use burn::tensor::{DType, Shape};
 use smallvec::SmallVec;
 
 use crate::error::Cause;
-use crate::plan::{Move, Pass};
+use crate::plan::{FusedOp, ShapeOp};
 
 /// The most terms that are added one after another, where a sum is made of whole operations.
 /// Five such stages and the rest of a hundred million terms stay within 1e-5 in f32.
@@ -26,13 +26,13 @@ pub(crate) enum Target<T> {
     /// New tensors or views. Floats are converted to this dtype, and narrow ints widened.
     New(DType),
     /// The window of a write is replaced in this tensor, which is not on a tape.
-    Over(T),
+    Overwrite(T),
     /// The window of a write is added into this tensor, which no caller has seen.
     #[cfg_attr(
         not(any(feature = "flex", feature = "cube")),
         expect(dead_code, reason = "only our gradients add")
     )]
-    Onto(T),
+    AddTo(T),
 }
 
 impl<T> Target<T> {
@@ -40,8 +40,8 @@ impl<T> Target<T> {
     pub(super) fn map<U>(self, change: impl FnOnce(T) -> U) -> Target<U> {
         match self {
             Self::New(dtype) => Target::New(dtype),
-            Self::Over(tensor) => Target::Over(change(tensor)),
-            Self::Onto(tensor) => Target::Onto(change(tensor)),
+            Self::Overwrite(tensor) => Target::Overwrite(change(tensor)),
+            Self::AddTo(tensor) => Target::AddTo(change(tensor)),
         }
     }
 
@@ -49,7 +49,7 @@ impl<T> Target<T> {
     pub(super) fn tensor(&self) -> Option<&T> {
         match self {
             Self::New(_) => None,
-            Self::Over(tensor) | Self::Onto(tensor) => Some(tensor),
+            Self::Overwrite(tensor) | Self::AddTo(tensor) => Some(tensor),
         }
     }
 
@@ -60,40 +60,40 @@ impl<T> Target<T> {
     {
         match self {
             Self::New(dtype) => *dtype,
-            Self::Over(tensor) | Self::Onto(tensor) => tensor.dtype(),
+            Self::Overwrite(tensor) | Self::AddTo(tensor) => tensor.dtype(),
         }
     }
 
     #[cfg(any(feature = "flex", feature = "cube"))]
-    pub(super) fn mode(&self) -> crate::strided::Mode {
-        use crate::strided::Mode;
+    pub(super) fn mode(&self) -> crate::strided::WriteMode {
+        use crate::strided::WriteMode;
         match self {
-            Self::New(_) => Mode::Fresh,
-            Self::Over(_) => Mode::Overwrite,
-            Self::Onto(_) => Mode::Add,
+            Self::New(_) => WriteMode::Fresh,
+            Self::Overwrite(_) => WriteMode::Overwrite,
+            Self::AddTo(_) => WriteMode::Add,
         }
     }
 }
 
 /// A backend that runs moves and passes. For Burn's `Dispatch`, that is to route them.
-pub(crate) trait Mover: Backend {
+pub(crate) trait ShapeBackend: Backend {
     /// Hands each output to `emit`, in order. The plan has checked the shapes, and at least one
     /// input is present. Inputs may be taken. Only an index, a lack of memory or a device's limit
     /// can fail.
     fn run(
-        plan: &Move,
+        plan: &ShapeOp,
         inputs: &mut [Option<Primitive<Self>>],
         target: Target<Primitive<Self>>,
         emit: Emit<'_, Primitive<Self>>,
     ) -> Result<(), Cause>;
 
     /// The gradient of the input of a maximum or a minimum, whose ties share the output's.
-    fn share_among_ties(
-        plan: &Move,
+    fn max_grad(
+        plan: &ShapeOp,
         input: Primitive<Self>,
         grad: Primitive<Self>,
     ) -> Result<Primitive<Self>, Cause> {
-        super::gradient::share_by_masks::<Self>(plan, input, grad)
+        super::gradient::max_grad_by_masks::<Self>(plan, input, grad)
     }
 
     /// Which elements of a dense float tensor are NaN.
@@ -104,20 +104,22 @@ pub(crate) trait Mover: Backend {
 
     /// As [`Self::run`], for a pass. An input that it does not read may be absent.
     fn compute(
-        pass: &Pass,
+        fused: &FusedOp,
         inputs: &mut [Option<Primitive<Self>>],
         emit: Emit<'_, Primitive<Self>>,
     ) -> Result<(), Cause>;
 }
 
 /// A backend that keeps no tape of its own, so its floats, ints and bools are of one type.
-pub(crate) trait Plain:
-    Mover + BackendTypes<IntTensorPrimitive = Primitive<Self>, BoolTensorPrimitive = Primitive<Self>>
+pub(crate) trait InnerBackend:
+    ShapeBackend
+    + BackendTypes<IntTensorPrimitive = Primitive<Self>, BoolTensorPrimitive = Primitive<Self>>
 {
 }
 
-impl<B> Plain for B where
-    B: Mover + BackendTypes<IntTensorPrimitive = Primitive<B>, BoolTensorPrimitive = Primitive<B>>
+impl<B> InnerBackend for B where
+    B: ShapeBackend
+        + BackendTypes<IntTensorPrimitive = Primitive<B>, BoolTensorPrimitive = Primitive<B>>
 {
 }
 
@@ -135,8 +137,8 @@ pub(super) trait Storage: Backend {
 
 /// Runs a move that has one output.
 #[inline]
-pub(crate) fn run_one<B: Mover>(
-    plan: &Move,
+pub(crate) fn run_one<B: ShapeBackend>(
+    plan: &ShapeOp,
     inputs: &mut [Option<Primitive<B>>],
     target: Target<Primitive<B>>,
 ) -> Result<Primitive<B>, Cause> {
@@ -146,8 +148,8 @@ pub(crate) fn run_one<B: Mover>(
 }
 
 /// Runs a move that has any number of outputs.
-pub(crate) fn run_all<B: Mover>(
-    plan: &Move,
+pub(crate) fn run_all<B: ShapeBackend>(
+    plan: &ShapeOp,
     inputs: &mut [Option<Primitive<B>>],
     target: Target<Primitive<B>>,
 ) -> Result<Outputs<Primitive<B>>, Cause> {
@@ -158,14 +160,17 @@ pub(crate) fn run_all<B: Mover>(
 
 /// Runs a move from one tensor to another of its dtype.
 #[inline]
-pub(crate) fn apply<B: Mover>(plan: &Move, input: Primitive<B>) -> Result<Primitive<B>, Cause> {
+pub(crate) fn apply<B: ShapeBackend>(
+    plan: &ShapeOp,
+    input: Primitive<B>,
+) -> Result<Primitive<B>, Cause> {
     let target = Target::New(input.dtype());
     run_one::<B>(plan, &mut [Some(input)], target)
 }
 
-/// [`Move::Assign`] as a write over its first input, on a backend whose broadcasts are views.
+/// [`ShapeOp::Assign`] as a write over its first input, on a backend whose broadcasts are views.
 #[cfg(any(feature = "flex", feature = "cube"))]
-pub(super) fn assign<B: Mover>(
+pub(super) fn assign<B: ShapeBackend>(
     window: &crate::plan::Window,
     inputs: &mut [Option<Primitive<B>>],
 ) -> Result<Primitive<B>, Cause> {
@@ -173,25 +178,29 @@ pub(super) fn assign<B: Mover>(
     if window.piece().contains(&0) {
         return Ok(whole);
     }
-    let write = Move::Write(window.clone(), crate::plan::ReduceOp::Sum);
+    let write = ShapeOp::Write(window.clone(), crate::plan::ReduceOp::Sum);
     let piece = B::float_expand(values, to_shape(window.piece()));
-    run_one::<B>(&write, &mut [Some(piece)], Target::Over(whole))
+    run_one::<B>(&write, &mut [Some(piece)], Target::Overwrite(whole))
 }
 
 /// The tensor in row-major order, which Burn's element-wise operations read fastest.
-pub(super) fn dense<B: Mover>(tensor: Primitive<B>) -> Result<Primitive<B>, Cause> {
-    apply::<B>(&Move::Dense(tensor.shape()[..].into()), tensor)
+pub(super) fn dense<B: ShapeBackend>(tensor: Primitive<B>) -> Result<Primitive<B>, Cause> {
+    apply::<B>(&ShapeOp::Dense(tensor.shape()[..].into()), tensor)
 }
 
 /// The tensor itself, if it has this dtype.
-pub(crate) fn converted<B: Mover>(
+pub(crate) fn converted<B: ShapeBackend>(
     tensor: Primitive<B>,
     dtype: DType,
 ) -> Result<Primitive<B>, Cause> {
     if tensor.dtype() == dtype {
         return Ok(tensor);
     }
-    run_one::<B>(&Move::Dense(tensor.shape()[..].into()), &mut [Some(tensor)], Target::New(dtype))
+    run_one::<B>(
+        &ShapeOp::Dense(tensor.shape()[..].into()),
+        &mut [Some(tensor)],
+        Target::New(dtype),
+    )
 }
 
 /// The dtype in which a sum is carried.
@@ -206,7 +215,7 @@ pub(crate) fn wide_int<B: Backend>(device: &B::Device) -> DType {
 }
 
 /// The constant that an output of this dtype has where it shows no input.
-pub(super) fn fill(plan: &Move, dtype: DType) -> f64 {
+pub(super) fn fill(plan: &ShapeOp, dtype: DType) -> f64 {
     if dtype.is_bool() { f64::from(plan.fill() != 0.0) } else { plan.fill() }
 }
 

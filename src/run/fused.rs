@@ -5,10 +5,12 @@ use alloc::vec::Vec;
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, get_device_settings};
 use burn::tensor::{DType, Device, Tensor, kind::Basic};
 
-use super::erased::{Execute, Wanted, check_gradient, common_dtype, dequantize, present};
-use crate::backend::{Emit, Mover, apply, check_together, dims_of, first_present, pass_gradients};
+use super::erased::{Execute, OutputRequest, check_gradient, common_dtype, dequantize, present};
+use crate::backend::{
+    Emit, ShapeBackend, apply, check_together, dims_of, first_present, fused_gradients,
+};
 use crate::error::{Cause, LayerError};
-use crate::plan::{Asked, Cut, Dims, Move, Pass, PerTensor, Plan};
+use crate::plan::{Chunks, Dims, FusedOp, GradRequest, PerTensor, Plan, ShapeOp};
 
 type Slot = Option<DispatchTensor>;
 
@@ -20,7 +22,7 @@ pub(crate) fn operand<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Slot {
 
 /// The gradients of the first `N` inputs, off the tape.
 pub(crate) fn gradients<const D: usize, const N: usize>(
-    rule: &impl Plan<Op = Pass>,
+    rule: &impl Plan<Op = FusedOp>,
     grads: impl IntoIterator<Item = Tensor<D>>,
     inputs: impl IntoIterator<Item = Tensor<D>>,
 ) -> Result<[Tensor<D>; N], LayerError> {
@@ -32,29 +34,29 @@ pub(crate) fn gradients<const D: usize, const N: usize>(
 }
 
 fn backward(
-    rule: &impl Plan<Op = Pass>,
+    rule: &impl Plan<Op = FusedOp>,
     mut grads: Vec<Slot>,
     mut inputs: Vec<Slot>,
     count: usize,
 ) -> Result<PerTensor<Slot>, Cause> {
     let shapes: PerTensor<Dims> = present(&inputs).map(|(_, input)| dims_of(input)).collect();
-    let mut pass: Pass = rule.checked_plan(&shapes)?;
-    let constants: Vec<Slot> = prepare(rule, &mut pass, &mut inputs)?;
+    let mut fused: FusedOp = rule.checked_plan(&shapes)?;
+    let constants: Vec<Slot> = prepare(rule, &mut fused, &mut inputs)?;
     dequantize(&mut grads)?;
-    for ((at, grad), output) in present(&grads).zip(&pass.outputs) {
-        check_gradient(at, grad, &output.cut.whole(&pass.shape))?;
+    for ((at, grad), output) in present(&grads).zip(&fused.outputs) {
+        check_gradient(at, grad, &output.cut.whole(&fused.shape))?;
     }
     inputs.extend(constants);
-    let ask = |(at, input): (usize, &DispatchTensor)| -> Asked {
+    let ask = |(at, input): (usize, &DispatchTensor)| -> GradRequest {
         (at < count).then(|| (dims_of(input), input.dtype()))
     };
-    let asked: PerTensor<Asked> = present(&inputs).map(ask).collect();
+    let requests: PerTensor<GradRequest> = present(&inputs).map(ask).collect();
     inputs.extend(grads);
     check_together(present(&inputs))?;
-    pass_gradients::<Dispatch>(&pass, &asked, &mut inputs)
+    fused_gradients::<Dispatch>(&fused, &requests, &mut inputs)
 }
 
-impl Execute for Pass {
+impl Execute for FusedOp {
     fn first_output_shape(&self) -> Dims {
         self.outputs[0].cut.whole(&self.shape)
     }
@@ -64,7 +66,7 @@ impl Execute for Pass {
         &mut self,
         rule: &impl Plan<Op = Self>,
         inputs: &mut [Slot],
-        _: Wanted,
+        _: OutputRequest,
         emit: Emit<'_, DispatchTensor>,
     ) -> Result<(), Cause> {
         let mut constants: Vec<Slot> = prepare(rule, self, inputs)?;
@@ -76,12 +78,12 @@ impl Execute for Pass {
     }
 }
 
-/// Dequantizes the inputs, gives them all one rank, and sets the dtypes of `pass`. Returns the rule's
+/// Dequantizes the inputs, gives them all one rank, and sets the dtypes of `fused`. Returns the rule's
 /// constants, on the inputs' device.
 #[inline(always)]
 fn prepare(
-    rule: &impl Plan<Op = Pass>,
-    pass: &mut Pass,
+    rule: &impl Plan<Op = FusedOp>,
+    fused: &mut FusedOp,
     inputs: &mut [Slot],
 ) -> Result<Vec<Slot>, Cause> {
     check_together(present(inputs))?;
@@ -91,21 +93,21 @@ fn prepare(
     let device = || first_present(inputs).device();
     let default = || get_device_settings::<Dispatch>(&device()).float_dtype.into();
     let dtype: DType = output_dtype(rule.formula_dtype(&dtypes, default)?, inputs)?;
-    pass.outputs.iter_mut().for_each(|output| output.dtype = dtype);
+    fused.outputs.iter_mut().for_each(|output| output.dtype = dtype);
     if dtype == DType::F64 || dtypes.contains(&DType::F64) {
-        pass.precision = DType::F64;
+        fused.precision = DType::F64;
     }
-    let rank: usize = pass.shape.len();
+    let rank: usize = fused.shape.len();
     for slot in inputs.iter_mut() {
         if let Some(input) = slot.take_if(|input| input.rank() < rank) {
             let from: Dims = dims_of(&input);
             let to: Dims = core::iter::repeat_n(1, rank - from.len()).chain(from.clone()).collect();
-            *slot = Some(apply::<Dispatch>(&Move::Reshape { from, to }, input)?);
+            *slot = Some(apply::<Dispatch>(&ShapeOp::Reshape { from, to }, input)?);
         }
     }
     let constants =
-        rule.constants(rank, || first_present(inputs).device().inner(), pass.precision)?;
-    constants.iter().for_each(|_| pass.inputs.push(Cut::WHOLE));
+        rule.constants(rank, || first_present(inputs).device().inner(), fused.precision)?;
+    constants.iter().for_each(|_| fused.inputs.push(Chunks::WHOLE));
     Ok(constants.into_iter().map(Some).collect())
 }
 

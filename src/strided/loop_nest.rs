@@ -2,15 +2,15 @@
 
 use smallvec::SmallVec;
 
-use super::axes::{Line, merge};
-use super::region::{Refusal, Refusal::Unsound, Side, check_reach};
+use super::axes::{MultiAxis, merge};
+use super::region::{BufferSide, LayoutError, LayoutError::Unsound, check_reach};
 use super::{Element, Source, dense_strides};
 use crate::formula::Program;
-use crate::plan::{Cut, Output, Pass, PerAxis, checked_size};
+use crate::plan::{Chunks, FusedOp, Output, PerAxis, checked_size};
 
 /// A register of the program, and the place of its first element in bytes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Operand<M> {
+pub(crate) struct TensorAccess<M> {
     pub register: usize,
     pub element: Element,
     pub memory: M,
@@ -21,7 +21,7 @@ pub(crate) struct Operand<M> {
 }
 
 /// An input of a pass with its shape, if it is present.
-pub(crate) type Input<'a> = Option<(Source<'a, &'a [u8]>, &'a [usize])>;
+pub(crate) type FusedInput<'a> = Option<(Source<'a, &'a [u8]>, &'a [usize])>;
 
 /// A program that runs for every index of `axes`. Strides are in bytes: first those of the reads,
 /// then those of the writes. The constructors see to these, and all unsafe code rests on them:
@@ -30,75 +30,79 @@ pub(crate) type Input<'a> = Option<(Source<'a, &'a [u8]>, &'a [usize])>;
 /// 2. A write's memory is the number of a dense output. The parts and the rests of a pass write
 ///    each of its [`Self::output_bytes`] once.
 /// 3. Every length is at least 2.
-/// 4. [`Operand::interleaved_with_next`] holds at every index of every axis.
+/// 4. [`TensorAccess::interleaved_with_next`] holds at every index of every axis.
 #[derive(Debug)]
-pub(crate) struct Sweep<'a> {
+pub(crate) struct LoopNest<'a> {
     program: &'a Program,
-    reads: SmallVec<[Operand<&'a [u8]>; 5]>,
-    writes: SmallVec<[Operand<usize>; 4]>,
-    axes: SmallVec<[Line; 4]>,
+    reads: SmallVec<[TensorAccess<&'a [u8]>; 5]>,
+    writes: SmallVec<[TensorAccess<usize>; 4]>,
+    axes: SmallVec<[MultiAxis; 4]>,
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> LoopNest<'a> {
     /// The size of an output, if that is within the limits.
     #[inline]
-    pub fn output_bytes(pass: &Pass, output: &Output) -> Result<usize, Refusal> {
-        let elements = checked_size(&output.cut.whole(&pass.shape)).map_err(Refusal::NoMemory)?;
+    pub fn output_bytes(fused: &FusedOp, output: &Output) -> Result<usize, LayoutError> {
+        let elements =
+            checked_size(&output.cut.whole(&fused.shape)).map_err(LayoutError::NoMemory)?;
         Ok(elements.saturating_mul(output.dtype.size()))
     }
 
     /// The formula on the parts, of which there is at least one element.
     #[inline(always)]
-    pub fn parts(pass: &'a Pass, input: impl Fn(usize) -> Input<'a>) -> Result<Self, Refusal> {
-        let (program, shape) = (pass.formula.program(), &pass.shape[..]);
-        let place = |cut: &Cut, part: usize| match cut.interleaved {
+    pub fn parts(
+        fused: &'a FusedOp,
+        input: impl Fn(usize) -> FusedInput<'a>,
+    ) -> Result<Self, LayoutError> {
+        let (program, shape) = (fused.formula.program(), &fused.shape[..]);
+        let place = |cut: &Chunks, part: usize| match cut.interleaved {
             true => (cut.axis, part, cut.parts),
             false => (cut.axis, part * shape[cut.axis], 1),
         };
-        let (mut sweep, mut register) = (Self::over(program, shape)?, 0);
-        for (at, cut) in pass.inputs.iter().enumerate() {
+        let (mut nest, mut register) = (Self::over(program, shape)?, 0);
+        for (at, cut) in fused.inputs.iter().enumerate() {
             for part in 0..cut.parts {
                 if program.is_read()[register] {
-                    sweep.read(register, input(at), place(cut, part))?;
+                    nest.read(register, input(at), place(cut, part))?;
                 }
                 register += 1;
             }
         }
         assert_eq!(register, program.is_read().len());
-        for (at, output) in pass.outputs.iter().enumerate() {
+        for (at, output) in fused.outputs.iter().enumerate() {
             for (part, &register) in program.outputs()[output.values()].iter().enumerate() {
-                sweep.write(register, pass, at, place(&output.cut, part));
+                nest.write(register, fused, at, place(&output.cut, part));
             }
         }
-        sweep.merge_axes();
-        mark_interleaved(&mut sweep.reads, &sweep.axes, 0, |a, b| core::ptr::eq(a, b));
-        mark_interleaved(&mut sweep.writes, &sweep.axes, sweep.reads.len(), |a, b| a == b);
-        Ok(sweep)
+        nest.merge_axes();
+        mark_interleaved(&mut nest.reads, &nest.axes, 0, |a, b| core::ptr::eq(a, b));
+        mark_interleaved(&mut nest.writes, &nest.axes, nest.reads.len(), |a, b| a == b);
+        Ok(nest)
     }
 
     /// The rest of an output that is not empty, by a program that gives its one input.
     pub fn rest(
-        pass: &Pass,
+        fused: &FusedOp,
         output: usize,
         copy: &'a Program,
-        input: impl Fn(usize) -> Input<'a>,
-    ) -> Result<Self, Refusal> {
-        let (Output { cut, rest_of, .. }, mut shape) = (pass.outputs[output], pass.shape.clone());
+        input: impl Fn(usize) -> FusedInput<'a>,
+    ) -> Result<Self, LayoutError> {
+        let (Output { cut, rest_of, .. }, mut shape) = (fused.outputs[output], fused.shape.clone());
         let first = core::mem::replace(&mut shape[cut.axis], cut.rest) * cut.parts;
         assert_eq!(copy.is_read().len(), 1);
-        let mut sweep = Self::over(copy, &shape)?;
-        sweep.read(0, input(rest_of), (cut.axis, first, 1))?;
-        sweep.write(copy.outputs()[0], pass, output, (cut.axis, first, 1));
-        sweep.merge_axes();
-        Ok(sweep)
+        let mut nest = Self::over(copy, &shape)?;
+        nest.read(0, input(rest_of), (cut.axis, first, 1))?;
+        nest.write(copy.outputs()[0], fused, output, (cut.axis, first, 1));
+        nest.merge_axes();
+        Ok(nest)
     }
 
     #[inline(always)]
-    fn over(program: &'a Program, shape: &[usize]) -> Result<Self, Refusal> {
+    fn over(program: &'a Program, shape: &[usize]) -> Result<Self, LayoutError> {
         let mut axes = SmallVec::new();
-        shape.iter().for_each(|&len| axes.push(Line { len, strides: PerAxis::new() }));
-        let sweep = Self { program, reads: SmallVec::new(), writes: SmallVec::new(), axes };
-        if shape.contains(&0) { Err(Unsound) } else { Ok(sweep) }
+        shape.iter().for_each(|&len| axes.push(MultiAxis { len, strides: PerAxis::new() }));
+        let nest = Self { program, reads: SmallVec::new(), writes: SmallVec::new(), axes };
+        if shape.contains(&0) { Err(Unsound) } else { Ok(nest) }
     }
 
     /// Reads `axis` from `first` on, in steps of `step`.
@@ -106,9 +110,9 @@ impl<'a> Sweep<'a> {
     fn read(
         &mut self,
         register: usize,
-        input: Input<'a>,
+        input: FusedInput<'a>,
         (axis, first, step): (usize, usize, usize),
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), LayoutError> {
         let (Source { memory, element, offset, strides }, shape) = input.ok_or(Unsound)?;
         let stride = |at: usize| match shape[at] {
             1 => 0,
@@ -117,13 +121,13 @@ impl<'a> Sweep<'a> {
         };
         let start = offset.saturating_add_signed(strides[axis].saturating_mul(first as isize));
         let reach = self.axes.iter().enumerate().map(|(at, line)| (line.len, stride(at)));
-        check_reach(Side { element, start, bytes: memory.len() }, reach).ok_or(Unsound)?;
+        check_reach(BufferSide { element, start, bytes: memory.len() }, reach).ok_or(Unsound)?;
         let width = element.width();
         for (at, line) in self.axes.iter_mut().enumerate() {
             line.strides.push(stride(at).wrapping_mul(width as isize));
         }
         let offset = start * width;
-        self.reads.push(Operand {
+        self.reads.push(TensorAccess {
             register,
             element,
             memory,
@@ -138,18 +142,18 @@ impl<'a> Sweep<'a> {
     fn write(
         &mut self,
         register: usize,
-        pass: &Pass,
+        fused: &FusedOp,
         output: usize,
         (axis, first, step): (usize, usize, usize),
     ) {
-        let Output { cut, dtype, .. } = &pass.outputs[output];
-        let (element, strides) = (Element::of(*dtype), dense_strides(&cut.whole(&pass.shape)));
+        let Output { cut, dtype, .. } = &fused.outputs[output];
+        let (element, strides) = (Element::of(*dtype), dense_strides(&cut.whole(&fused.shape)));
         for (at, (line, stride)) in self.axes.iter_mut().zip(&strides).enumerate() {
             line.strides
                 .push(stride * (element.width() * if at == axis { step } else { 1 }) as isize);
         }
         let offset = first * strides[axis] as usize * element.width();
-        self.writes.push(Operand {
+        self.writes.push(TensorAccess {
             register,
             element,
             memory: output,
@@ -168,26 +172,26 @@ impl<'a> Sweep<'a> {
         self.program
     }
 
-    pub fn reads(&self) -> &[Operand<&'a [u8]>] {
+    pub fn reads(&self) -> &[TensorAccess<&'a [u8]>] {
         &self.reads
     }
 
-    pub fn writes(&self) -> &[Operand<usize>] {
+    pub fn writes(&self) -> &[TensorAccess<usize>] {
         &self.writes
     }
 
     /// In the outputs' order, the slowest first.
-    pub fn axes(&self) -> &[Line] {
+    pub fn axes(&self) -> &[MultiAxis] {
         &self.axes
     }
 }
 
-/// Sets [`Operand::interleaved_with_next`]. `first` is the position of the operands' first stride
+/// Sets [`TensorAccess::interleaved_with_next`]. `first` is the position of the operands' first stride
 /// on each axis.
 #[inline(always)]
 fn mark_interleaved<M: Copy>(
-    operands: &mut [Operand<M>],
-    axes: &[Line],
+    operands: &mut [TensorAccess<M>],
+    axes: &[MultiAxis],
     first: usize,
     is_same_memory: impl Fn(M, M) -> bool,
 ) {

@@ -7,104 +7,111 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::axes::Stretch;
-use super::cells::{Cell, Term, Track};
+use super::axes::LenStride;
+use super::sections::{AxisSections, Section, SumInput};
 use crate::plan::{Border, Padding, PerAxis, Window, greatest_common_divisor};
 
 /// A walk, with its stride in the piece.
 #[derive(Clone, Copy)]
-struct Leg {
+struct StridedSubAxis {
     len: isize,
     step: isize,
     stride: isize,
 }
 
-impl Leg {
+impl StridedSubAxis {
     const STILL: Self = Self { len: 1, step: 1, stride: 0 };
 }
 
 /// One axis of the whole, and the walks on it.
-struct Line {
+struct WindowAxis {
     len: isize,
     stride: isize,
     start: isize,
-    legs: PerAxis<Leg>,
+    sub_axes: PerAxis<StridedSubAxis>,
 }
 
-impl Line {
+impl WindowAxis {
     fn new(window: &Window, axis: usize, whole: &[isize], piece: &[isize]) -> Self {
-        let legs = window.walks_on(axis).map(|(at, walk)| Leg {
-            len: walk.len as isize,
-            step: walk.step,
+        let sub_axes = window.sub_axes_on(axis).map(|(at, sub_axis)| StridedSubAxis {
+            len: sub_axis.len as isize,
+            step: sub_axis.step,
             stride: piece[at],
         });
         let (len, start) = (window.whole()[axis] as isize, window.starts()[axis]);
-        Self { len, stride: whole[axis], start, legs: legs.collect() }
+        Self { len, stride: whole[axis], start, sub_axes: sub_axes.collect() }
     }
 
     /// Its two walks at most, the longer first.
-    fn pair(&self) -> (Leg, Leg) {
-        assert!(self.legs.len() <= 2, "more than two walks on an axis must nest");
-        let [a, b] = [0, 1].map(|at| self.legs.get(at).copied().unwrap_or(Leg::STILL));
+    fn pair(&self) -> (StridedSubAxis, StridedSubAxis) {
+        assert!(self.sub_axes.len() <= 2, "more than two walks on an axis must nest");
+        let [a, b] =
+            [0, 1].map(|at| self.sub_axes.get(at).copied().unwrap_or(StridedSubAxis::STILL));
         if a.len < b.len { (b, a) } else { (a, b) }
     }
 
-    fn in_piece(&self) -> PerAxis<Stretch> {
-        self.legs.iter().map(|leg| (leg.len as usize, leg.stride)).collect()
+    fn in_piece(&self) -> PerAxis<LenStride> {
+        self.sub_axes.iter().map(|sub_axis| (sub_axis.len as usize, sub_axis.stride)).collect()
     }
 
-    fn in_whole(&self) -> PerAxis<Stretch> {
-        self.legs.iter().map(|leg| (leg.len as usize, leg.step * self.stride)).collect()
+    fn in_whole(&self) -> PerAxis<LenStride> {
+        self.sub_axes
+            .iter()
+            .map(|sub_axis| (sub_axis.len as usize, sub_axis.step * self.stride))
+            .collect()
     }
 
     /// Indices of the whole, as a cell.
-    fn cell(&self, range: Range<isize>, terms: impl IntoIterator<Item = Term>) -> Cell {
-        Cell::new(range.start * self.stride, &[(range.len(), self.stride)], terms)
+    fn section(&self, range: Range<isize>, terms: impl IntoIterator<Item = SumInput>) -> Section {
+        Section::new(range.start * self.stride, &[(range.len(), self.stride)], terms)
     }
 }
 
-fn strides(axes: &[Stretch]) -> PerAxis<isize> {
+fn strides(axes: &[LenStride]) -> PerAxis<isize> {
     axes.iter().map(|&(_, stride)| stride).collect()
 }
 
 /// The walks that repeat, with their strides in the piece.
-fn repeats(window: &Window, piece: &[isize]) -> impl Iterator<Item = Stretch> {
-    let walks = window.walks().iter().zip(piece);
-    walks.filter(|(walk, _)| walk.step == 0).map(|(walk, &stride)| (walk.len, stride))
+fn repeats(window: &Window, piece: &[isize]) -> impl Iterator<Item = LenStride> {
+    let sub_axes = window.sub_axes().iter().zip(piece);
+    sub_axes
+        .filter(|(sub_axis, _)| sub_axis.step == 0)
+        .map(|(sub_axis, &stride)| (sub_axis.len, stride))
 }
 
-const ONCE: Stretch = (1, 0);
+const ONCE: LenStride = (1, 0);
 
 /// The tracks of a piece that is not empty. `piece` has a stride for each walk.
-pub(super) fn reading(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<Track> {
+pub(super) fn reading(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<AxisSections> {
     let along = |axis| {
-        let line = Line::new(window, axis, whole, piece);
-        let mut track = Track::over(&line.in_piece());
+        let line = WindowAxis::new(window, axis, whole, piece);
+        let mut axis_sections = AxisSections::over(&line.in_piece());
         if window.is_inside(axis) {
-            let term = Term::new(line.start * line.stride, &strides(&line.in_whole()), ONCE);
-            track.push(Cell::new(0, &line.in_piece(), [term]));
+            let term = SumInput::new(line.start * line.stride, &strides(&line.in_whole()), ONCE);
+            axis_sections.push(Section::new(0, &line.in_piece(), [term]));
         } else if let Some(segments) = segments(window, &line) {
-            let apart = line.legs[0].stride;
+            let piece_stride = line.sub_axes[0].stride;
             for Segment { at, first, direction, len, repeats, period } in segments {
-                let term = Term::new(first * line.stride, &[0, direction * line.stride], ONCE);
-                let axes = [(repeats as usize, period * apart), (len as usize, apart)];
-                track.push(Cell::new(at * apart, &axes, [term]));
+                let term = SumInput::new(first * line.stride, &[0, direction * line.stride], ONCE);
+                let axes =
+                    [(repeats as usize, period * piece_stride), (len as usize, piece_stride)];
+                axis_sections.push(Section::new(at * piece_stride, &axes, [term]));
             }
         } else {
-            read_clipped(&line, &mut track);
+            read_clipped(&line, &mut axis_sections);
         }
-        track
+        axis_sections
     };
     let repeated = repeats(window, piece).map(|axis| {
-        let mut track = Track::over(&[axis]);
-        track.push(Cell::new(0, &[axis], [Term::new(0, &[0], ONCE)]));
-        track
+        let mut axis_sections = AxisSections::over(&[axis]);
+        axis_sections.push(Section::new(0, &[axis], [SumInput::new(0, &[0], ONCE)]));
+        axis_sections
     });
     (0..whole.len()).map(along).chain(repeated).collect()
 }
 
 /// Neighbouring steps of the shorter walk share cells while the longer is clipped alike.
-fn read_clipped(line: &Line, track: &mut Track) {
+fn read_clipped(line: &WindowAxis, axis_sections: &mut AxisSections) {
     let (long, short) = line.pair();
     let inside = |step: isize| {
         let reaching =
@@ -115,17 +122,17 @@ fn read_clipped(line: &Line, track: &mut Track) {
     while first < short.len {
         let [low, high] = inside(first);
         let count = (first..short.len).take_while(|&step| inside(step) == [low, high]).count();
-        let cell = |range: Range<isize>, term: Option<Term>| {
+        let section = |range: Range<isize>, term: Option<SumInput>| {
             let dst = first * short.stride + range.start * long.stride;
-            Cell::new(dst, &[(count, short.stride), (range.len(), long.stride)], term)
+            Section::new(dst, &[(count, short.stride), (range.len(), long.stride)], term)
         };
-        track.push(cell(0..low, None));
+        axis_sections.push(section(0..low, None));
         if low < high {
             let src = (line.start + first * short.step + low * long.step) * line.stride;
             let strides = [short.step, long.step].map(|step| step.wrapping_mul(line.stride));
-            track.push(cell(low..high, Some(Term::new(src, &strides, ONCE))));
+            axis_sections.push(section(low..high, Some(SumInput::new(src, &strides, ONCE))));
         }
-        track.push(cell(high..long.len, None));
+        axis_sections.push(section(high..long.len, None));
         first += count as isize;
     }
 }
@@ -143,8 +150,8 @@ struct Segment {
 }
 
 /// The segments of an axis whose walk passes its ends, unless the border is a constant.
-fn segments(window: &Window, line: &Line) -> Option<Vec<Segment>> {
-    let total = line.legs.first()?.len;
+fn segments(window: &Window, line: &WindowAxis) -> Option<Vec<Segment>> {
+    let total = line.sub_axes.first()?.len;
     let (padding, kept) = match window.border()? {
         Border::Pad(Padding::Constant(_)) => return None,
         Border::Pad(padding) => (padding, line.start.max(0)..line.len.min(line.start + total)),
@@ -184,26 +191,26 @@ fn segments(window: &Window, line: &Line) -> Option<Vec<Segment>> {
 }
 
 /// The tracks of the whole, for a piece that is not empty. `piece` has a stride for each walk.
-pub(super) fn writing(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<Track> {
+pub(super) fn writing(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<AxisSections> {
     let along = |axis| {
-        let line = Line::new(window, axis, whole, piece);
-        let mut track = Track::over(&[(line.len as usize, line.stride)]);
+        let line = WindowAxis::new(window, axis, whole, piece);
+        let mut axis_sections = AxisSections::over(&[(line.len as usize, line.stride)]);
         if let Some(range) = window.nested_range(axis) {
-            let term = Term::new(0, &strides(&line.in_piece()), ONCE);
-            track.push(Cell::new(line.start * line.stride, &line.in_whole(), [term]));
-            track.push(line.cell(0..range.start as isize, []));
-            track.push(line.cell(range.end as isize..line.len, []));
+            let term = SumInput::new(0, &strides(&line.in_piece()), ONCE);
+            axis_sections.push(Section::new(line.start * line.stride, &line.in_whole(), [term]));
+            axis_sections.push(line.section(0..range.start as isize, []));
+            axis_sections.push(line.section(range.end as isize..line.len, []));
         } else if let Some(segments) = segments(window, &line) {
-            write_segments(&line, &segments, &mut track);
+            write_segments(&line, &segments, &mut axis_sections);
         } else {
-            write_sliding(&line, &mut track);
+            write_sliding(&line, &mut axis_sections);
         }
-        track
+        axis_sections
     };
-    let repeated = repeats(window, piece).map(|taps| {
-        let mut track = Track::over(&[]);
-        track.push(Cell::new(0, &[], [Term::new(0, &[], taps)]));
-        track
+    let repeated = repeats(window, piece).map(|addends| {
+        let mut axis_sections = AxisSections::over(&[]);
+        axis_sections.push(Section::new(0, &[], [SumInput::new(0, &[], addends)]));
+        axis_sections
     });
     (0..whole.len()).map(along).chain(repeated).collect()
 }
@@ -219,30 +226,35 @@ fn between(
     (1..cuts.len()).map(move |at| cuts[at - 1]..cuts[at])
 }
 
-fn write_segments(line: &Line, segments: &[Segment], track: &mut Track) {
+fn write_segments(line: &WindowAxis, segments: &[Segment], axis_sections: &mut AxisSections) {
     let shown = |&Segment { first, direction, len, .. }: &Segment| match direction {
         1 => [first, first + len],
         _ => [first + 1 - len, first + 1],
     };
-    let apart = line.legs[0].stride;
+    let piece_stride = line.sub_axes[0].stride;
     for range in between(segments.iter().flat_map(shown), line.len) {
         let covers =
             |segment: &&Segment| (shown(segment)[0]..shown(segment)[1]).contains(&range.start);
         let term = |&Segment { at, first, direction, repeats, period, .. }: &Segment| {
-            let src = (at + (range.start - first) * direction) * apart;
-            Term::new(src, &[direction * apart], (repeats as usize, period * apart))
+            let src = (at + (range.start - first) * direction) * piece_stride;
+            SumInput::new(
+                src,
+                &[direction * piece_stride],
+                (repeats as usize, period * piece_stride),
+            )
         };
-        track.push(line.cell(range.clone(), segments.iter().filter(covers).map(term)));
+        axis_sections.push(line.section(range.clone(), segments.iter().filter(covers).map(term)));
     }
 }
 
 /// A kernel that slides along the axis. The index `remainder + turn * slide.step` collects
 /// every `hop`th tap of the kernel, each from a position `lag` before the one before it.
-fn write_sliding(line: &Line, track: &mut Track) {
+fn write_sliding(line: &WindowAxis, axis_sections: &mut AxisSections) {
     let (mut slide, mut kernel) = line.pair();
-    let cells =
-        |slide: Leg, kernel: Leg| kernel.len / if kernel.step == 1 { slide.step.abs() } else { 1 };
-    if kernel.len > 1 && cells(kernel, slide) < cells(slide, kernel) {
+    let sections = |slide: StridedSubAxis, kernel: StridedSubAxis| {
+        kernel.len / if kernel.step == 1 { slide.step.abs() } else { 1 }
+    };
+    if kernel.len > 1 && sections(kernel, slide) < sections(slide, kernel) {
         (slide, kernel) = (kernel, slide);
     }
     let (mut start, mut origin) = (line.start, 0);
@@ -252,49 +264,51 @@ fn write_sliding(line: &Line, track: &mut Track) {
     }
     let common = greatest_common_divisor(slide.step, kernel.step);
     let (hop, lag) = (slide.step / common, kernel.step / common);
-    let remainder = |tap: isize| (start + tap * kernel.step).rem_euclid(slide.step);
+    let remainder =
+        |kernel_index: isize| (start + kernel_index * kernel.step).rem_euclid(slide.step);
     // Between these, neighbouring remainders collect neighbouring taps.
     let cuts: Vec<_> = match kernel.step {
         1 => [remainder(0), remainder(kernel.len)].into(),
-        _ => {
-            (0..kernel.len.min(hop)).flat_map(|tap| [remainder(tap), remainder(tap) + 1]).collect()
-        }
+        _ => (0..kernel.len.min(hop))
+            .flat_map(|kernel_index| [remainder(kernel_index), remainder(kernel_index) + 1])
+            .collect(),
     };
     for remainders in between(cuts.into_iter().chain([line.len % slide.step]), slide.step) {
         let turns = -(remainders.start - line.len).div_euclid(slide.step);
-        let cell = |turns: Range<isize>, term: Option<Term>| {
+        let section = |turns: Range<isize>, term: Option<SumInput>| {
             let dst = (remainders.start + turns.start * slide.step) * line.stride;
-            let apart = slide.step.wrapping_mul(line.stride);
-            Cell::new(dst, &[(turns.len(), apart), (remainders.len(), line.stride)], term)
+            let piece_stride = slide.step.wrapping_mul(line.stride);
+            Section::new(dst, &[(turns.len(), piece_stride), (remainders.len(), line.stride)], term)
         };
-        let first_tap = match kernel.step {
+        let first_kernel_index = match kernel.step {
             1 => Some((remainders.start - start).rem_euclid(slide.step))
-                .filter(|&tap| tap < kernel.len),
-            _ => (0..kernel.len.min(hop)).find(|&tap| remainder(tap) == remainders.start),
+                .filter(|&kernel_index| kernel_index < kernel.len),
+            _ => (0..kernel.len.min(hop))
+                .find(|&kernel_index| remainder(kernel_index) == remainders.start),
         };
-        let Some(first_tap) = first_tap else {
-            track.push(cell(0..turns, None));
+        let Some(first_kernel_index) = first_kernel_index else {
+            axis_sections.push(section(0..turns, None));
             continue;
         };
-        let taps = (kernel.len - first_tap + hop - 1) / hop;
-        let first_turn = (start + first_tap * kernel.step - remainders.start) / slide.step;
-        let entries = (0..taps).map(|tap| first_turn + tap * lag);
+        let addends = (kernel.len - first_kernel_index + hop - 1) / hop;
+        let first_turn = (start + first_kernel_index * kernel.step - remainders.start) / slide.step;
+        let entries = (0..addends).map(|kernel_index| first_turn + kernel_index * lag);
         for turns in between(entries.flat_map(|entry| [entry, entry + slide.len]), turns.max(0)) {
             let position = turns.start - first_turn;
             let low = ((position - slide.len).div_euclid(lag) + 1).max(0);
-            let high = (position.div_euclid(lag) + 1).min(taps);
+            let high = (position.div_euclid(lag) + 1).min(addends);
             let term = (low < high).then(|| {
-                let src =
-                    (position - low * lag) * slide.stride + (first_tap + low * hop) * kernel.stride;
-                let apart =
+                let src = (position - low * lag) * slide.stride
+                    + (first_kernel_index + low * hop) * kernel.stride;
+                let piece_stride =
                     hop.wrapping_mul(kernel.stride).wrapping_sub(lag.wrapping_mul(slide.stride));
-                Term::new(
+                SumInput::new(
                     origin + src,
                     &[slide.stride, kernel.stride],
-                    ((high - low) as usize, apart),
+                    ((high - low) as usize, piece_stride),
                 )
             });
-            track.push(cell(turns, term));
+            axis_sections.push(section(turns, term));
         }
     }
 }

@@ -6,7 +6,7 @@ use core::ops::{Deref, Range};
 use burn::tensor::DType;
 use smallvec::SmallVec;
 
-use super::{Arity, Dims, Len, PerAxis, Walk, Window, checked_size};
+use super::{Arity, Dims, Len, PerAxis, SubAxis, Window, checked_size};
 use crate::error::Cause;
 use crate::formula::{Formula, Subset};
 
@@ -15,7 +15,7 @@ pub(crate) type PerTensor<T> = SmallVec<[T; 5]>;
 
 /// How a tensor holds several of a formula's inputs or outputs, as equal parts of one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Cut {
+pub(crate) struct Chunks {
     pub axis: usize,
     pub parts: usize,
     /// Whether the parts take turns, element by element, instead of following each other.
@@ -24,7 +24,7 @@ pub(crate) struct Cut {
     pub rest: usize,
 }
 
-impl Cut {
+impl Chunks {
     pub const WHOLE: Self = Self::blocks(0, 1);
 
     pub const fn blocks(axis: usize, parts: usize) -> Self {
@@ -43,7 +43,7 @@ impl Cut {
 /// A tensor that a pass writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Output {
-    pub cut: Cut,
+    pub cut: Chunks,
     /// The formula's output that is its first part.
     pub first: usize,
     pub dtype: DType,
@@ -52,7 +52,7 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub fn new(cut: Cut, first: usize, dtype: DType) -> Self {
+    pub fn new(cut: Chunks, first: usize, dtype: DType) -> Self {
         Self { cut, first, dtype, rest_of: 0 }
     }
 
@@ -65,10 +65,10 @@ impl Output {
 /// The formula's inputs are the parts of the pass's inputs, in order. They have one rank, and
 /// broadcast to `shape`.
 #[derive(Clone, Debug)]
-pub(crate) struct Pass {
+pub(crate) struct FusedOp {
     pub formula: Arc<Formula>,
     pub shape: Dims,
-    pub inputs: PerTensor<Cut>,
+    pub inputs: PerTensor<Chunks>,
     pub outputs: SmallVec<[Output; 2]>,
     /// The dtype of the arithmetic: f32 or f64.
     pub precision: DType,
@@ -77,16 +77,16 @@ pub(crate) struct Pass {
 }
 
 /// The shape and dtype of an input whose gradient is asked for.
-pub(crate) type Asked = Option<(Dims, DType)>;
+pub(crate) type GradRequest = Option<(Dims, DType)>;
 
-impl Pass {
+impl FusedOp {
     /// A formula on whole tensors. Its dtypes are f32 until the inputs' dtypes are known.
     #[inline(always)]
     pub fn new(formula: &Arc<Formula>, shape: Dims, arity: Arity) -> Result<Self, Cause> {
         checked_size(&shape)?;
         let ((inputs, count), mut outputs) = (arity.counts(), SmallVec::new());
-        (0..count).for_each(|first| outputs.push(Output::new(Cut::WHOLE, first, DType::F32)));
-        let (formula, inputs) = (formula.clone(), PerTensor::from_elem(Cut::WHOLE, inputs));
+        (0..count).for_each(|first| outputs.push(Output::new(Chunks::WHOLE, first, DType::F32)));
+        let (formula, inputs) = (formula.clone(), PerTensor::from_elem(Chunks::WHOLE, inputs));
         Ok(Self { formula, shape, inputs, outputs, precision: DType::F32, is_backward: false })
     }
 
@@ -99,9 +99,13 @@ impl Pass {
     }
 
     /// The formula of the gradients that are asked for, from those of the `given` outputs.
-    pub fn gradient_formula(&self, asked: &[Asked], given: impl Fn(usize) -> bool) -> Arc<Formula> {
+    pub fn gradient_formula(
+        &self,
+        requests: &[GradRequest],
+        given: impl Fn(usize) -> bool,
+    ) -> Arc<Formula> {
         let bits = |values: Range<usize>| values.map(|value| 1 << value).sum::<Subset>();
-        let wanted = self.input_values().zip(asked).filter(|(_, asked)| asked.is_some());
+        let wanted = self.input_values().zip(requests).filter(|(_, requests)| requests.is_some());
         let given = self.outputs.iter().enumerate().filter(|&(at, _)| given(at));
         self.formula.gradient(
             wanted.map(|(values, _)| bits(values)).sum(),
@@ -113,13 +117,13 @@ impl Pass {
     /// before any is summed over a broadcast. For each input, it also says which output that is.
     pub fn adjoint(
         &self,
-        asked: &[Asked],
+        requests: &[GradRequest],
         given: impl Fn(usize) -> bool,
     ) -> (Self, PerTensor<Option<usize>>) {
-        let formula = self.gradient_formula(asked, given);
+        let formula = self.gradient_formula(requests, given);
         let (mut wanted, mut first) = (PerTensor::new(), 0);
-        for (input, (&cut, asked)) in self.inputs.iter().zip(asked).enumerate() {
-            let Some((shape, dtype)) = asked else { continue };
+        for (input, (&cut, requests)) in self.inputs.iter().zip(requests).enumerate() {
+            let Some((shape, dtype)) = requests else { continue };
             let has_rest = |output: &Output| output.cut.rest > 0 && output.rest_of == input;
             let rest_of = self.inputs.len() + self.outputs.iter().position(has_rest).unwrap_or(0);
             let is_summed = *shape != cut.whole(&self.shape);
@@ -131,7 +135,7 @@ impl Pass {
         wanted.sort_by_key(|&(is_summed, ..)| is_summed);
         let values = |output: &Output| (output.cut, &formula.steps().outputs[output.values()]);
         let mut outputs = SmallVec::<[Output; 2]>::new();
-        let mut places = PerTensor::from_elem(None, asked.len());
+        let mut places = PerTensor::from_elem(None, requests.len());
         for (is_summed, input, output) in wanted {
             let dtype = if is_summed { self.precision } else { output.dtype };
             let serves = |other: &Output| values(other) == values(&output) && other.dtype == dtype;
@@ -158,9 +162,10 @@ impl Pass {
 
 /// The window that shows a tensor of the shape `from` broadcast to `to`.
 pub(crate) fn broadcast_window(from: &[usize], to: &[usize]) -> Window {
-    let walk = |(axis, &len): (usize, &usize)| Walk { len, axis, step: (from[axis] == len).into() };
+    let sub_axis =
+        |(axis, &len): (usize, &usize)| SubAxis { len, axis, step: (from[axis] == len).into() };
     let starts = PerAxis::from_elem(0, from.len());
-    Window::new(from, to.into(), starts, to.iter().enumerate().map(walk), None)
+    Window::new(from, to.into(), starts, to.iter().enumerate().map(sub_axis), None)
 }
 
 /// The shape that these broadcast to. As in NumPy, they are lined up at their ends.
@@ -183,8 +188,8 @@ pub(crate) fn broadcast_leading<L: Len>(
         while all.len() < shape.len() {
             all.insert(0, 1.into());
         }
-        for (own, other) in all.iter_mut().rev().zip(shape.iter().rev()) {
-            *own = own.broadcast(other).ok_or_else(|| Cause::Broadcast {
+        for (so_far, other) in all.iter_mut().rev().zip(shape.iter().rev()) {
+            *so_far = so_far.broadcast(other).ok_or_else(|| Cause::Broadcast {
                 input,
                 shapes: shapes.iter().map(|shape| L::examples(shape)).collect(),
             })?;

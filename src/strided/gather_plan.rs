@@ -1,6 +1,6 @@
 //! A copy of rows that are picked by index, checked for every index that there could be.
 
-use super::region::{Refusal, Refusal::Unsound, Side, check_reach};
+use super::region::{BufferSide, LayoutError, LayoutError::Unsound, check_reach};
 use super::{Axis, Memory, Region, Source, dense_strides};
 use crate::plan::{Lookup, PerAxis};
 
@@ -8,27 +8,27 @@ use crate::plan::{Lookup, PerAxis};
 /// source is moved by that index, and along `axis` to the position that the indices have there. With
 /// any position below `axis.len`, that keeps the promises of a [`Region`]. Strides are in bytes.
 #[derive(Debug)]
-pub(crate) struct Pick<M> {
+pub(crate) struct GatherPlan<M> {
     picks: PerAxis<Axis>,
     axis: Axis,
     row: Region<M>,
 }
 
-impl<M: Memory> Pick<M> {
+impl<M: Memory> GatherPlan<M> {
     /// Checks a lookup whose table and rows are not empty.
     #[inline]
-    pub fn new(lookup: &Lookup, table: &Source<'_, M>) -> Result<Self, Refusal> {
+    pub fn new(lookup: &Lookup, table: &Source<'_, M>) -> Result<Self, LayoutError> {
         let (element, rows, strides) =
             (table.element, &lookup.rows[..], lookup.strides(table.strides));
         let (width, along) =
             (element.width() as isize, (lookup.table[lookup.axis], table.strides[lookup.axis]));
-        let side = Side { element, start: table.offset, bytes: table.memory.bytes() };
+        let side = BufferSide { element, start: table.offset, bytes: table.memory.bytes() };
         let reach = rows.iter().zip(&strides).map(|(&len, &[src, _])| (len, src));
         check_reach(side, reach.chain([along])).ok_or(Unsound)?;
 
         let moves = |at: &usize| rows[*at] > 1 && strides[*at][1] != 0;
         let first = (0..rows.len()).rfind(moves).map_or(0, |at| at + 1);
-        let dst = Side {
+        let dst = BufferSide {
             element,
             start: 0,
             bytes: rows[first..].iter().product::<usize>() * element.width(),

@@ -1,0 +1,119 @@
+//! Parts of an output in which every element is made in the same way.
+//!
+//! A window treats each axis by itself. So each axis is cut into cells, whose list is called its
+//! track, and the cells of the whole output are the products of one cell from each track.
+
+use alloc::vec::Vec;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::axes::LenStride;
+use super::coverage::{SectionLayout, covers_once, is_dense};
+use super::region::LayoutError;
+use crate::plan::PerAxis;
+
+/// What one place in the source gives to each element of a cell.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SumInput {
+    pub src: isize,
+    /// One for each of the cell's axes.
+    pub strides: PerAxis<isize>,
+    /// The source elements to combine, called taps, from the one that the strides lead to.
+    pub reduced_axes: SmallVec<[LenStride; 4]>,
+}
+
+impl SumInput {
+    pub(super) fn new(src: isize, strides: &[isize], reduced_axes: LenStride) -> Self {
+        let reduced_axes = if reduced_axes.0 == 1 { smallvec![] } else { smallvec![reduced_axes] };
+        Self { src, strides: PerAxis::from_slice(strides), reduced_axes }
+    }
+
+    pub fn addend_count(&self) -> usize {
+        self.reduced_axes.iter().map(|&(len, _)| len).product()
+    }
+}
+
+/// With no terms it is a gap, and with one that has no taps a copy.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Section {
+    pub dst: isize,
+    pub axes: PerAxis<LenStride>,
+    pub terms: SmallVec<[SumInput; 1]>,
+}
+
+impl Section {
+    pub fn new(dst: isize, axes: &[LenStride], terms: impl IntoIterator<Item = SumInput>) -> Self {
+        Self { dst, axes: PerAxis::from_slice(axes), terms: terms.into_iter().collect() }
+    }
+
+    fn times(&self, other: &Self) -> Self {
+        let mut product = Self::new(self.dst + other.dst, &self.axes, []);
+        product.axes.extend_from_slice(&other.axes);
+        for first in &self.terms {
+            for term in &other.terms {
+                let mut both = SumInput { src: first.src + term.src, ..first.clone() };
+                both.strides.extend_from_slice(&term.strides);
+                both.reduced_axes.extend_from_slice(&term.reduced_axes);
+                product.terms.push(both);
+            }
+        }
+        product
+    }
+}
+
+/// Cells that cover one axis of a window, each index once.
+pub(super) struct AxisSections {
+    sections: Vec<Section>,
+    /// All of it, as one gap.
+    gap: Section,
+}
+
+impl AxisSections {
+    pub fn over(axes: &[LenStride]) -> Self {
+        Self { sections: Vec::new(), gap: Section::new(0, axes, []) }
+    }
+
+    pub fn push(&mut self, section: Section) {
+        if section.axes.iter().all(|&(len, _)| len > 0) {
+            self.sections.push(section);
+        }
+    }
+
+    fn is_covered_once(&self) -> bool {
+        let layout = |section: &Section| SectionLayout::new(section.dst, &section.axes);
+        matches!(&self.sections[..], [only] if (only.dst, &only.axes) == (0, &self.gap.axes))
+            || covers_once(layout(&self.gap), self.sections.iter().map(layout))
+    }
+}
+
+/// Visits the products of one cell from each track. A gap on one track spans all later ones.
+///
+/// It first checks that the tracks together span `elements` densely, and that each one's cells
+/// cover it once. The products then cover `0..elements` once.
+pub(super) fn for_each_section(
+    all_axes: &[AxisSections],
+    elements: usize,
+    visit: &mut dyn FnMut(&Section) -> Result<(), LayoutError>,
+) -> Result<(), LayoutError> {
+    fn extend(
+        so_far: &Section,
+        all_axes: &[AxisSections],
+        visit: &mut dyn FnMut(&Section) -> Result<(), LayoutError>,
+    ) -> Result<(), LayoutError> {
+        match all_axes.split_first() {
+            None => visit(so_far),
+            Some((axis_sections, rest)) if so_far.terms.is_empty() => {
+                extend(&so_far.times(&axis_sections.gap), rest, visit)
+            }
+            Some((axis_sections, rest)) => axis_sections
+                .sections
+                .iter()
+                .try_for_each(|section| extend(&so_far.times(section), rest, visit)),
+        }
+    }
+    let spans = all_axes.iter().flat_map(|axis_sections| axis_sections.gap.axes.iter().copied());
+    if !is_dense(spans, elements) || !all_axes.iter().all(AxisSections::is_covered_once) {
+        return Err(LayoutError::Unsound);
+    }
+    extend(&Section::new(0, &[], [SumInput::default()]), all_axes, visit)
+}
