@@ -1,7 +1,7 @@
 use crate::layer::prelude::*;
 
-/// Converts floats to another dtype, bit for bit as `Tensor::cast` does, in one threaded pass from
-/// any layout.
+/// Converts floats to another dtype, bit for bit as `Tensor::cast` does, in one threaded kernel
+/// from any layout.
 ///
 /// # Shapes
 ///

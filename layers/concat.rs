@@ -45,7 +45,7 @@ impl ConcatLayerConfig {
 
 impl ConcatLayer {
     twins!(
-        /// Joins float, int or bool tensors along the axis, in one pass.
+        /// Joins float, int or bool tensors along the axis, in one kernel.
         #[twin(try_forward)]
         pub fn forward<const D: usize, K: Basic>(
             &self,
@@ -122,7 +122,7 @@ twins!(
         run::join(&ConcatLayerConfig::new(axis), inputs)
     }
 
-    /// Joins float tensors along an axis, and converts them to `dtype` in the same pass.
+    /// Joins float tensors along an axis, and converts them to `dtype` in the same kernel.
     #[twin(try_concat_as)]
     pub fn concat_as<const D: usize>(
         inputs: impl IntoIterator<Item = Tensor<D>>,

@@ -1,9 +1,9 @@
 use crate::formula::{Step, Steps, record};
 use crate::layer::prelude::*;
 
-/// A formula of `N` inputs and `M` outputs, which runs as one pass, and so does its gradient.
+/// A formula of `N` inputs and `M` outputs, which runs as one kernel, and so does its gradient.
 ///
-/// On the CPU that pass is vectorised and threaded, and reads split pieces, views and broadcasts
+/// On the CPU that kernel is vectorised and threaded, and reads split pieces, views and broadcasts
 /// where they lie. The tape keeps only the inputs. On other devices it is Burn's own operations.
 /// Arithmetic is in f32, or in f64 if a tensor is, and each output is rounded once.
 ///
@@ -54,8 +54,8 @@ impl<const N: usize, const M: usize> Elementwise<N, M> {
             Ok(Self(Computation { formula: Formula::new(steps), dtype: None }))
         }
 
-        /// The outputs, each dense and row-major. Of those on a tape, only one backward pass can
-        /// be run, so add their losses first.
+        /// The outputs, each dense and row-major. Burn allows one backward pass through them all,
+        /// so add their losses first.
         #[twin(try_forward)]
         pub fn forward<const D: usize>(&self, inputs: [Tensor<D>; N]) -> [Tensor<D>; M] {
             run::compute(&self.0, &mut inputs.map(run::operand))

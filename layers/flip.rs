@@ -1,6 +1,6 @@
 use crate::layer::prelude::*;
 
-/// Reverses axes, as NumPy's `flip` does: a view on the CPU, and one pass on a GPU.
+/// Reverses axes, as NumPy's `flip` does: a view on the CPU, and one kernel on a GPU.
 ///
 /// # Shapes
 ///

@@ -1,7 +1,7 @@
 use super::unfold::frames;
 use crate::layer::prelude::*;
 
-/// Overlap-add in one pass: the adjoint of [`UnfoldLayer`](crate::UnfoldLayer).
+/// Overlap-add in one kernel: the adjoint of [`UnfoldLayer`](crate::UnfoldLayer).
 ///
 /// # Shapes
 ///

@@ -2,7 +2,7 @@ use super::unfold4d::{Sliding, Unfold4dLayerConfig};
 use crate::layer::prelude::*;
 use burn::tensor::ops::UnfoldOptions;
 
-/// col2im in one pass: the adjoint of [`Unfold4dLayer`](crate::Unfold4dLayer).
+/// col2im in one kernel: the adjoint of [`Unfold4dLayer`](crate::Unfold4dLayer).
 ///
 /// # Shapes
 ///

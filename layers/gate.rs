@@ -16,8 +16,8 @@ pub enum Gate {
     Relu,
 }
 
-/// A gated unit in one pass: halves an axis, and gives `activation(gate) * value`. The gate is the
-/// first half. The gradient is one pass too, and the tape keeps only the input.
+/// A gated unit in one kernel: halves an axis, and gives `activation(gate) * value`. The gate is
+/// the first half. The gradient is one kernel too, and the tape keeps only the input.
 ///
 /// # Shapes
 ///
@@ -175,8 +175,8 @@ impl Plan for TwoTensors {
 }
 
 twins!(
-    /// `activation(gate) * value` in one pass. The two broadcast, and are read where they lie. For
-    /// the halves of one tensor, [`GateLayer`] also saves a pass in the gradient.
+    /// `activation(gate) * value` in one kernel. The two broadcast, and are read where they lie.
+    /// For the halves of one tensor, [`GateLayer`] also saves a kernel in the gradient.
     #[doc(alias("swiglu", "geglu", "glu"))]
     #[twin(try_gate)]
     pub fn gate<const D: usize>(gate: Tensor<D>, value: Tensor<D>, activation: Gate) -> Tensor<D> {

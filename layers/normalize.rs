@@ -7,7 +7,7 @@ use spin::mutex::SpinMutex;
 use crate::layer::prelude::*;
 use crate::number::Number;
 
-/// `(x - mean) / std` with one mean and one deviation for each channel, in one pass from ints or
+/// `(x - mean) / std` with one mean and one deviation for each channel, in one kernel from ints or
 /// floats of any layout to row-major floats. So a permuted batch of u8 images is read only once.
 ///
 /// # Shapes
@@ -251,8 +251,8 @@ impl Plan for ByTensors {
 }
 
 twins!(
-    /// `(input - mean) / std` in one pass, from ints or floats of any layout. The three broadcast.
-    /// The output is row-major, in the dtype of `mean` and `std`.
+    /// `(input - mean) / std` in one kernel, from ints or floats of any layout. The three
+    /// broadcast. The output is row-major, in the dtype of `mean` and `std`.
     #[twin(try_normalize)]
     pub fn normalize<const D: usize, K: Basic>(
         input: Tensor<D, K>,

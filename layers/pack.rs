@@ -2,7 +2,7 @@ use crate::layer::prelude::*;
 use crate::limits::MAX_PIECES;
 use crate::pattern::Starred;
 
-/// Joins tensors of different ranks in one pass, as einops' `pack` does.
+/// Joins tensors of different ranks in one kernel, as einops' `pack` does.
 ///
 /// # Shapes
 ///

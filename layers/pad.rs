@@ -2,7 +2,7 @@ use crate::layer::prelude::*;
 use crate::limits::{MAX_PADDED_AXES, MAX_RANK};
 use crate::number::Number;
 
-/// Pads or crops the last axes in one pass, as NumPy's `pad` does.
+/// Pads or crops the last axes in one kernel, as NumPy's `pad` does.
 ///
 /// A width may exceed its axis. A negative width crops first, as in ONNX; with a constant, a crop
 /// may also eat into the other side's padding. Only a constant can pad an empty axis.

@@ -1,7 +1,7 @@
 use crate::layer::prelude::*;
 use crate::pattern::{Dialect, Recipe, Sizes};
 
-/// Rearranges and reduces by a pattern in one pass, as einops' `reduce` does.
+/// Rearranges and reduces by a pattern in one kernel, as einops' `reduce` does.
 ///
 /// The maximum or minimum of nothing is an error, and ties share the gradient equally.
 ///

@@ -1,7 +1,7 @@
 use crate::layer::prelude::*;
 use crate::limits::MAX_PADDED_AXES;
 
-/// Shifts elements along axes in one pass, as NumPy's `roll` does: what leaves at one end comes
+/// Shifts elements along axes in one kernel, as NumPy's `roll` does: what leaves at one end comes
 /// back at the other. A shift may exceed its axis, and the shifts of a repeated axis add up.
 ///
 /// # Shapes

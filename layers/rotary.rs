@@ -10,7 +10,7 @@ pub enum Pairs {
     Adjacent,
 }
 
-/// A rotary position embedding in one pass, from any layout: each pair `(a, b)` of the last axis
+/// A rotary position embedding in one kernel, from any layout: each pair `(a, b)` of the last axis
 /// becomes `(a cos − b sin, b cos + a sin)`. Elements after the pairs pass unchanged.
 ///
 /// The output has the input's dtype. `cos` and `sin` may have another, such as f32 for f16 heads.

@@ -3,7 +3,7 @@ use crate::limits::MAX_PIECES;
 
 /// Cuts a tensor into consecutive pieces along an axis.
 ///
-/// The pieces are views. The gradient joins the pieces' gradients in one pass.
+/// The pieces are views. The gradient joins the pieces' gradients in one kernel.
 ///
 /// # Shapes
 ///
@@ -98,7 +98,7 @@ impl SplitLayer {
             run::split_array(&self.config, input)
         }
 
-        /// The input's gradient, without a tape: the pieces' gradients, joined in one pass. They
+        /// The input's gradient, without a tape: the pieces' gradients, joined in one kernel. They
         /// are tensors, or options with `None` for an unused piece.
         #[twin(try_backward)]
         pub fn backward<const D: usize>(

@@ -1,6 +1,6 @@
 use crate::layer::prelude::*;
 
-/// Joins tensors along a new axis in one pass, as NumPy's `stack` does.
+/// Joins tensors along a new axis in one kernel, as NumPy's `stack` does.
 ///
 /// # Shapes
 ///
@@ -46,7 +46,7 @@ impl StackLayerConfig {
 
 impl StackLayer {
     twins!(
-        /// Joins float, int or bool tensors along the new axis, in one pass.
+        /// Joins float, int or bool tensors along the new axis, in one kernel.
         #[twin(try_forward)]
         pub fn forward<const D: usize, const D2: usize, K: Basic>(
             &self,

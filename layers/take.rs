@@ -1,9 +1,9 @@
 use crate::layer::prelude::*;
 
-/// Picks rows by index in one pass, as NumPy's `take` and ONNX's Gather do.
+/// Picks rows by index in one kernel, as NumPy's `take` and ONNX's Gather do.
 ///
-/// Negative indices count from the end, and one out of range is an error. A GPU must be waited
-/// for to report it. So for floats there, [`Self::forward`] gives a row of NaNs instead, and the
+/// Negative indices count from the end, and one out of range is an error. A GPU must be waited for
+/// to report it. So for floats there, [`Self::forward`] gives a row of NaNs instead, and the
 /// gradient's first row is NaNs too; the `try_` calls wait.
 ///
 /// # Shapes

@@ -1,7 +1,7 @@
 use crate::layer::prelude::*;
 use burn::tensor::ops::UnfoldOptions;
 
-/// im2col in one pass: each block that a kernel covers becomes a column.
+/// im2col in one kernel: each block that a kernel covers becomes a column.
 ///
 /// # Shapes
 ///

@@ -56,7 +56,7 @@ impl UnpackLayer {
             run::split_list(&self.rule, input)
         }
 
-        /// The input's gradient, without a tape: the pieces' gradients, packed in one pass.
+        /// The input's gradient, without a tape: the pieces' gradients, packed in one kernel.
         #[twin(try_backward)]
         pub fn backward<const D: usize>(
             &self,

@@ -3,7 +3,7 @@ use crate::limits::MAX_PIECES;
 
 /// Gives one tensor for each index of an axis, as NumPy's `unstack` does.
 ///
-/// The gradient takes one pass however many steps there are.
+/// The gradient takes one kernel however many steps there are.
 ///
 /// # Shapes
 ///
@@ -64,7 +64,7 @@ impl UnstackLayer {
             run::split_array(&self.config, input)
         }
 
-        /// The input's gradient, without a tape: the pieces' gradients, stacked in one pass. They
+        /// The input's gradient, without a tape: the pieces' gradients, stacked in one kernel. They
         /// are tensors, or options with `None` for an unused piece.
         #[twin(try_backward)]
         pub fn backward<const D: usize, const D2: usize>(

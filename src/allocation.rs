@@ -4,10 +4,11 @@ use alloc::vec::Vec;
 
 use crate::error::Cause;
 
-/// A process that cannot get this much is about to abort in any case.
+/// Smaller allocations are not checked. A process that cannot get this much will soon abort in any
+/// case.
 pub(crate) const SMALLEST_CHECKED: usize = 32 << 20;
 
-/// More than all that is kept about one piece of a join, a split or a window.
+/// An upper bound on the bookkeeping for one piece of a join, a split or a window.
 const BYTES_PER_PIECE: usize = 2 << 10;
 
 /// An empty vector with room for `count` items.
@@ -21,8 +22,7 @@ pub(crate) fn reserved<T>(count: usize) -> Result<Vec<T>, Cause> {
     }
 }
 
-/// Asks the allocator for `bytes` and gives them back untouched, ahead of code that cannot
-/// report a failure.
+/// Checks that `bytes` could be allocated, before code that would abort if they could not.
 #[inline]
 pub(crate) fn check_available(bytes: usize) -> Result<(), Cause> {
     if bytes < SMALLEST_CHECKED {

@@ -1,4 +1,4 @@
-//! Arithmetic beside a move, alone and with the gradient of its sum.
+//! Fused arithmetic, alone and with the gradient of its sum.
 
 use std::rc::Rc;
 

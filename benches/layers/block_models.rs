@@ -1,4 +1,5 @@
-//! Blocks of real models. Products, convolutions, softmax and the loss are Burn's on every side.
+//! Blocks of real models. Every contender uses Burn's matrix products, convolutions, softmax and
+//! loss.
 
 use std::rc::Rc;
 use std::sync::LazyLock;
@@ -11,12 +12,12 @@ use burn::tensor::activation::{relu, sigmoid, silu, softmax, tanh};
 use burn::tensor::{DType, Distribution};
 use burn_shape_layers::prelude::*;
 
-/// Whose calls a block makes.
+/// Which calls a block makes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum By {
-    /// Our moves and our element-wise arithmetic.
+    /// This crate's shape operations and fused arithmetic.
     Ours,
-    /// Our moves, and Burn's arithmetic.
+    /// This crate's shape operations, and Burn's arithmetic.
     #[allow(dead_code, reason = "the example that shares this file has no use for it")]
     Moves,
     Stock,
@@ -88,7 +89,7 @@ impl By {
     }
 }
 
-/// The input's shape, and the way from it to a loss.
+/// The input's shape, and the function from the input to a loss.
 pub type Block = ([usize; 4], Rc<dyn Fn(&By, Tensor<4>) -> Tensor<1>>);
 
 /// Where a block's weights are made, and in which dtype.

@@ -20,7 +20,8 @@ struct Row<'a, const D: usize> {
 }
 
 impl<const D: usize> Row<'_, D> {
-    /// The floor is that of the larger of input and output, and of the output for a take.
+    /// The floor is a copy of the input or of the output, whichever is larger. For a take it is the
+    /// output.
     fn forward<const D2: usize>(
         self,
         ours: impl Fn(Tensor<D>) -> Tensor<D2> + 'static,

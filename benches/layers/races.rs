@@ -1,4 +1,4 @@
-//! Races with the stock calls that ours replace: random moves with their readers, and small calls.
+//! Compares this crate with stock Burn on random shape operations, and on small calls.
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
@@ -34,7 +34,7 @@ const LENGTHS: [usize; 20] =
     [1, 2, 3, 4, 7, 8, 12, 14, 16, 28, 32, 49, 64, 96, 128, 197, 256, 512, 768, 2048];
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 const PAIRS: usize = 700;
-/// A pair that takes longer than this many times stock's time has lost.
+/// A case counts as slower than stock if it takes more than this many times stock Burn's time.
 const LOSS: f64 = 1.25;
 
 fn both(
@@ -137,7 +137,7 @@ fn reader(name: &str, dims: [usize; 4], dtype: DType, device: &Device) -> Call {
     }
 }
 
-/// Each side's least time for a call, in microseconds. They take turns, of this many calls each.
+/// Each contender's shortest time for a call, in microseconds. They take turns of this many calls.
 fn race(calls: u32, sides: [&dyn Fn() -> Tensor<4>; 2]) -> [f64; 2] {
     let (mut least, start) = ([f64::MAX; 2], Instant::now());
     for _ in (0..400).take_while(|&turn| turn < 5 || start.elapsed().as_secs_f64() < 0.08) {
@@ -158,7 +158,8 @@ fn worst(ratios: &[f64]) -> f64 {
     ratios.iter().copied().fold(0.0, f64::max)
 }
 
-/// Our time over stock Burn's, for a move on a random tensor and an operation that reads its result.
+/// This crate's time over stock Burn's, for a shape operation on a random tensor and an operation
+/// that reads its result.
 fn random_pair(name: &str, rng: &mut Rng) -> f64 {
     let about = 10f64.powf(3.0 + 3.3 * rng.f64());
     let fits =
@@ -191,7 +192,7 @@ fn random_pair(name: &str, rng: &mut Rng) -> f64 {
         let leaf = x.clone().detach().require_grad();
         leaf.grad(&read(moved(side, leaf.clone())).sum().backward()).unwrap() * 0.5
     };
-    // A busy machine can spoil one race, so a loser gets another.
+    // A busy machine can spoil one measurement, so a slow case is measured again.
     let mut times = race(1, [&|| step(0), &|| step(1)]);
     if times[0] > 1.1 * times[1] {
         times = race(1, [&|| step(0), &|| step(1)]);
@@ -228,7 +229,7 @@ fn regret() {
     }
 }
 
-/// What decoding one token is made of.
+/// The calls that a decoder makes for one token.
 fn small_calls() {
     let device = Device::default();
     let [token, heads, image] = [[1, 1, 1, 768], [1, 12, 1, 64], [1, 3, 8, 8]]

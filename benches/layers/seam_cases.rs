@@ -11,10 +11,10 @@ use cubecl::logging::{LaunchObservation, LaunchObserver};
 
 type Call = Rc<dyn Fn(Tensor<4>) -> Tensor<1>>;
 
-pub struct Seam {
+pub struct FusionCase {
     pub name: &'static str,
     shape: [usize; 4],
-    /// Ours, and stock Burn's.
+    /// This crate's spelling, and stock Burn's.
     calls: [Call; 2],
 }
 
@@ -23,15 +23,16 @@ fn seam<const D: usize>(
     shape: [usize; 4],
     ours: impl Fn(Tensor<4>) -> Tensor<D> + 'static,
     stock: impl Fn(Tensor<4>) -> Tensor<D> + 'static,
-) -> Seam {
+) -> FusionCase {
     fn between<const D: usize>(call: impl Fn(Tensor<4>) -> Tensor<D> + 'static) -> Call {
         Rc::new(move |x| tanh(call(x * 1.5 + 0.25)).flatten(0, D - 1))
     }
-    Seam { name, shape, calls: [between(ours), between(stock)] }
+    FusionCase { name, shape, calls: [between(ours), between(stock)] }
 }
 
-impl Seam {
-    /// Our step and stock Burn's, which give the same. On an autodiff device that is the gradient.
+impl FusionCase {
+    /// This crate's step and stock Burn's, which give the same result. On an autodiff device the
+    /// result is the gradient.
     pub fn steps(&self, device: &Device) -> [impl Fn() -> Tensor<1> + use<>; 2] {
         let input = Tensor::<4>::random(self.shape, Distribution::Normal(0.0, 1.0), device);
         let steps = self.calls.clone().map(|call| {
@@ -73,7 +74,7 @@ fn pieces<const N: usize>(x: Tensor<4>) -> [Tensor<4>; N] {
 }
 
 /// `n` is the batch size.
-pub fn formulas(n: usize, device: &Device) -> Vec<Seam> {
+pub fn formulas(n: usize, device: &Device) -> Vec<FusionCase> {
     let table =
         |shape: [usize; 4]| Tensor::<4>::random(shape, Distribution::Uniform(0.5, 1.0), device);
     let swiglu = GateLayerConfig::new(Gate::Silu).init();
@@ -134,7 +135,7 @@ pub fn formulas(n: usize, device: &Device) -> Vec<Seam> {
 }
 
 /// `n` is the batch size.
-pub fn moves(n: usize, device: &Device) -> Vec<Seam> {
+pub fn moves(n: usize, device: &Device) -> Vec<FusionCase> {
     let heads = [n, 8, 128, 64];
     let gates = |[i, f, o, g]: [Tensor<4>; 4]| sigmoid(o) * tanh(sigmoid(f) + sigmoid(i) * tanh(g));
     let swiglu = |[gate, value]: [Tensor<4>; 2]| silu(gate) * value;

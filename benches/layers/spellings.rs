@@ -152,7 +152,7 @@ fn concat_backward<const D: usize>(
     }
 }
 
-/// The gradients of the inputs. Those of a join are views, so here they are also made dense.
+/// The gradients of the inputs. A join's gradients are views, so here they are also made dense.
 pub fn backward(workload @ Workload { dtype, work, .. }: &Workload) -> Spellings {
     match work.clone() {
         Work::Concat { shapes, axis } if shapes[0].len() == 2 => {

@@ -1,9 +1,9 @@
-//! Which leading rows two beams have in common, so that a reorder need not move them.
+//! Tracks how many leading rows two beams have in common, so that a reorder need not copy them.
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
-/// The table has an entry for each pair.
+/// The table has an entry for each pair of beams, so their number is limited.
 const MAX_BEAMS: usize = 256;
 
 #[derive(Clone, Debug, Default)]

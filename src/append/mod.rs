@@ -108,9 +108,9 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
         self
     }
 
-    /// Adds rows at the end, and returns every row that they attend to. That is all the rows, or
-    /// in a [sliding](Self::sliding) buffer the prefix, the `window - 1` rows before the new
-    /// ones, and all of those. With no new rows, it is the [`view`](Self::view).
+    /// Adds rows at the end, and returns every row that they attend to. That is all rows. In a
+    /// [sliding](Self::sliding) buffer it is the prefix, the `window - 1` rows before the new rows,
+    /// and the new rows. With no new rows, it is the [`view`](Self::view).
     ///
     /// # Panics
     /// Where [`Self::try_append`] returns an error.
@@ -174,7 +174,7 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
         self.len() == 0
     }
 
-    /// Keeps at most the first `len` rows, and all of the room.
+    /// Keeps at most the first `len` rows. The capacity stays.
     ///
     /// # Panics
     /// Where [`Self::try_truncate`] returns an error.
@@ -192,9 +192,9 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
         or_panic(self.try_truncate(len));
     }
 
-    /// [`Self::truncate`], with an error in place of a panic. A window that has slid can only be
-    /// cut off whole, as a part of it would lack the rows before it; [`Self::drop_back`] restores
-    /// those. The buffer then keeps what it had.
+    /// [`Self::truncate`], with an error in place of a panic. Once old rows have been evicted, a
+    /// truncation may not end inside the window; use [`Self::drop_back`] instead. After an error
+    /// the buffer is unchanged.
     pub fn try_truncate(&mut self, len: usize) -> Result<(), LayerError> {
         self.rows.in_order(|rows| rows.truncate(len))
     }
@@ -250,10 +250,10 @@ impl<const D: usize, K: Basic> AppendBuffer<D, K> {
         self.rows.in_order(|rows| rows.drop_front(count))
     }
 
-    /// Gives index `i` of a batch axis what index `sources[i]` had, as beam search does.
+    /// Gives index `i` of a batch axis the rows of index `sources[i]`, as beam search does.
     ///
-    /// It works in place, and moves only the rows since two beams last had one parent. A batch
-    /// that shrinks or grows, a view that is still held, or a tape makes it copy everything.
+    /// It works in place, and copies only the rows since the two beams diverged. It copies
+    /// everything if the batch size changes, if a view is still held, or on an autodiff device.
     ///
     /// # Panics
     /// Where [`Self::try_reorder`] returns an error.

@@ -1,7 +1,7 @@
-//! The buffer without its rank and kind: which rows it keeps, shows and can take back.
+//! The append buffer without its rank and kind: which rows it keeps, returns and can take back.
 //!
-//! After the prefix, the stores hold all that the latest append returned. So they have more rows
-//! than the window until the next append, and taking rows back only shortens them.
+//! After the prefix, the storage holds all rows that the latest append returned. That is more than
+//! the window until the next append, so `drop_back` only has to shorten it.
 
 use alloc::format;
 
@@ -23,8 +23,9 @@ pub(super) struct BufferRows {
     prefix: usize,
     window: usize,
     stores: Stores,
-    /// The row that the latest append pushed out of the window, for when all of that is taken
-    /// back. Only a prefix makes it leave the stores, where it would stand in the view's way.
+    /// The row that the latest append pushed out of the window. It is needed if that whole append
+    /// is taken back. It is kept here only in a buffer with a prefix, where it would lie inside the
+    /// view.
     parted: Option<DispatchTensor>,
     /// The rows that have left the window for good.
     lost: usize,
@@ -41,7 +42,7 @@ impl BufferRows {
         LayerError::new(format!("AppendBuffer(axis {})", self.axis), cause, None)
     }
 
-    /// Makes a change after all the earlier ones, from whichever threads those came.
+    /// Runs a change after all earlier changes have finished, whichever threads made them.
     pub fn in_order<T>(
         &mut self,
         change: impl FnOnce(&mut Self) -> Result<T, Cause>,
@@ -52,7 +53,7 @@ impl BufferRows {
         changed.map_err(|cause| self.error(cause))
     }
 
-    /// The stored rows of the prefix, and those after it.
+    /// The number of stored rows in the prefix, and the number after it.
     fn stored(&self) -> (usize, usize) {
         let len = self.stores.front().map_or(0, |front| front.len);
         (len.min(self.prefix), len.saturating_sub(self.prefix))
@@ -77,7 +78,8 @@ impl BufferRows {
         })
     }
 
-    /// A copy of the prefix, and of the `count` rows that end `end` stored ones after it.
+    /// A copy of the prefix, followed by the `count` rows that end `end` stored rows after the
+    /// prefix.
     fn gathered(&self, front: &Store, count: usize, end: usize) -> Result<DispatchTensor, Cause> {
         let last = front.rows(self.prefix + end.saturating_sub(count)..self.prefix + end)?;
         let parted = self.parted.clone().filter(|_| count > end);
@@ -106,7 +108,7 @@ impl BufferRows {
             return view;
         }
 
-        // The first new row attends to so many old ones, and one more is kept to go back to.
+        // Keeps the old rows that the first new row attends to, and one more for `drop_back`.
         let tail = self.stored().1;
         let attended = tail.min(self.window - 1);
         let kept = if self.prefix == 0 { tail.min(self.window) } else { attended };
@@ -135,7 +137,8 @@ impl BufferRows {
             return Err(Cause::RowsGone { count, most });
         }
         match self.stores.front() {
-            // The next append would attend to the parted row, so it goes back in its place.
+            // The next append would attend to the evicted row, so that row goes back into the
+            // storage.
             Some(front) if self.parted.is_some() && recent - count < self.window => {
                 let whole = self.gathered(front, recent - count, tail - count)?;
                 self.stores.replace(whole);

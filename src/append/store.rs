@@ -22,9 +22,10 @@ pub(super) struct Store {
     pub axis: usize,
     start: usize,
     pub len: usize,
-    /// The latest view, on a backend whose tensors do not tell that they share a buffer.
+    /// The latest view, on a backend that does not tell whether two tensors share a buffer.
     lent: Option<DispatchTensor>,
-    /// Whether callers get copies, as a view might be read after it is dropped.
+    /// Whether callers get copies and not views, because `into_data` may read a view after it is
+    /// dropped.
     shows_copies: bool,
     pub has_unordered_streams: bool,
 }
@@ -108,7 +109,7 @@ impl Store {
         )
     }
 
-    /// Rows for the caller.
+    /// A view or a copy of these rows, to return to the caller.
     pub fn show(&self, rows: Range<usize>) -> Result<DispatchTensor, Cause> {
         if self.shows_copies { dense(self.rows(rows)?) } else { self.rows(rows) }
     }
@@ -127,20 +128,20 @@ impl Store {
         !on_tape(&self.tensor) && !self.is_held()
     }
 
-    /// Whether `kept` rows and `added` new ones fit after `dropped` others. Moving them back to
-    /// the start pays only if that frees half of the store.
+    /// Whether `kept` old rows and `added` new rows fit, once `dropped` rows are gone. Moving the
+    /// kept rows back to the start is worth it only if that frees half of the store.
     pub fn has_room(&self, dropped: usize, kept: usize, added: usize) -> bool {
         let (capacity, len) = (self.capacity(), kept + added);
         self.start + dropped + len <= capacity || len.max(2 * kept) <= capacity
     }
 
-    /// Refuses a change for which there is no memory to move a row through.
+    /// Refuses a change if there is no memory for the scratch copy of one row.
     pub fn check_scratch(&self) -> Result<(), Cause> {
         check_room(&self.tensor, self.row_bytes(None))
     }
 
-    /// Forgets these rows, and moves those before them or those after, whichever are fewer. The
-    /// store must be writable, unless they are its first.
+    /// Removes these rows, by moving the rows before them or the rows after them, whichever are
+    /// fewer. The store must be writable, unless the removed rows are its first.
     pub fn remove(mut self, rows: Range<usize>) -> Self {
         if rows.is_empty() {
             return self;
@@ -167,8 +168,8 @@ impl Store {
         self.write(window, rows)
     }
 
-    /// Makes each `(to, from, first)` at once: index `to` of `axis` gets the rows of index
-    /// `from`, from `first` on.
+    /// Applies every `(to, from, first)` as if at the same time: index `to` of `axis` gets the rows
+    /// of index `from`, from row `first` on.
     pub fn reorder(mut self, axis: usize, moves: &[(usize, usize, usize)]) -> Self {
         let first = moves.iter().map(|&(.., first)| first).min().unwrap_or(self.len);
         let step = self.rows_at_once(Some(axis)).div_ceil(moves.len().max(1));
@@ -199,7 +200,7 @@ impl Store {
         self
     }
 
-    /// Of all beams, or of one on the axis `one_of`.
+    /// The bytes of one row: for all beams, or for one beam on the axis `one_of`.
     fn row_bytes(&self, one_of: Option<usize>) -> usize {
         let shape = self.tensor.shape();
         let across = (0..shape.len()).filter(|&axis| axis != self.axis && Some(axis) != one_of);

@@ -1,5 +1,5 @@
-//! Which store a change goes to, and when a new one is made. Two take turns while the caller
-//! holds a view of one.
+//! Decides which store a change goes to, and when to allocate a new one. While the caller holds a
+//! view of one store, changes go to a second, and the two then alternate.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -16,18 +16,18 @@ const ROOM_MULTIPLE: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(super) struct Stores {
-    /// Rows leave only from here on.
+    /// The leading rows that are never dropped.
     prefix: usize,
     least_capacity: usize,
-    /// Whether the room that a long append took is given up again.
+    /// Whether the capacity that a long append needed is freed afterwards.
     shrinks: bool,
     front: Option<Store>,
     spare: Option<Spare>,
     ancestry: Ancestry,
 }
 
-/// An earlier front that a caller's view kept busy. Its rows begin the front's, once it has
-/// dropped `behind` of them after the prefix.
+/// An earlier front store, of which the caller still held a view. Once it has dropped `behind` rows
+/// after the prefix, its rows are the first rows of the current front.
 #[derive(Clone, Debug)]
 struct Spare {
     store: Store,
@@ -62,7 +62,7 @@ impl Stores {
         self.front = axis.map(|axis| Store::new(tensor.shape()[axis], tensor, axis));
     }
 
-    /// The rows from `first` on. A store that is held is not written.
+    /// A view of the rows from `first` on. While the caller holds it, the store is not written.
     pub fn lend(&mut self, first: usize) -> Result<DispatchTensor, Cause> {
         self.front.as_mut().ok_or(Cause::NoInputs)?.lend(first)
     }
@@ -80,8 +80,8 @@ impl Stores {
         self.ancestry.remove(len..usize::MAX);
     }
 
-    /// Removes the rows `dropped`, which begin at the prefix, and adds others at the end. All that
-    /// can fail comes first.
+    /// Removes the rows `dropped`, which begin after the prefix, and adds rows at the end. Every
+    /// step that can fail comes first, so an error changes nothing.
     pub fn change(
         &mut self,
         axis: usize,
@@ -92,7 +92,7 @@ impl Stores {
         let (prefix, kept) =
             (self.prefix, self.front().map_or(0, |front| front.len) - dropped.len());
         let taped = added.iter().chain(self.front().map(|front| &front.tensor)).any(on_tape);
-        // With this much, the kept rows move back to the start only after as many new ones.
+        // With this capacity, the kept rows move back to the start only after as many new rows.
         let wanted = (2 * kept).max(kept + count).max(self.least_capacity);
         let wanted = wanted.checked_next_multiple_of(ROOM_MULTIPLE).unwrap_or(wanted);
         let shrinks = self.shrinks && !dropped.is_empty();
@@ -126,7 +126,8 @@ impl Stores {
             let all_held =
                 is_held && self.spare.as_ref().is_some_and(|spare| spare.store.is_held());
             let capacity = match self.front().filter(|front| !is_oversized(front)) {
-                // Room is wasted on a tape, and on a caller who keeps every view.
+                // Spare capacity would be wasted on an autodiff device, and on a caller who keeps
+                // every view.
                 _ if taped || all_held => kept + count,
                 front => front.map_or(0, Store::capacity).max(wanted),
             };
@@ -141,7 +142,8 @@ impl Stores {
         Ok(())
     }
 
-    /// The front's rows but the `dropped` ones, from the `first` of those on, in at most two parts.
+    /// The front store's rows without the `dropped` rows, from the `first` kept row on, in at most
+    /// two parts.
     fn kept_from(
         &self,
         first: usize,

@@ -1,4 +1,5 @@
-//! The gradient of a move or a pass, for Burn's tape and for the by-hand `backward` alike.
+//! The gradients of shape operations and formulas. Burn's tape and the layers' `backward` methods
+//! both use them.
 
 use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
 use burn::tensor::DType;
@@ -11,7 +12,7 @@ use super::{
 use crate::error::Cause;
 use crate::plan::{FusedOp, GradRequest, PerTensor, ReduceOp, ShapeOp, Window, broadcast_window};
 
-/// The gradient of one input of a move that has one output, in that input's `dtype`.
+/// The gradient of one input of a shape operation that has one output, in that input's `dtype`.
 /// `kept` is the input that [`ShapeOp::kept_input`] names.
 pub(crate) fn gradient<B: InnerBackend>(
     plan: &ShapeOp,
@@ -61,7 +62,7 @@ fn summed_to<B: ShapeBackend>(shape: &[usize], grad: Primitive<B>) -> Result<Pri
     apply::<B>(&ShapeOp::write(broadcast_window(shape, &grad.shape()), ReduceOp::Sum), grad)
 }
 
-/// [`ShapeBackend::max_grad`] by Burn's comparisons, in several passes that a GPU fuses.
+/// [`ShapeBackend::max_grad`] by Burn's comparisons, which a GPU fuses.
 pub(super) fn max_grad_by_masks<B: ShapeBackend>(
     plan: &ShapeOp,
     input: Primitive<B>,
@@ -75,8 +76,8 @@ pub(super) fn max_grad_by_masks<B: ShapeBackend>(
     Ok(B::float_mask_fill(dense::<B>(spread)?, misses, 0.0.into()))
 }
 
-/// The gradients that are asked for. `tensors` are the pass's inputs, and then its outputs'
-/// gradients, of which a missing one stands for zeros.
+/// The gradients that are asked for. `tensors` are the fused operation's inputs, and then its
+/// outputs' gradients, of which a missing one stands for zeros.
 pub(crate) fn fused_gradients<B: ShapeBackend>(
     fused: &FusedOp,
     requests: &[GradRequest],
@@ -93,8 +94,8 @@ pub(crate) fn fused_gradients<B: ShapeBackend>(
     places.into_iter().zip(requests).map(finish).collect()
 }
 
-/// Which of the input's elements are not their extreme, and for each extreme how many are.
-/// One NaN makes its extreme a NaN, so every NaN is a hit.
+/// A mask of the input's elements that differ from their maximum or minimum, and for each output
+/// the number that equal it. One NaN makes the output NaN, so every NaN counts as equal.
 pub(super) fn ties<B: ShapeBackend>(
     window: &Window,
     input: Primitive<B>,

@@ -1,4 +1,4 @@
-//! What a backend provides, and the ways to call it.
+//! The trait that a backend implements to run this crate's operations, and helpers that call it.
 
 use burn::backend::tensor::{BoolTensor, FloatTensor};
 use burn::backend::{Backend, BackendTypes, TensorMetadata, get_device_settings};
@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use crate::error::Cause;
 use crate::plan::{FusedOp, ShapeOp};
 
-/// The most terms that are added one after another, where a sum is made of whole operations.
-/// Five such stages and the rest of a hundred million terms stay within 1e-5 in f32.
+/// Where a sum is built from whole-tensor operations, it goes in stages that each add at most this
+/// many terms. A hundred million terms then stay within 1e-5 in f32.
 pub(super) const FAN_IN: usize = 32;
 
 /// A tensor of any kind: the backends here have one primitive for floats, ints and bools.
@@ -17,10 +17,12 @@ pub(crate) type Primitive<B> = FloatTensor<B>;
 
 pub(crate) type Outputs<T> = SmallVec<[T; 1]>;
 
-/// Takes a move's outputs. A tensor is large, and a list at each level would cost more than a view.
+/// Receives each output of an operation. A tensor handle is large, so returning a list from each
+/// level would cost more than making a view.
 pub(crate) type Emit<'a, T> = &'a mut dyn FnMut(T);
 
-/// Where a move's result goes. A given tensor is changed in place if nothing else holds it.
+/// Where a shape operation's result goes. A given tensor is changed in place if nothing else holds
+/// it.
 #[derive(Clone, Debug)]
 pub(crate) enum Target<T> {
     /// New tensors or views. Floats are converted to this dtype, and narrow ints widened.
@@ -75,7 +77,8 @@ impl<T> Target<T> {
     }
 }
 
-/// A backend that runs moves and passes. For Burn's `Dispatch`, that is to route them.
+/// A backend that runs shape operations and formulas. Burn's `Dispatch` implements it by routing
+/// them.
 pub(crate) trait ShapeBackend: Backend {
     /// Hands each output to `emit`, in order. The plan has checked the shapes, and at least one
     /// input is present. Inputs may be taken. Only an index, a lack of memory or a device's limit
@@ -87,7 +90,7 @@ pub(crate) trait ShapeBackend: Backend {
         emit: Emit<'_, Primitive<Self>>,
     ) -> Result<(), Cause>;
 
-    /// The gradient of the input of a maximum or a minimum, whose ties share the output's.
+    /// The gradient of a maximum or a minimum. Equal elements share the output's gradient.
     fn max_grad(
         plan: &ShapeOp,
         input: Primitive<Self>,
@@ -102,7 +105,7 @@ pub(crate) trait ShapeBackend: Backend {
         Self::float_is_nan(input, bools)
     }
 
-    /// As [`Self::run`], for a pass. An input that it does not read may be absent.
+    /// As [`Self::run`], for a fused operation. An input that it does not read may be absent.
     fn compute(
         fused: &FusedOp,
         inputs: &mut [Option<Primitive<Self>>],
@@ -129,13 +132,13 @@ pub(super) trait Storage: Backend {
     /// Whether two tensors of one shape, dtype and device read the same elements of one buffer.
     fn same_elements(one: Primitive<Self>, other: Primitive<Self>) -> bool;
 
-    /// The stride of an axis of length 1 moves nothing.
+    /// The stride of an axis of length 1 does not matter.
     fn same_strides<T: PartialEq>(shape: &[usize], one: &[T], other: &[T]) -> bool {
         shape.iter().zip(one.iter().zip(other)).all(|(&len, (one, other))| len == 1 || one == other)
     }
 }
 
-/// Runs a move that has one output.
+/// Runs a shape operation that has one output.
 #[inline]
 pub(crate) fn run_one<B: ShapeBackend>(
     plan: &ShapeOp,
@@ -147,7 +150,7 @@ pub(crate) fn run_one<B: ShapeBackend>(
     Ok(output.expect("the move has an output"))
 }
 
-/// Runs a move that has any number of outputs.
+/// Runs a shape operation that has any number of outputs.
 pub(crate) fn run_all<B: ShapeBackend>(
     plan: &ShapeOp,
     inputs: &mut [Option<Primitive<B>>],
@@ -158,7 +161,7 @@ pub(crate) fn run_all<B: ShapeBackend>(
     Ok(outputs)
 }
 
-/// Runs a move from one tensor to another of its dtype.
+/// Runs a shape operation from one tensor to another of its dtype.
 #[inline]
 pub(crate) fn apply<B: ShapeBackend>(
     plan: &ShapeOp,
@@ -214,7 +217,7 @@ pub(crate) fn wide_int<B: Backend>(device: &B::Device) -> DType {
     if default.size() < 4 { DType::I32 } else { default }
 }
 
-/// The constant that an output of this dtype has where it shows no input.
+/// The constant for the output elements that come from no input, such as padding.
 pub(super) fn fill(plan: &ShapeOp, dtype: DType) -> f64 {
     if dtype.is_bool() { f64::from(plan.fill() != 0.0) } else { plan.fill() }
 }
@@ -229,7 +232,7 @@ pub(crate) fn first_present<T>(inputs: &[Option<T>]) -> &T {
     inputs.iter().flatten().next().expect("a move has at least one input")
 }
 
-/// Takes the first inputs, of a move that has them all.
+/// Takes the first inputs, of a shape operation that has them all.
 #[inline]
 pub(super) fn all_inputs<T, const N: usize>(inputs: &mut [Option<T>]) -> [T; N] {
     core::array::from_fn(|at| inputs[at].take().expect("the input is present"))

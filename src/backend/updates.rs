@@ -1,4 +1,4 @@
-//! The gradients of an assignment or a scatter, as further moves.
+//! The gradients of an assignment or a scatter, which are shape operations again.
 
 use burn::backend::{TensorMetadata, get_device_settings, tensor::BoolTensor};
 use burn::tensor::{DType, Slice};
@@ -48,8 +48,8 @@ pub(super) fn at_places<B: InnerBackend>(
     })
 }
 
-/// Which values of a scatter a later one replaces, if any can be: their numbers are put in their
-/// place, and taken again.
+/// A mask of the values that a later value of the same scatter replaces, or `None` if none can be.
+/// It scatters each value's number, gathers the numbers back, and compares.
 fn overwritten<B: InnerBackend>(
     lookup: &Lookup,
     indices: Primitive<B>,

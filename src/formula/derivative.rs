@@ -44,7 +44,7 @@ pub(super) fn reverse(forward: &Steps, wanted: Subset, given: Subset) -> Steps {
     steps
 }
 
-/// What the operand on this `side` gets of the gradient of `result`.
+/// The part of the gradient of `result` that goes to the operand on this `side`.
 fn share(
     steps: &mut Steps,
     op: Op,

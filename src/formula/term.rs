@@ -72,7 +72,8 @@ pub(crate) fn record<const N: usize, const M: usize>(
 }
 
 impl Term {
-    /// What comes of terms that share no open formula. Formulas count from 1.
+    /// The result of combining terms of different formulas, or of a finished one. Real formulas
+    /// count from 1.
     const FOREIGN: Self = Self { formula: 0, value: 0 };
 
     /// A step in this term's formula. One step past the limit is enough to refuse it.

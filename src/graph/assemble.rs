@@ -33,7 +33,7 @@ impl Parts {
         Self { modules, rules, tie_spec }
     }
 
-    /// Adds those of the node at `node`.
+    /// Adds the parts of the node at the path `node`.
     pub fn insert(&mut self, node: &[Arc<str>], inner: Self) {
         self.modules.extend(
             inner.modules.into_iter().map(|(path, module)| ([node, &path].concat(), module)),
@@ -62,8 +62,8 @@ impl GraphConfig {
 
 impl GraphBuilder {
     /// Decides the ties, and checks the names, the layers' settings and the shapes. A node is
-    /// refused only if no lengths of the open axes could fit it; what cannot be decided is checked
-    /// when it runs.
+    /// refused only if no lengths of the dynamic axes could fit it; what cannot be decided is
+    /// checked when it runs.
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;

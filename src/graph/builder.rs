@@ -80,7 +80,7 @@ impl GraphConfig {
 }
 
 impl GraphBuilder {
-    /// Adds an input. In a shape, `-1` leaves an axis open; [`InputSpec::axes`] names axes.
+    /// Adds an input. In a shape, `-1` leaves an axis dynamic; [`InputSpec::axes`] names axes.
     ///
     /// ```
     /// # use burn_shape_layers::prelude::*;

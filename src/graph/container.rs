@@ -30,7 +30,7 @@ pub struct Graph {
     pub(super) config: Arc<GraphConfig>,
     /// For `replace`, and for a graph that gets this one as a node.
     pub(super) rules: Arc<Rules>,
-    /// Those of its nested graphs too, so that one table has all the ties.
+    /// They include the modules of its nested graphs, so that one table has all the ties.
     pub(super) modules: Modules,
 }
 

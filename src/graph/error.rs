@@ -35,7 +35,7 @@ pub enum GraphError {
     #[error("parameter `{path}`: {problem}")]
     #[non_exhaustive]
     Parameter { path: String, problem: String },
-    /// A node fits no lengths of the open axes. Its message shows them at `len`.
+    /// A node fits no lengths of the dynamic axes. Its message shows them at `len`.
     #[error("{error} (with the open axes at {len})")]
     OpenAxes { len: usize, error: std::boxed::Box<GraphError> },
     /// An input is missing, or has the wrong shape, dtype or device.

@@ -40,7 +40,7 @@ impl InputSpec {
         Self { shape: None, dtype: None }
     }
 
-    /// A tensor of this shape, where `-1` leaves an axis open.
+    /// A tensor of this shape, where `-1` leaves an axis dynamic.
     ///
     /// ```
     /// # use burn_shape_layers::InputSpec;
@@ -50,7 +50,7 @@ impl InputSpec {
         Self { shape: Some(shape.iter().copied().map(DeclaredAxis::Len).collect()), dtype: None }
     }
 
-    /// A tensor with these axes, parted by spaces or commas: a length, `?` or `-1` for an open
+    /// A tensor with these axes, parted by spaces or commas: a length, `?` or `-1` for a dynamic
     /// axis, or a name. Axes of one name, in any of a graph's inputs, must be equally long.
     ///
     /// ```
@@ -211,7 +211,7 @@ impl Input {
     }
 }
 
-/// The declared shapes, with a symbol for each open axis and for each name.
+/// The declared shapes, with a symbol for each dynamic axis and for each name.
 pub(super) fn declared_shapes(inputs: &[Input]) -> Vec<Option<SymbolicShape>> {
     let (mut named, mut numbers) = (HashMap::new(), 0..);
     let mut symbol = |axis: &DeclaredAxis| {

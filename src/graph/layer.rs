@@ -14,7 +14,7 @@ use crate::run::erased::{Execute, OutputRequest, forward};
 pub(super) trait Layer: Send + Sync {
     fn arity(&self) -> Arity;
 
-    /// `None` if the number of outputs depends on an open axis.
+    /// `None` if the number of outputs depends on a dynamic axis.
     fn shapes(&self, inputs: &[SymbolicShape]) -> Result<Option<Vec<SymbolicShape>>, Fault>;
 
     /// Replaces the inputs in `values` with the outputs.

@@ -5,9 +5,10 @@ use std::{fmt, ops};
 use super::symbol::Expr;
 use crate::plan::Len;
 
-/// An axis' length in a rule for [`Operator::with_symbolic_shapes`](super::Operator::with_symbolic_shapes):
-/// a number, or a formula in the open axes. It has `+`, `*`, a `-` that stops at 0, and a `/` by a
-/// number that rounds down.
+/// An axis' length in a rule for
+/// [`Operator::with_symbolic_shapes`](super::Operator::with_symbolic_shapes): a number, or a
+/// formula in the dynamic axes. It has `+`, `*`, a `-` that stops at 0, and a `/` by a number that
+/// rounds down.
 ///
 /// ```
 /// use burn_shape_layers::graph::Length;
@@ -23,7 +24,7 @@ impl Length {
         Self(Expr::Unknown)
     }
 
-    /// The number, if it depends on no open axis.
+    /// The number, if it depends on no dynamic axis.
     pub fn known(&self) -> Option<usize> {
         self.0.known()
     }

@@ -20,7 +20,7 @@ impl Graph {
         Self { modules: self.modules.change(change), ..self }
     }
 
-    /// Brings the config's ties in line with those of `modules`.
+    /// Updates the config's ties from `modules`.
     pub(super) fn with_current_ties(mut self) -> Self {
         let links = self.modules.links();
         let ties = (!self.modules.awaits_ties || !links.is_empty()).then_some(links);

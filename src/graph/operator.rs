@@ -82,11 +82,11 @@ impl Operator {
         Self::new(Function, move |_, inputs| function(inputs))
     }
 
-    /// Gives a module's output shapes for its input shapes, or says why those do not fit.
-    /// Without this, nodes after the module are checked only when they run. This crate's
-    /// layers keep their own rule.
+    /// Gives a module's output shapes for its input shapes, or says why those do not fit. Without
+    /// this, nodes after the module are checked only when they run. This crate's layers keep their
+    /// own rule.
     ///
-    /// The rule takes numbers, so it is asked only where no input has an open axis. For those,
+    /// The rule takes numbers, so it is asked only where no input has a dynamic axis. For those,
     /// see [`Self::with_symbolic_shapes`].
     ///
     /// ```
@@ -103,7 +103,7 @@ impl Operator {
         self.with_rule(ShapeRule::on_numbers(rule))
     }
 
-    /// As [`Self::with_shapes`], with a rule on [`Length`]s, which may depend on open axes.
+    /// As [`Self::with_shapes`], with a rule on [`Length`]s, which may depend on dynamic axes.
     ///
     /// ```
     /// # use burn::prelude::*;

@@ -5,7 +5,7 @@ use burn::tensor::{FloatDType, Tensor, kind::Basic};
 use crate::error::or_panic;
 use crate::pattern::Dialect;
 pub use crate::pattern::Site;
-pub use crate::pattern::literal::{Function, sides};
+pub use crate::pattern::literal::{EinopsFunction, sides};
 use crate::plan::ReduceOp;
 
 /// One side of a pattern, as a type.
@@ -71,7 +71,7 @@ macro_rules! __einops {
     };
     (@side $at:literal, $function:ident, $pattern:expr, $($name:ident)*) => {{
         const __SIDE: (usize, bool) = {
-            let function = $crate::__private::Function::$function;
+            let function = $crate::__private::EinopsFunction::$function;
             let side = $crate::__private::sides(function, $pattern, &[$(::core::stringify!($name)),*])[$at];
             (side.rank, side.open)
         };

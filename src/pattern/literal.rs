@@ -6,7 +6,7 @@ use crate::limits::MAX_PATTERN_BYTES;
 
 /// Which of einops' functions a macro stands for.
 #[derive(Clone, Copy, Debug)]
-pub enum Function {
+pub enum EinopsFunction {
     /// `rearrange!`
     Rearrange,
     /// `repeat!`
@@ -17,7 +17,7 @@ pub enum Function {
 
 /// What one side of a pattern says of a tensor's rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Side {
+pub struct SideRank {
     /// The axes that are written out.
     pub rank: usize,
     /// Whether a bare `...` stands for more.
@@ -28,7 +28,7 @@ pub struct Side {
 ///
 /// # Panics
 /// If the pattern is wrong for every input, which in a constant is a compile error.
-pub const fn sides(function: Function, text: &str, sizes: &[&str]) -> [Side; 2] {
+pub const fn sides(function: EinopsFunction, text: &str, sizes: &[&str]) -> [SideRank; 2] {
     assert!(text.len() <= MAX_PATTERN_BYTES, "the pattern is too long");
     let (left, right) = halves(text);
     let mut at = 0;
@@ -41,10 +41,18 @@ pub const fn sides(function: Function, text: &str, sizes: &[&str]) -> [Side; 2] 
     [side(function, true, left, right, sizes), side(function, false, right, left, sizes)]
 }
 
-const fn side(function: Function, is_left: bool, text: &str, other: &str, sizes: &[&str]) -> Side {
-    let may_be_alone =
-        matches!((function, is_left), (Function::Reduce, true) | (Function::Repeat, false));
-    let mut side = Side { rank: 0, open: false };
+const fn side(
+    function: EinopsFunction,
+    is_left: bool,
+    text: &str,
+    other: &str,
+    sizes: &[&str],
+) -> SideRank {
+    let may_be_alone = matches!(
+        (function, is_left),
+        (EinopsFunction::Reduce, true) | (EinopsFunction::Repeat, false)
+    );
+    let mut side = SideRank { rank: 0, open: false };
     // Inside a group, the number of its axes that have no size.
     let mut group: Option<usize> = None;
     let mut rest = text;

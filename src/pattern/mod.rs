@@ -1,4 +1,5 @@
-//! The einops language: text to a recipe at `init`, and a recipe to a plan at each call.
+//! The einops language. `init` parses the text into a recipe, and each call turns the recipe into a
+//! shape operation.
 
 mod bind;
 pub mod literal;

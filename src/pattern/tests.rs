@@ -3,12 +3,12 @@ use alloc::{string::ToString, vec::Vec};
 use super::*;
 use crate::plan::{Plan, ShapeOp};
 
-type Sizes<'a> = &'a [(&'a str, usize)];
+type GivenSizes<'a> = &'a [(&'a str, usize)];
 
 fn plan(
     dialect: Dialect,
     text: &str,
-    sizes: Sizes<'_>,
+    sizes: GivenSizes<'_>,
     shape: &[usize],
 ) -> Result<ShapeOp, LayerError> {
     Recipe::new(dialect, text, sizes.iter().copied())?.try_plan(&[shape])
@@ -16,7 +16,7 @@ fn plan(
 
 #[test]
 fn patterns_give_einops_shapes() {
-    let table: [(&str, Sizes<'_>, &[usize], &[usize]); 10] = [
+    let table: [(&str, GivenSizes<'_>, &[usize], &[usize]); 10] = [
         ("a b c -> c (a b)", &[], &[2, 3, 4], &[4, 6]),
         ("a ... -> ... a", &[], &[2, 3, 4], &[3, 4, 2]),
         ("a ... -> (...) a", &[], &[2, 3, 4], &[12, 2]),
@@ -48,7 +48,7 @@ fn spacing_changes_nothing() {
 
 #[test]
 fn the_macros_reader_accepts_what_the_parser_does_with_the_same_ranks() {
-    use literal::{Function, Side, sides};
+    use literal::{EinopsFunction, Side, sides};
     let words = [
         "a", "b", "é", "a", "b", "(", ")", "(a b)", "...", "…", "1", "2", "()", "0", "_a", "2a",
         ",", "..",
@@ -64,9 +64,9 @@ fn the_macros_reader_accepts_what_the_parser_does_with_the_same_ranks() {
         };
         let (text, names) = (format!("{} -> {}", side(), side()), &["a", "b"][..rng.usize(..3)]);
         let (dialect, function) = [
-            (Dialect::Rearrange, Function::Rearrange),
-            (Dialect::Repeat, Function::Repeat),
-            (Dialect::Reduce(ReduceOp::Sum), Function::Reduce),
+            (Dialect::Rearrange, EinopsFunction::Rearrange),
+            (Dialect::Repeat, EinopsFunction::Repeat),
+            (Dialect::Reduce(ReduceOp::Sum), EinopsFunction::Reduce),
         ][rng.usize(..3)];
         let side = |groups: &[Group]| {
             let rank = groups.iter().filter(|group| !group.is_bare_ellipsis()).count();
@@ -86,7 +86,7 @@ fn the_macros_reader_accepts_what_the_parser_does_with_the_same_ranks() {
 
 #[test]
 fn each_fault_is_named_and_marked() {
-    let table: [(&str, Sizes<'_>, &str, &str); 28] = [
+    let table: [(&str, GivenSizes<'_>, &str, &str); 28] = [
         ("a b", &[], "a b", "needs `->`"),
         ("a -> b -> a", &[], "->", "only one `->`"),
         ("a b -> ", &[], "a b -> ", "each side needs an axis"),
@@ -125,7 +125,7 @@ fn each_fault_is_named_and_marked() {
 
 #[test]
 fn sizes_and_ranks_are_checked() {
-    let table: [(&str, Sizes<'_>, &str); 6] = [
+    let table: [(&str, GivenSizes<'_>, &str); 6] = [
         ("a b -> a b n", &[], "needs a size"),
         ("a b -> a b 2", &[("2", 2)], "not an axis"),
         ("a b -> b a", &[("a", 4), ("a", 4)], "given twice"),

@@ -1,4 +1,4 @@
-//! A pass: a formula, and the parts of tensors that it reads and writes.
+//! A fused operation: a formula, and the parts of tensors that it reads and writes.
 
 use alloc::sync::Arc;
 use core::ops::{Deref, Range};
@@ -10,15 +10,17 @@ use super::{Arity, Dims, Len, PerAxis, SubAxis, Window, checked_size};
 use crate::error::Cause;
 use crate::formula::{Formula, Subset};
 
-/// One entry for each tensor of a pass.
+/// One entry for each tensor of a fused operation.
 pub(crate) type PerTensor<T> = SmallVec<[T; 5]>;
 
-/// How a tensor holds several of a formula's inputs or outputs, as equal parts of one axis.
+/// How a tensor holds several of a formula's inputs or outputs, as equal chunks of one axis. SwiGLU
+/// reads two consecutive chunks, and a rotary embedding on adjacent pairs reads two interleaved
+/// chunks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Chunks {
     pub axis: usize,
     pub parts: usize,
-    /// Whether the parts take turns, element by element, instead of following each other.
+    /// Whether the chunks alternate element by element, and do not follow each other.
     pub interleaved: bool,
     /// The elements after the parts, which the formula does not see.
     pub rest: usize,
@@ -40,14 +42,14 @@ impl Chunks {
     }
 }
 
-/// A tensor that a pass writes.
+/// A tensor that a fused operation writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Output {
     pub cut: Chunks,
     /// The formula's output that is its first part.
     pub first: usize,
     pub dtype: DType,
-    /// The input whose rest is copied after the parts, if the cut has a rest.
+    /// If the tensor has elements after its chunks, they are copied from this input.
     pub rest_of: usize,
 }
 
@@ -62,8 +64,8 @@ impl Output {
     }
 }
 
-/// The formula's inputs are the parts of the pass's inputs, in order. They have one rank, and
-/// broadcast to `shape`.
+/// The formula's inputs are the parts of the fused operation's inputs, in order. They have one
+/// rank, and broadcast to `shape`.
 #[derive(Clone, Debug)]
 pub(crate) struct FusedOp {
     pub formula: Arc<Formula>,
@@ -113,8 +115,9 @@ impl FusedOp {
         )
     }
 
-    /// The pass from the inputs and the outputs' gradients to the gradients that are asked for,
-    /// before any is summed over a broadcast. For each input, it also says which output that is.
+    /// The backward operation, from the inputs and the outputs' gradients to the requested
+    /// gradients. They are not yet summed over any broadcast. For each input, it also returns which
+    /// output has its gradient.
     pub fn adjoint(
         &self,
         requests: &[GradRequest],

@@ -1,4 +1,4 @@
-//! The elements of a table that a tensor of indices names.
+//! The shapes of a gather or a scatter.
 
 use alloc::vec::Vec;
 use core::ops::{Deref, Range};
@@ -7,7 +7,11 @@ use super::{Dims, Len, PerAxis, checked_size, per_axis, product, resolve_axis};
 use crate::allocation::reserved;
 use crate::error::Cause;
 
-/// Each element of `rows` stands for one of the table, whose position on `axis` the indices give.
+/// Each element of `rows` corresponds to one element of `table`. The indices give its position on
+/// `axis`.
+///
+/// An embedding of `[2, 5]` tokens in a `[100, 16]` table has axis 0, rows `[2, 5, 16]` and no
+/// `along`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Lookup {
     pub table: Dims,

@@ -1,4 +1,5 @@
-//! [`ShapeOp`], and what the layers' rules share on their way from shapes to one.
+//! Turns the shapes of a layer's inputs into a [`ShapeOp`] or a [`FusedOp`]. All checks of shapes
+//! are here, and nothing here knows of strides or devices.
 
 mod checks;
 mod fused_op;

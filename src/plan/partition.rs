@@ -116,7 +116,7 @@ impl Partition {
         piece.checked_sub(1).map_or(0, end)..end(piece)
     }
 
-    /// Calls `visit` with each axis of a piece, as a walk through the whole.
+    /// Calls `visit` with each axis of a piece, as a sub-axis through the whole.
     #[inline(always)]
     pub fn for_each_piece_axis(&self, piece: usize, mut visit: impl FnMut(SubAxis)) {
         for (axis, &len) in self.shape.iter().enumerate() {

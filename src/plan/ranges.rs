@@ -60,7 +60,7 @@ ranges! {
     [S: Into<Slice> + Clone] &Vec<S> => |list| list.iter().cloned();
 }
 
-/// One of Burn's ranges: a negative step walks `start..end` down from its last index.
+/// One of Burn's ranges. With a negative step it runs down from the last index of `start..end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Bounds {

@@ -1,4 +1,5 @@
-//! A move: all that a layer does to its data, as one value that is closed under its gradient.
+//! A shape operation: all that a layer does to its data, as one value. Its gradient is a shape
+//! operation too.
 
 use alloc::boxed::Box;
 
@@ -10,10 +11,10 @@ use super::{Dims, Len, Lookup, Partition, Window};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReduceOp {
-    /// The sum. That of 8- or 16-bit ints has the device's default int dtype, or i64 where so many
+    /// The sum. A sum of 8- or 16-bit ints has the device's default int dtype, or i64 where so many
     /// terms could overflow the default. Wider ints wrap around.
     Sum,
-    /// The mean of floats. That of nothing is NaN.
+    /// The mean of floats. The mean of no elements is NaN.
     Mean,
     /// The largest, or NaN if there is one. For bools it is `any`.
     Max,
@@ -21,14 +22,14 @@ pub enum ReduceOp {
     Min,
 }
 
-/// What a value does to the element that it is put at.
+/// How a scattered value changes the element that it goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
-    /// It takes its place. Of those that are put at one element, the last in row-major order wins,
-    /// and alone gets the gradient.
+    /// The value replaces the element. If several go to one element, the last in row-major order
+    /// wins, and alone gets the gradient.
     Replace,
-    /// It is added, in f32 or wider. Ints wrap around, and for bools it is `or`.
+    /// The value is added, in f32 or wider. Ints wrap around, and bools are combined by `or`.
     Add,
 }
 
@@ -44,9 +45,11 @@ pub(crate) enum ShapeOp {
     Dense(Dims),
     /// Each element divided by a count, in f32 or wider.
     Divide(Dims, usize),
-    /// A window out of the whole: a view if it stays inside and the strides allow one.
+    /// Reads a window of the input. That is a view, if the window stays inside and the strides
+    /// allow it.
     Read(Window),
-    /// A window into a whole of zeros, combining the elements that meet.
+    /// Writes the input through a window into zeros. Elements that land on one position are
+    /// combined.
     Write(Window, ReduceOp),
     Split(Partition),
     /// A missing input stands for zeros.
@@ -62,7 +65,7 @@ pub(crate) enum ShapeOp {
 }
 
 impl ShapeOp {
-    /// The cheapest move that reads this window.
+    /// The cheapest operation that reads this window.
     #[inline(always)]
     pub fn read(window: Window) -> Self {
         match window.keeps_order() {
@@ -73,7 +76,7 @@ impl ShapeOp {
         }
     }
 
-    /// The cheapest move that writes this window.
+    /// The cheapest operation that writes this window.
     #[inline(always)]
     pub fn write(window: Window, op: ReduceOp) -> Self {
         match window.inverse() {
@@ -82,9 +85,9 @@ impl ShapeOp {
         }
     }
 
-    /// The move from the outputs' gradients to the inputs'. For every reduction it is that of
-    /// the sum, and the gradient is weighed as [`Self::reduction`] says. Where values are written
-    /// into a tensor, it is the move that reads their places.
+    /// The operation from the outputs' gradients to the inputs' gradients. Every reduction gives
+    /// the adjoint of a sum, and `gradient` then scales or masks it. An assignment or a scatter
+    /// gives the operation that reads the written positions.
     pub fn adjoint(&self) -> Self {
         match self.clone() {
             Self::Reshape { from, to } => Self::Reshape { from: to, to: from },
@@ -118,7 +121,7 @@ impl ShapeOp {
         }
     }
 
-    /// The lookup of a move whose input 1 is indices.
+    /// The lookup of a shape operation whose input 1 is indices.
     #[inline]
     pub fn lookup(&self) -> Option<&Lookup> {
         match self {
@@ -143,7 +146,8 @@ impl ShapeOp {
         }
     }
 
-    /// An upper bound on the terms that a sum or a fold adds into one element. It is 1 for other moves.
+    /// An upper bound on the terms that a sum or a fold adds into one element. It is 1 for other
+    /// operations.
     pub fn max_terms(&self) -> usize {
         match self {
             Self::Write(window, ReduceOp::Sum) => window.max_overlaps(),
@@ -170,7 +174,7 @@ impl ShapeOp {
         }
     }
 
-    /// The constant that an output has where it shows no input.
+    /// The constant for the output elements that come from no input, such as padding.
     pub fn fill(&self) -> f64 {
         match self {
             Self::Read(window) => window.fill(),
@@ -193,7 +197,7 @@ impl ShapeOp {
         }
     }
 
-    /// The output's shape, unless the move is a split.
+    /// The output's shape, unless the operation is a split.
     #[inline]
     pub fn only_shape(&self) -> Option<&[usize]> {
         Some(match self {

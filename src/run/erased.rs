@@ -1,4 +1,5 @@
-//! Runs a rule on tensors of any rank and kind: plan, check, route.
+//! Runs a rule on tensors of any rank and kind. It plans the operation, checks the tensors, and
+//! sends both to their backend.
 
 use alloc::vec::Vec;
 use core::ops::Deref;
@@ -91,7 +92,7 @@ pub(crate) fn forward(
             &many
         }
     };
-    // A plan is large, so it is lent instead of moved out of its result.
+    // A plan is large, so it is borrowed from its `Result` and not moved out.
     let done = match &mut rule.checked_plan(shapes) {
         Ok(plan) => plan.execute(rule, inputs, wanted, emit),
         Err(cause) => Err(cause.clone()),
@@ -117,7 +118,7 @@ fn execute(
     if inputs.len() > 1 {
         check_together(present(inputs))?;
     }
-    // Indices share no dtype with the other inputs, so they stand aside until that is found.
+    // The indices are set aside while the common dtype of the other inputs is found.
     let indices = plan.lookup().and_then(|lookup| Some((lookup, inputs[1].take()?)));
     if let (Some((lookup, indices)), Some(table)) = (&indices, &inputs[0]) {
         check_index_dtype(indices)?;

@@ -1,4 +1,4 @@
-//! Runs the rule of a layer that computes: checks the tensors, plans its pass, and routes it.
+//! Runs a formula: checks the tensors, finds the dtypes, and sends both to their backend.
 
 use alloc::vec::Vec;
 
@@ -14,7 +14,7 @@ use crate::plan::{Chunks, Dims, FusedOp, GradRequest, PerTensor, Plan, ShapeOp};
 
 type Slot = Option<DispatchTensor>;
 
-/// A tensor as a pass takes it.
+/// A tensor as a formula's input.
 #[inline]
 pub(crate) fn operand<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Slot {
     Some(tensor.into_dispatch())

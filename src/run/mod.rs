@@ -1,4 +1,5 @@
-//! Runs a layer's rule on tensors: plans its move or its pass, checks the tensors, and routes it.
+//! Runs a layer's rule on tensors: plans its operation, checks the tensors, and sends both to their
+//! backend.
 
 pub(crate) mod erased;
 mod fused;

@@ -92,7 +92,7 @@ pub(crate) fn write_values<const D: usize, K: Basic>(
     }
 }
 
-/// The gradients of the input and the values of an [`write_values`] call.
+/// The gradients of the input and of the values in [`write_values`].
 pub(crate) fn write_values_gradients<const D: usize>(
     rule: &impl Plan<Op = ShapeOp>,
     grad: Tensor<D>,
@@ -177,7 +177,7 @@ pub(crate) fn gradient<const D: usize, const D2: usize>(
     erased::backward(rule, vec![Some(grad.into_dispatch())], &[input], known).map(only)
 }
 
-/// [`gradient`] for a move that needs its input's values.
+/// [`gradient`] for a shape operation that needs its input's values.
 pub(crate) fn gradient_given<const D: usize, const D2: usize>(
     rule: &impl Plan<Op = ShapeOp>,
     grad: Tensor<D2>,

@@ -1,4 +1,4 @@
-//! Brings the axes that several layouts share into the form that kernels take.
+//! Sorts and merges the axes that several layouts share, so that a kernel has the fewest loops.
 
 use core::cmp::Reverse;
 
@@ -9,7 +9,7 @@ use crate::plan::PerAxis;
 /// A length and its stride, in elements.
 pub(crate) type LenStride = (usize, isize);
 
-/// A length with a stride in each of several layouts. One of them leads.
+/// A length with a stride in each of several layouts. The axes are sorted by the leading layout.
 pub(crate) trait SharedAxis {
     fn len(&mut self) -> &mut usize;
 

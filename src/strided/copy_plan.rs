@@ -1,4 +1,4 @@
-//! The regions and sums that together write a move's output.
+//! A copy plan: the strided copies and sums that together write one output of a shape operation.
 
 use smallvec::SmallVec;
 
@@ -12,14 +12,14 @@ use crate::allocation::check_pieces;
 use crate::error::Cause;
 use crate::plan::{Dims, Partition, PerAxis, ReduceOp, ShapeOp, Window, per_axis};
 
-/// What becomes of the values that a destination has.
+/// What happens to the values that the destination already has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WriteMode {
-    /// It has none, so every element is written.
+    /// It has no values yet, so every element is written.
     Fresh,
-    /// They stay in the gaps.
+    /// They are overwritten, except where no input lands.
     Overwrite,
-    /// They stay in the gaps, and are added to elsewhere.
+    /// The input is added to them.
     Add,
 }
 
@@ -28,21 +28,20 @@ pub(crate) enum WriteMode {
 pub(crate) struct Destination<'a, M> {
     pub element: Element,
     pub shape: &'a [usize],
-    /// Row-major, unless the move is a join.
+    /// Row-major, unless the operation is a join.
     pub strides: &'a [isize],
     pub mode: WriteMode,
     /// One element of the constant for the gaps.
     pub fill: M,
 }
 
-/// Regions and sums that write no byte twice, and for a fresh output every byte.
-/// [`CopyPlan::new`] is the only constructor, and it proves that in one of four ways:
+/// Regions and sums that write no byte twice, and for a fresh output every byte. [`CopyPlan::new`]
+/// is the only constructor, and it proves that in one of four ways:
 ///
 /// 1. A single region or sum does not overlap itself.
-/// 2. The cells of a window cover the destination once, which [`for_each_section`] checks.
-/// 3. The pieces of a join lie in ranges of one axis that follow each other, in a destination
-///    whose strides are dense.
-/// 4. A frame cuts a range out of one axis after another, and fills what is left on both sides.
+/// 2. The sections of a window cover the destination once, which [`for_each_section`] checks.
+/// 3. The pieces of a join lie in consecutive ranges of one axis, in a dense destination.
+/// 4. Constant padding cuts a range out of one axis after another, and fills both sides.
 ///
 /// Parts that are disjoint and inside the destination cover it if their sizes add up.
 #[derive(Debug)]
@@ -57,7 +56,8 @@ pub(crate) struct CopyPlan<M> {
 }
 
 impl<M: Memory> CopyPlan<M> {
-    /// One output of a move that has no indices or values. `source` gives each input that is present.
+    /// One output of a shape operation that has no indices or values. `source` gives each input
+    /// that is present.
     #[inline]
     pub fn new<'a>(
         plan: &ShapeOp,
@@ -182,7 +182,7 @@ impl<M: Memory> CopyPlan<M> {
         let (mut terms, mut checked) = (0, 0);
         for_each_section(all_axes, self.bytes / self.element.width(), &mut |section| {
             terms += section.terms.len().max(1);
-            // Cells multiply over the axes, so their records can outgrow the tensor.
+            // The sections multiply over the axes, so their bookkeeping can outgrow the tensor.
             if terms > 2 * checked {
                 checked = terms;
                 check_pieces(terms).map_err(LayoutError::NoMemory)?;
@@ -272,7 +272,8 @@ impl<M: Memory> CopyPlan<M> {
             let side = |axis: usize| (extents[axis], stride(axis), window.starts()[axis]);
             return self.add_frame(source, window.whole(), side);
         }
-        // A reduction is one cell, which is found in a fraction of the time that tracks take.
+        // A plain reduction is one section, which is much faster to build directly than axis by
+        // axis.
         let mut section = Section::new(0, &[], [SumInput::default()]);
         for ((len, dst), &src) in view_axes(window, strides).zip(&piece) {
             if dst == 0 {
@@ -290,8 +291,9 @@ impl<M: Memory> CopyPlan<M> {
         self.add_sections(source, &window_sections::writing(window, strides, &piece))
     }
 
-    /// A box in a frame of the constant, in a row-major destination of this shape. For each axis,
-    /// `side` gives the source's length and stride, and the index where it begins, which may lie outside.
+    /// A box with constant padding around it, in a row-major destination of this shape. For each
+    /// axis, `side` gives the source's length, its stride, and the index at which it begins. That
+    /// index may lie outside.
     #[inline(always)]
     fn add_frame(
         &mut self,

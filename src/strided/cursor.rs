@@ -1,4 +1,4 @@
-//! Steps through the indices of some axes without dividing.
+//! Steps through the indices of some axes in row-major order, without dividing.
 
 use super::Axis;
 use crate::plan::{Dims, per_axis};

@@ -50,8 +50,8 @@ impl<M: Memory> GatherPlan<M> {
         Ok(Self { picks, axis, row })
     }
 
-    /// The output's axes before a row. In place of its own stride, each has that of dense indices,
-    /// in elements. That of the last is 1.
+    /// The output's axes before a row. Their `dst` strides step through the dense indices, in
+    /// elements, and the last of those strides is 1.
     pub fn picks(&self) -> &[Axis] {
         &self.picks
     }

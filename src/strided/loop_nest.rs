@@ -1,4 +1,4 @@
-//! A pass on real layouts, checked: where each of a formula's inputs and outputs lies.
+//! A fused operation on real layouts: where each of the formula's inputs and outputs lies, checked.
 
 use smallvec::SmallVec;
 
@@ -20,15 +20,16 @@ pub(crate) struct TensorAccess<M> {
     pub interleaved_with_next: bool,
 }
 
-/// An input of a pass with its shape, if it is present.
+/// An input of a fused operation with its shape, if it is present.
 pub(crate) type FusedInput<'a> = Option<(Source<'a, &'a [u8]>, &'a [usize])>;
 
-/// A program that runs for every index of `axes`. Strides are in bytes: first those of the reads,
-/// then those of the writes. The constructors see to these, and all unsafe code rests on them:
+/// A program that runs for every index of `axes`. Each axis has a stride in bytes for every read,
+/// and then for every write. The constructors guarantee the following, and all unsafe code relies
+/// on it:
 ///
-/// 1. Every input that the program reads has a read, and that stays inside its memory.
-/// 2. A write's memory is the number of a dense output. The parts and the rests of a pass write
-///    each of its [`Self::output_bytes`] once.
+/// 1. Every input that the program uses has a read, which stays inside its memory.
+/// 2. A write's memory is the number of a dense output. [`Self::parts`] and [`Self::rest`] together
+///    write each of its [`Self::output_bytes`] once.
 /// 3. Every length is at least 2.
 /// 4. [`TensorAccess::interleaved_with_next`] holds at every index of every axis.
 #[derive(Debug)]
@@ -48,7 +49,7 @@ impl<'a> LoopNest<'a> {
         Ok(elements.saturating_mul(output.dtype.size()))
     }
 
-    /// The formula on the parts, of which there is at least one element.
+    /// The loops of the formula itself, which has at least one element.
     #[inline(always)]
     pub fn parts(
         fused: &'a FusedOp,
@@ -80,7 +81,7 @@ impl<'a> LoopNest<'a> {
         Ok(nest)
     }
 
-    /// The rest of an output that is not empty, by a program that gives its one input.
+    /// The loops that copy the elements after an output's chunks. `program` returns its one input.
     pub fn rest(
         fused: &FusedOp,
         output: usize,

@@ -90,7 +90,7 @@ impl Memory for &[u8] {
     }
 }
 
-/// An input's storage, in elements. Its shape is the one that the move gives it.
+/// An input's storage, in elements. Its shape is the one that the operation gives it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Source<'a, M> {
     pub memory: M,

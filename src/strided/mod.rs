@@ -1,4 +1,16 @@
-//! Physical layouts: which moves are views, and how the others walk through memory.
+//! Turns a shape operation and the real strides of its inputs into a view, or into checked loops.
+//!
+//! Take a concat of two row-major f32 tensors, `[2, 3]` and `[2, 5]`, on axis 1. Its [`CopyPlan`]
+//! has one [`Region`] for each input, with offsets and strides in bytes:
+//!
+//! | Input | Output offset | Loop | Run |
+//! |---|---|---|---|
+//! | `[2, 3]` | 0 | 2 steps, of 12 in the source and 32 in the output | 3 elements |
+//! | `[2, 5]` | 12 | 2 steps, of 20 in the source and 32 in the output | 5 elements |
+//!
+//! The constructors prove that each region stays inside its buffers, and that together they write
+//! every byte of the output once. The unsafe kernels of the CPU and the GPU rely on that. A
+//! reduction gives a [`SumRegion`], a gather a [`GatherPlan`], and a formula a `LoopNest`.
 
 mod axes;
 mod copy_plan;

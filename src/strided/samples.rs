@@ -108,7 +108,7 @@ impl Sample {
     }
 }
 
-/// The regions that write a move's output anew.
+/// The regions that write a shape operation's output anew.
 pub(crate) fn assembled<'a, M: Memory>(
     plan: &ShapeOp,
     element: Element,

@@ -1,7 +1,8 @@
-//! Parts of an output in which every element is made in the same way.
+//! A section is a part of an output in which every element is computed in the same way.
 //!
-//! A window treats each axis by itself. So each axis is cut into cells, whose list is called its
-//! track, and the cells of the whole output are the products of one cell from each track.
+//! A window treats each axis by itself, so each axis is cut into sections first. A reflect pad of
+//! `[a b c]` by 1 has three: `b` backwards, `a b c` forwards, and `b` backwards. The sections of
+//! the whole output are all combinations of one section from each axis.
 
 use alloc::vec::Vec;
 
@@ -12,13 +13,13 @@ use super::coverage::{SectionLayout, covers_once, is_dense};
 use super::region::LayoutError;
 use crate::plan::PerAxis;
 
-/// What one place in the source gives to each element of a cell.
+/// One strided part of the source, which is copied or added into a section.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct SumInput {
     pub src: isize,
-    /// One for each of the cell's axes.
+    /// The source's stride for each of the section's axes.
     pub strides: PerAxis<isize>,
-    /// The source elements to combine, called taps, from the one that the strides lead to.
+    /// The lengths and strides of the source's axes that are reduced into each element.
     pub reduced_axes: SmallVec<[LenStride; 4]>,
 }
 
@@ -33,7 +34,7 @@ impl SumInput {
     }
 }
 
-/// With no terms it is a gap, and with one that has no taps a copy.
+/// A section without inputs is a gap. A section with one input that reduces no axis is a copy.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Section {
     pub dst: isize,
@@ -61,10 +62,10 @@ impl Section {
     }
 }
 
-/// Cells that cover one axis of a window, each index once.
+/// Sections that cover one axis of a window, each index once.
 pub(super) struct AxisSections {
     sections: Vec<Section>,
-    /// All of it, as one gap.
+    /// The whole axis, as one gap.
     gap: Section,
 }
 
@@ -86,10 +87,10 @@ impl AxisSections {
     }
 }
 
-/// Visits the products of one cell from each track. A gap on one track spans all later ones.
+/// Visits every combination of one section from each axis. A gap on one axis spans all later axes.
 ///
-/// It first checks that the tracks together span `elements` densely, and that each one's cells
-/// cover it once. The products then cover `0..elements` once.
+/// It first checks that the axes together span `elements` densely, and that the sections of each
+/// axis cover it once. The combinations then cover `0..elements` once.
 pub(super) fn for_each_section(
     all_axes: &[AxisSections],
     elements: usize,

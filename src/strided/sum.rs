@@ -1,5 +1,5 @@
-//! A part of an output whose elements each combine several of the source's, checked. As in a
-//! filter, the source elements that go into one of the output's are called its taps.
+//! A checked part of an output, in which each element is a sum, a maximum or a minimum of source
+//! elements.
 
 use core::iter::once;
 
@@ -11,7 +11,7 @@ use super::sections::{Section, SumInput};
 use super::{Element, Memory, Source};
 use crate::plan::{PerAxis, ReduceOp, per_axis};
 
-/// How an element is made of its terms' taps.
+/// How the source elements are combined into one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Combine {
     /// A mean is a sum, divided.
@@ -33,7 +33,7 @@ pub(crate) struct SumRegion<M> {
 }
 
 impl<M: Memory> SumRegion<M> {
-    /// Checks a cell that is not empty.
+    /// Checks a section that is not empty.
     #[inline(always)]
     pub(super) fn new(
         source: &Source<'_, M>,
@@ -114,7 +114,7 @@ impl<M: Memory> SumRegion<M> {
         term.src == 0 && super::coverage::is_dense(axes, elements)
     }
 
-    /// The source elements in each of them.
+    /// The number of source elements that go into each output element.
     pub fn addend_count(&self) -> usize {
         self.terms.iter().map(SumInput::addend_count).sum()
     }

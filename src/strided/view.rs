@@ -1,4 +1,4 @@
-//! The moves that need no copy.
+//! Finds the offset and the strides of an output that needs no copy.
 
 use alloc::vec::Vec;
 
@@ -15,7 +15,7 @@ pub(crate) struct View {
 }
 
 impl View {
-    /// An output that is not empty, as a view of the move's input if its strides allow one.
+    /// An output that is not empty, as a view of the operation's input if its strides allow one.
     ///
     /// # Panics
     /// If the source's own layout reaches outside its buffer.
@@ -69,7 +69,7 @@ impl View {
     }
 }
 
-/// The length and the stride of each of a window's walks, in a whole with these strides.
+/// The length and the stride of each of a window's sub-axes, in a whole with these strides.
 #[inline]
 pub(super) fn view_axes(
     window: &Window,

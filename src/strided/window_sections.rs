@@ -1,5 +1,4 @@
-//! Cuts each axis of a window into a list of cells, its track, for reading the window and for
-//! writing it. The source elements that a cell combines into one are its taps.
+//! Cuts each axis of a window into sections, for reading the window and for writing it.
 //!
 //! A write gathers instead of scattering: each element of the whole collects what falls on it. So
 //! no element is written twice, a sum is rounded once, and its order is the same in every run.
@@ -11,7 +10,7 @@ use super::axes::LenStride;
 use super::sections::{AxisSections, Section, SumInput};
 use crate::plan::{Border, Padding, PerAxis, Window, greatest_common_divisor};
 
-/// A walk, with its stride in the piece.
+/// A sub-axis, with its stride in the piece.
 #[derive(Clone, Copy)]
 struct StridedSubAxis {
     len: isize,
@@ -23,7 +22,7 @@ impl StridedSubAxis {
     const STILL: Self = Self { len: 1, step: 1, stride: 0 };
 }
 
-/// One axis of the whole, and the walks on it.
+/// One axis of the whole, and the sub-axes on it.
 struct WindowAxis {
     len: isize,
     stride: isize,
@@ -42,7 +41,7 @@ impl WindowAxis {
         Self { len, stride: whole[axis], start, sub_axes: sub_axes.collect() }
     }
 
-    /// Its two walks at most, the longer first.
+    /// Its two sub-axes at most, the longer first.
     fn pair(&self) -> (StridedSubAxis, StridedSubAxis) {
         assert!(self.sub_axes.len() <= 2, "more than two walks on an axis must nest");
         let [a, b] =
@@ -61,7 +60,7 @@ impl WindowAxis {
             .collect()
     }
 
-    /// Indices of the whole, as a cell.
+    /// Indices of the whole, as a section.
     fn section(&self, range: Range<isize>, terms: impl IntoIterator<Item = SumInput>) -> Section {
         Section::new(range.start * self.stride, &[(range.len(), self.stride)], terms)
     }
@@ -71,7 +70,7 @@ fn strides(axes: &[LenStride]) -> PerAxis<isize> {
     axes.iter().map(|&(_, stride)| stride).collect()
 }
 
-/// The walks that repeat, with their strides in the piece.
+/// The sub-axes that repeat, with their strides in the piece.
 fn repeats(window: &Window, piece: &[isize]) -> impl Iterator<Item = LenStride> {
     let sub_axes = window.sub_axes().iter().zip(piece);
     sub_axes
@@ -81,7 +80,7 @@ fn repeats(window: &Window, piece: &[isize]) -> impl Iterator<Item = LenStride> 
 
 const ONCE: LenStride = (1, 0);
 
-/// The tracks of a piece that is not empty. `piece` has a stride for each walk.
+/// The sections of each axis of a piece that is not empty. `piece` has a stride for each sub-axis.
 pub(super) fn reading(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<AxisSections> {
     let along = |axis| {
         let line = WindowAxis::new(window, axis, whole, piece);
@@ -110,7 +109,7 @@ pub(super) fn reading(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<
     (0..whole.len()).map(along).chain(repeated).collect()
 }
 
-/// Neighbouring steps of the shorter walk share cells while the longer is clipped alike.
+/// Neighbouring steps of the shorter sub-axis share sections while the longer is clipped alike.
 fn read_clipped(line: &WindowAxis, axis_sections: &mut AxisSections) {
     let (long, short) = line.pair();
     let inside = |step: isize| {
@@ -149,7 +148,7 @@ struct Segment {
     period: isize,
 }
 
-/// The segments of an axis whose walk passes its ends, unless the border is a constant.
+/// The segments of an axis whose sub-axis goes past its ends, unless the border is a constant.
 fn segments(window: &Window, line: &WindowAxis) -> Option<Vec<Segment>> {
     let total = line.sub_axes.first()?.len;
     let (padding, kept) = match window.border()? {
@@ -190,7 +189,8 @@ fn segments(window: &Window, line: &WindowAxis) -> Option<Vec<Segment>> {
     Some(segments)
 }
 
-/// The tracks of the whole, for a piece that is not empty. `piece` has a stride for each walk.
+/// The sections of each axis of the whole, for a piece that is not empty. `piece` has a stride for
+/// each sub-axis.
 pub(super) fn writing(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<AxisSections> {
     let along = |axis| {
         let line = WindowAxis::new(window, axis, whole, piece);
@@ -247,8 +247,8 @@ fn write_segments(line: &WindowAxis, segments: &[Segment], axis_sections: &mut A
     }
 }
 
-/// A kernel that slides along the axis. The index `remainder + turn * slide.step` collects
-/// every `hop`th tap of the kernel, each from a position `lag` before the one before it.
+/// The adjoint of a kernel that slides along the axis. The index `remainder + turn * slide.step` adds up
+/// every `hop`th index of the kernel, each from a window that lies `lag` before the previous one.
 fn write_sliding(line: &WindowAxis, axis_sections: &mut AxisSections) {
     let (mut slide, mut kernel) = line.pair();
     let sections = |slide: StridedSubAxis, kernel: StridedSubAxis| {
@@ -266,7 +266,7 @@ fn write_sliding(line: &WindowAxis, axis_sections: &mut AxisSections) {
     let (hop, lag) = (slide.step / common, kernel.step / common);
     let remainder =
         |kernel_index: isize| (start + kernel_index * kernel.step).rem_euclid(slide.step);
-    // Between these, neighbouring remainders collect neighbouring taps.
+    // Between these, neighbouring remainders collect neighbouring indices of the kernel.
     let cuts: Vec<_> = match kernel.step {
         1 => [remainder(0), remainder(kernel.len)].into(),
         _ => (0..kernel.len.min(hop))

@@ -1,4 +1,8 @@
-//! Any move or pass under Burn's autodiff, on any backend that runs moves.
+//! Runs shape operations and formulas under Burn's autodiff, around any backend that has our
+//! kernels.
+//!
+//! The inner backend computes the values. Then [`node`] or [`slices`] records on Burn's tape how to
+//! compute the gradient.
 
 mod node;
 mod slice_sum;
@@ -27,7 +31,8 @@ impl<B: InnerBackend, C: CheckpointStrategy> ShapeBackend for Autodiff<B, C> {
         emit: Emit<'_, TapeTensor<B, C>>,
     ) -> Result<(), Cause> {
         let target = target.map(Self::inner);
-        // Even a move that changes nothing gives a new node, or two leaves would share one.
+        // Even a shape operation that changes nothing gives a new node, or two leaves would share
+        // one.
         if !inputs.iter().flatten().any(|input| input.is_tracked()) {
             let emit = &mut |made| emit(Self::from_inner(made));
             return B::run(plan, &mut taken::<B, C>(inputs), target, emit);
@@ -68,7 +73,7 @@ fn values<B: InnerBackend, C: CheckpointStrategy>(
     inputs.iter().map(|input| Some(input.as_ref()?.primitive().clone())).collect()
 }
 
-/// [`values`] that a move may change in place.
+/// [`values`], but taken out of the inputs, so that an operation may change them in place.
 fn taken<B: InnerBackend, C: CheckpointStrategy>(
     inputs: &mut [Option<TapeTensor<B, C>>],
 ) -> Vec<Option<Primitive<B>>> {

@@ -1,4 +1,4 @@
-//! Makes one tensor's gradient from the gradients of windows of it.
+//! Adds up the gradients of a tensor's slices, into one gradient of the whole tensor.
 
 use alloc::vec::Vec;
 
@@ -11,7 +11,7 @@ use crate::plan::{Partition, ReduceOp, ShapeOp, Window, greatest_common_divisor}
 
 type Piece<B> = (Window, Primitive<B>);
 
-/// One join, if the windows lie side by side. Otherwise each is added in place.
+/// One join, if the slices lie side by side. Otherwise each gradient is added in place.
 pub(super) fn write_out<B: ShapeBackend>(pieces: Vec<Piece<B>>) -> Result<Primitive<B>, Cause> {
     let dtype = pieces[0].1.dtype();
     let (windows, grads): (Vec<_>, Vec<_>) = pieces.into_iter().unzip();
@@ -43,7 +43,8 @@ fn add_in_turn<B: ShapeBackend>(
     Ok(total.expect("there is a piece"))
 }
 
-/// Fewer pieces with the same sum: each is a few neighbours, added in the box around them.
+/// Gives fewer pieces with the same sum. Each new piece is a few neighbours, added up in their
+/// bounding box.
 fn add_neighbours<B: ShapeBackend>(
     mut pieces: Vec<Piece<B>>,
     dtype: DType,
@@ -62,7 +63,7 @@ fn add_neighbours<B: ShapeBackend>(
     Ok(fewer)
 }
 
-/// At least as many as the windows that share any one element.
+/// An upper bound on the number of windows that share one element.
 fn max_overlaps<B: ShapeBackend>(pieces: &[Piece<B>]) -> usize {
     let windows =
         || pieces.iter().map(|(window, _)| window).filter(|window| !window.piece().contains(&0));

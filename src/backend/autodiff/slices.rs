@@ -1,11 +1,13 @@
-//! The gradient of all the slices and splits of one tensor, in time linear in their sizes.
+//! The tape nodes of slices and splits. Their gradient takes time in the size of the slices, and
+//! not in the size of the tensor for each slice.
 //!
-//! On the tape, each slice hangs on a writer, and each writer on the tensor. A slice only queues
-//! its gradient. Burn runs its tape by depth, so all of a tensor's slices, also those of different
-//! calls, have done that before any writer runs, and one writer then writes them all at once.
+//! Take `a = x[0..2]` and `b = x[2..5]`. Each is a slice node, whose parent is a writer node, whose
+//! parent is `x`. A slice node only queues its gradient. Burn runs its tape by depth, so both have
+//! done that before any writer runs. The first writer then joins both gradients into the gradient
+//! of `x`, and any other writer finds the queue empty.
 //!
-//! Adding each piece into the gradient that Burn holds would need `Gradients::remove`, which
-//! takes the tensor itself and so would keep its values alive.
+//! Adding each slice into the gradient that Burn holds would need `Gradients::remove`. That takes
+//! the tensor itself, and so would keep its values alive.
 
 use alloc::collections::BTreeMap;
 use alloc::sync::{Arc, Weak};
@@ -25,10 +27,10 @@ use super::{Recompute, Replay, TapeTensor, in_backward};
 use crate::backend::{InnerBackend, Outputs, Primitive};
 use crate::plan::{ShapeOp, Window};
 
-/// Gradients of windows of one tensor.
+/// The gradients of a tensor's slices, each with the window that it belongs to.
 type Queue<B> = SpinMutex<Vec<(Window, Primitive<B>)>>;
 
-/// A backward pass, by the address of its gradients, and a tensor.
+/// Names a backward pass, by the address of its gradients, and a tensor.
 type QueueKey = (usize, NodeId);
 
 /// The queues that wait for their writers. The writers own them, so a panic leaves none behind.
@@ -47,7 +49,8 @@ impl<B: InnerBackend> WriterNode<B> {
         Some((core::ptr::from_ref(grads).addr(), self.shared_by?))
     }
 
-    /// The queue that another writer of the tensor has begun in this pass, or else its own.
+    /// The queue that another writer of this tensor has begun in this backward pass, or else this
+    /// writer's queue.
     fn current_queue(&self, grads: &Gradients) -> Arc<Queue<B>> {
         let Some(key) = self.key(grads) else { return self.queue.clone() };
         let mut queues = QUEUES.lock();
@@ -99,8 +102,8 @@ pub(super) fn record<B: InnerBackend, C: CheckpointStrategy>(
             record_view::<B, C>(writer, Replay::Identity, input, input.primitive().clone()),
         )
     };
-    // A backward pass uses up its entries. Only a leaf outlives that, so only its pieces can
-    // each have a pass of their own, and need a writer each.
+    // A backward pass uses up its nodes, and only a leaf outlives it. So only a leaf's pieces can
+    // each have their own backward pass, and need a writer each.
     let common = (!Autodiff::<B, C>::float_is_require_grad(input)).then(new_writer);
     let record_piece = move |(output, piece)| {
         let (writer, entry) = common.clone().unwrap_or_else(new_writer);

@@ -1,6 +1,7 @@
-//! Packs an assembly's regions into the fewest launches.
+//! Packs the regions of a copy plan into the fewest launches.
 //!
-//! Lengths, strides and the rank travel in a table, so all shapes share a few kernels.
+//! Lengths, strides and the rank are passed in a table at run time, so all shapes share a few
+//! compiled kernels.
 
 use alloc::{vec, vec::Vec};
 
@@ -16,8 +17,9 @@ pub(super) const RANK: usize = 1;
 pub(super) const COUNT: usize = 2;
 pub(super) const SRC: usize = 3;
 pub(super) const DST: usize = 4;
-/// The stride between the lanes of a vector, on a side that moves them one by one. In a batched
-/// launch, the true length of the fastest axis, and for a sum, the elements of the rows before it.
+/// The stride between the lanes of a vector, on a side that copies them one by one. In a batched
+/// launch it is the true length of the fastest axis. For a sum it is the number of elements in the
+/// rows before.
 pub(super) const LANE_STRIDE: usize = 5;
 /// The first of the cubes that work on the row.
 pub(super) const FIRST_CUBE: usize = 6;
@@ -27,9 +29,10 @@ pub(super) const NO_INPUT: u32 = u32::MAX;
 
 /// An axis has a length as a divisor, and its strides in the source and in the destination.
 pub(super) const AXIS_WORDS: usize = DIVISOR_WORDS + 2;
-/// A divisor is itself, and a factor and a shift that divide by it.
+/// A divisor takes three words: its value, and the factor and the shift that divide by it.
 pub(super) const DIVISOR_WORDS: usize = 3;
-/// The elements that a thread moves one by one where no vector fits, to share the work of finding them.
+/// Where no vector fits, a thread copies this many single elements, so that they share the index
+/// arithmetic.
 pub(super) const BATCH: usize = 4;
 
 /// Keeps a table well below the size of any device's argument buffer.
@@ -65,7 +68,7 @@ pub(super) struct Launch {
     pub table: LaunchTable,
 }
 
-/// The kernels trust its words, so only this file sets them.
+/// The lengths and strides of one launch. The kernels trust them, so only this file sets them.
 #[derive(Debug)]
 pub(super) struct LaunchTable {
     /// The rows, and after them the terms of sums.
@@ -100,9 +103,9 @@ impl LaunchTable {
         table
     }
 
-    /// A term is its offset, its number of taps (the elements that it combines) and
-    /// of their axes, a stride for each of the
-    /// sum's axes, and a length as a divisor and a stride for each axis of taps. A term of no taps ends them.
+    /// Each input of a sum is stored as its offset, its number of addends and its number of reduced
+    /// axes. Then come a stride for each output axis, and a divisor and a stride for each reduced
+    /// axis. An input with no addends ends the list.
     pub fn of_sums(sums: &[SumRegion<Binding>], before: &mut usize) -> Self {
         let mut table =
             Self::new(sums.len(), sums.iter().map(|sum| sum.axes().len()).max().unwrap_or(0));
@@ -161,7 +164,7 @@ fn divisor(len: usize) -> [u32; DIVISOR_WORDS] {
     [len as u32, ((((1 << shift) - len) << 32) / len + 1) as u32, shift]
 }
 
-/// The sums of one launch each.
+/// Cuts the sums into groups that each fit one launch.
 pub(super) fn batches(sums: &[SumRegion<Binding>]) -> impl Iterator<Item = &[SumRegion<Binding>]> {
     sums.chunks(MAX_ROWS / 4)
 }
@@ -223,20 +226,20 @@ impl RegionLoops {
     }
 }
 
-fn all_wide(sub_axes: &[RegionLoops], lanes: usize) -> [bool; 2] {
-    let whole = sub_axes.iter().all(|loops| loops.axes[0].len.is_multiple_of(lanes));
-    [0, 1].map(|side| whole && sub_axes.iter().all(|loops| loops.is_wide(side, lanes)))
+fn all_wide(all_loops: &[RegionLoops], lanes: usize) -> [bool; 2] {
+    let whole = all_loops.iter().all(|loops| loops.axes[0].len.is_multiple_of(lanes));
+    [0, 1].map(|side| whole && all_loops.iter().all(|loops| loops.is_wide(side, lanes)))
 }
 
-/// Turns narrow elements into `u32` words if all of them pair up, because some devices
-/// load only four of anything at a time.
-fn pack(sub_axes: &mut [RegionLoops], element: Element) -> bool {
+/// Copies narrow elements as `u32` words if they all pair up, because some devices load four bytes
+/// at a time.
+fn pack(all_loops: &mut [RegionLoops], element: Element) -> bool {
     let lanes = 4 / element.width();
-    if lanes == 0 || sub_axes.iter().any(|loops| loops.source != element) {
+    if lanes == 0 || all_loops.iter().any(|loops| loops.source != element) {
         return false;
     }
-    let packs = lanes == 1 || all_wide(sub_axes, lanes) == [true; 2];
-    for loops in sub_axes.iter_mut().filter(|_| packs) {
+    let packs = lanes == 1 || all_wide(all_loops, lanes) == [true; 2];
+    for loops in all_loops.iter_mut().filter(|_| packs) {
         loops.group(lanes, [true; 2]);
         loops.drop_finished_run();
     }
@@ -252,13 +255,13 @@ pub(super) fn plan(
     let Some(element) = copy_plan.regions().first().map(|region| region.elements().1) else {
         return vec![];
     };
-    let mut sub_axes: Vec<_> = copy_plan.regions().iter().map(RegionLoops::new).collect();
-    let packed = pack(&mut sub_axes, element);
+    let mut all_loops: Vec<_> = copy_plan.regions().iter().map(RegionLoops::new).collect();
+    let packed = pack(&mut all_loops, element);
     let kind = |loops: &RegionLoops| loops.source as u8;
-    sub_axes.sort_by_key(kind);
+    all_loops.sort_by_key(kind);
 
     let mut launches = vec![];
-    for mut rest in sub_axes.chunk_by_mut(|a, b| kind(a) == kind(b)) {
+    for mut rest in all_loops.chunk_by_mut(|a, b| kind(a) == kind(b)) {
         let widest = widest(if packed { 4 } else { element.width().max(rest[0].source.width()) });
         while !rest.is_empty() {
             let (mut inputs, mut last) = (0, None);
@@ -276,9 +279,9 @@ pub(super) fn plan(
     launches
 }
 
-fn tabulate(sub_axes: &mut [RegionLoops], packed: bool, widest: usize) -> Launch {
+fn tabulate(all_loops: &mut [RegionLoops], packed: bool, widest: usize) -> Launch {
     let mut choices =
-        (1..=widest.ilog2()).rev().map(|power| (1 << power, all_wide(sub_axes, 1 << power)));
+        (1..=widest.ilog2()).rev().map(|power| (1 << power, all_wide(all_loops, 1 << power)));
     // A batch gives a thread more work than a short vector does.
     let is_worth_it = |&(lanes, wide): &(usize, [bool; 2])| match wide {
         [true, true] => true,
@@ -286,9 +289,9 @@ fn tabulate(sub_axes: &mut [RegionLoops], packed: bool, widest: usize) -> Launch
         _ => lanes >= BATCH,
     };
     let (lanes, wide) = choices.find(is_worth_it).unwrap_or((1, [true; 2]));
-    let rank = sub_axes.iter().map(|loops| loops.axes.len()).max().unwrap_or(0);
-    let (mut pieces, mut table) = (vec![], LaunchTable::new(sub_axes.len(), rank));
-    for (at, loops) in sub_axes.iter_mut().enumerate() {
+    let rank = all_loops.iter().map(|loops| loops.axes.len()).max().unwrap_or(0);
+    let (mut pieces, mut table) = (vec![], LaunchTable::new(all_loops.len(), rank));
+    for (at, loops) in all_loops.iter_mut().enumerate() {
         let lane_stride = if lanes == 1 {
             let len = loops.axes[0].len;
             loops.axes[0].len = len.div_ceil(BATCH);

@@ -1,4 +1,5 @@
-//! The moves on Burn's GPU backend: views where Burn can read them, and otherwise one pass.
+//! Runs shape operations and formulas on Burn's GPU backend. An output is a view where Burn's
+//! kernels can read that view. Otherwise [`choice`] decides which kernel writes it.
 
 pub(super) mod choice;
 mod kernels;
@@ -41,7 +42,7 @@ fn check_buffer(shape: &[usize], dtype: DType, device: &CubeDevice) -> Result<()
     }
 }
 
-/// Refuses a pass whose values the device cannot bind.
+/// Refuses a fused operation whose values the device cannot bind.
 pub(super) fn check_fused_op(fused: &FusedOp, device: &CubeDevice) -> Result<(), Cause> {
     check_buffer(&fused.shape, fused.precision, device)?;
     let check =
@@ -49,7 +50,7 @@ pub(super) fn check_fused_op(fused: &FusedOp, device: &CubeDevice) -> Result<(),
     fused.outputs.iter().try_for_each(check)
 }
 
-/// The shape of the input whose elements a write or a put adds up.
+/// The shape of the input whose elements a write or a scatter adds up.
 fn terms(plan: &ShapeOp) -> Option<&[usize]> {
     match plan {
         ShapeOp::Write(window, _) => Some(window.piece()),
@@ -58,7 +59,8 @@ fn terms(plan: &ShapeOp) -> Option<&[usize]> {
     }
 }
 
-/// Refuses an output that the device has no buffers to make, though it may still be a view.
+/// Refuses an output that needs a larger buffer than the device has. It may still be possible as a
+/// view.
 pub(super) fn check_buffers(
     plan: &ShapeOp,
     output: usize,
@@ -74,7 +76,7 @@ pub(super) fn check_buffers(
         check_buffer(positions, DType::I32, device)?;
         return check_buffer(&lookup.rows, dtype, device);
     }
-    // So do the stock operations with a broadcast.
+    // Burn's operations make a broadcast input dense too.
     let dense = terms(plan).filter(|terms| terms.iter().product::<usize>() > MAX_KERNEL_ELEMENTS);
     dense.map_or(Ok(()), |terms| check_buffer(terms, dtype, device))
 }
@@ -189,7 +191,8 @@ impl ShapeBackend for CubeBackend {
     }
 }
 
-/// The kernels get what counts at most `most` elements, and stock Burn the rest.
+/// Our kernels get the operations that count at most `most` elements. Burn's operations get the
+/// rest.
 fn run_within(
     most: usize,
     plan: &ShapeOp,
@@ -237,7 +240,7 @@ fn owned(tensor: CubeTensor, is_unread: bool) -> Result<CubeTensor, Cause> {
     }
 }
 
-/// An output that is no view. A given target is dense, and may be written.
+/// Writes an output that is no view. If the target is a tensor, it is dense and may be written.
 fn make(
     most: usize,
     plan: &ShapeOp,
@@ -295,7 +298,8 @@ fn make(
     }
 }
 
-/// Convolutions return channels-last tensors and read them best, so a join of such keeps it.
+/// A join of channels-last tensors stays channels-last, because convolutions return that layout and
+/// read it best.
 fn output_strides(plan: &ShapeOp, inputs: &[Option<GpuInput>], shape: &[usize]) -> PerAxis<isize> {
     let present = || inputs.iter().flatten();
     let mut telling =
@@ -350,7 +354,7 @@ fn copy(
     }
 }
 
-/// Finishes `result`, in which only the assembly's regions are written.
+/// Writes the sums into `result`, whose copied regions are already written, in two stages.
 fn sum_in_parts(
     copy_plan: &CopyPlan<Binding>,
     input: &GpuInput,

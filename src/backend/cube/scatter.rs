@@ -1,5 +1,5 @@
-//! Puts values into a table by index, in place. Burn's own `scatter` does that wherever it is accurate.
-//! It adds into the table's own dtype, so long sums of floats go to a kernel with exact totals.
+//! Scatters values into a table in place. Burn's `scatter` does that wherever it is accurate. It
+//! adds in the table's own dtype, so long sums of floats go to our kernel with exact totals.
 
 use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::ops::FloatTensorOps;
@@ -14,13 +14,13 @@ use crate::backend::{apply, dense, stock, to_shape};
 use crate::error::Cause;
 use crate::plan::{Dims, Lookup, ShapeOp, Update};
 
-/// Without atomics, one thread of Burn's `scatter` walks the axis. Drivers stop a thread that loops
-/// for too long, so it gets this many values at a time.
+/// Without atomics, one thread of Burn's `scatter` loops over the axis. Drivers stop a thread that
+/// loops for too long, so a launch gets this many values at most.
 const SERIAL_BATCH: usize = 1 << 14;
 /// The exact totals may take this many bytes, or as many as the table if that is more.
 const MIN_SCRATCH_BYTES: usize = 64 << 20;
 
-/// Adds rows, of which there are some, into a table of zeros.
+/// Adds at least one row into a table of zeros.
 pub(super) fn add_into_zeros(
     lookup: &Lookup,
     rows: CubeTensor,
@@ -39,8 +39,8 @@ pub(super) fn add_into_zeros(
     reshape(scatter(&along, inputs, Update::Add)?, &lookup.table)
 }
 
-/// For a lookup along an axis whose rows are not empty. The table is dense, and nothing else reads it.
-/// In a table of floats, an index out of range makes the first element of its line NaN.
+/// The lookup is along an axis, and its rows are not empty. The table is dense, and nothing else
+/// reads it. In a table of floats, an index out of range gives NaN at position 0 of the axis.
 pub(super) fn scatter(
     lookup: &Lookup,
     [table, indices, values]: [CubeTensor; 3],

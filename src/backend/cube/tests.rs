@@ -233,7 +233,7 @@ fn channels_last_inputs_give_a_channels_last_output() {
     assert_eq!(strides(Some(zeros(&[2, 8, 5, 7]))), [315, 35, 7, 1]);
 }
 
-/// With a limit of 0, every move counts as past the kernels' reach.
+/// With a limit of 0, every operation is too large for our kernels.
 #[test]
 fn stock_burn_takes_over_past_the_kernels_reach() {
     let floats = |values: Vec<f64>, shape: &[usize]| {

@@ -18,7 +18,7 @@ const MAX_OUTPUTS: usize = 1024;
 /// A shorter reduction does not repay the second stage.
 const MIN_BYTES: usize = 1 << 20;
 
-/// The position of the walk to divide, if this is a long reduction of floats with few outputs.
+/// The position of the sub-axis to divide, if this is a long reduction of floats with few outputs.
 #[inline]
 pub(super) fn sub_axis_to_divide(window: &Window, dtype: DType) -> Option<usize> {
     let is_long = product(window.piece()) * dtype.size() >= MIN_BYTES;

@@ -1,4 +1,4 @@
-//! Takes and puts on the CPU: from tensors to what their kernels need.
+//! Gathers and scatters on the CPU: from tensors to the arguments of their kernels.
 
 use alloc::borrow::Cow;
 
@@ -14,7 +14,7 @@ use crate::error::Cause;
 use crate::plan::{Lookup, ShapeOp, Update, per_axis, product};
 use crate::strided::{Element, GatherPlan, dense_strides};
 
-/// Runs a take, a put or a scatter.
+/// `dtype` is the output's.
 #[inline(never)]
 pub(super) fn gather_or_scatter(
     plan: &ShapeOp,

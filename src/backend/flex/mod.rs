@@ -1,4 +1,5 @@
-//! The moves on Burn's CPU backend: views where possible, and otherwise one tuned pass.
+//! Runs shape operations and formulas on Flex, Burn's CPU backend. An output is a view where
+//! [`views`] allows one. Otherwise [`tiles`] plans the copy, and [`kernels`] runs it.
 
 mod kernels;
 mod long_reductions;
@@ -59,7 +60,7 @@ impl ShapeBackend for Flex {
     }
 
     fn max_grad(plan: &ShapeOp, input: FlexTensor, grad: FlexTensor) -> Result<FlexTensor, Cause> {
-        /// The most ties that an f32 counts exactly.
+        /// The most equal elements that an f32 counts exactly.
         const MAX_TERMS: usize = 1 << 24;
         let (shape, dtype) = (Dims::from_slice(input.layout().shape()), input.dtype());
         if shape.contains(&0)

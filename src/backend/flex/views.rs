@@ -1,9 +1,9 @@
 //! The one rule for when a result or a gradient is a view on the CPU.
 //!
-//! Flex reads anything but a row-major tensor element by element in some operations, which costs
-//! many times what our copy does. So a move whose stock spelling gives a dense tensor is a view only
-//! if that is row-major too. Those are the moves that repeat elements or merge axes. A reshape stays
-//! a view, and so do slices, splits, permutes, flips and windows, as in stock Burn.
+//! Some of Flex's operations read any tensor that is not row-major element by element, which costs
+//! many times more than our copy. So where stock Burn would give a dense tensor, we give a view
+//! only if that is row-major too. This affects the operations that repeat elements or merge axes.
+//! Reshapes, slices, splits, permutes, flips and windows stay views, as in stock Burn.
 
 use burn::backend::flex::{FlexTensor, Layout};
 

@@ -1,8 +1,8 @@
-//! Any move under Burn's fusion.
+//! Runs shape operations and formulas under Burn's fusion.
 //!
-//! A custom operation ends a fused kernel. So a move that Burn can fuse enters the stream
-//! under Burn's own description, with our kernel as the way to run it alone. Burn then fuses
-//! it exactly where it would fuse the stock operation.
+//! A custom operation ends a fused kernel. So an operation that Burn can fuse is queued under
+//! Burn's own description, and our kernel runs it only if it stays alone. Burn then fuses it
+//! exactly where it would fuse the stock operation.
 
 mod custom;
 
@@ -27,7 +27,7 @@ use crate::error::Cause;
 use crate::plan::{FusedOp, ShapeOp};
 use custom::{InputGuard, custom_unary};
 
-/// A move of the inner backend, waiting in the fusion stream.
+/// A shape operation of the inner backend, waiting in the fusion stream.
 #[derive(Debug)]
 struct Deferred<B> {
     plan: ShapeOp,
@@ -102,8 +102,8 @@ where
         let (client, dtype) = (first_present(inputs).client.clone(), target.dtype());
         let mut plan = plan.clone();
         let shapes: Vec<_> = (0..plan.output_count()).map(|at| plan.output_shape(at)).collect();
-        // The stream has no way to refuse a move. One that is too large to copy is tried at once,
-        // which costs nothing, as it gives views or an error.
+        // A queued operation cannot return an error. So an operation that is too large to copy is
+        // tried at once. That costs nothing, because it gives either views or an error.
         if (0..shapes.len()).any(|at| check_buffers(&plan, at, dtype, client.device()).is_err()) {
             let resolve =
                 |input: &Option<_>| Some(client.resolve_tensor_float::<B>(input.clone()?));

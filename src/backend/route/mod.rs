@@ -1,4 +1,5 @@
-//! Sends a tensor to its backend's moves. No other module knows which backends there are.
+//! Sends each operation to the backend of its tensors. No other module knows which backends there
+//! are.
 
 #[cfg(any(feature = "flex", feature = "cube"))]
 mod native;
@@ -64,7 +65,7 @@ pub fn backend_path(device: &Device) -> BackendPath {
 
 type Routed = Result<(), Cause>;
 
-/// Returns what the call gives, if the inputs' backend has code of ours.
+/// Returns the result of the call, if this crate has kernels for the inputs' backend.
 macro_rules! try_native {
     ($call:expr, $inputs:ident, $emit:ident) => {
         #[cfg(any(feature = "flex", feature = "cube"))]
@@ -111,7 +112,7 @@ impl ShapeBackend for Dispatch {
             try_native!(native::Call::MaxGrad(plan), inputs, emit);
             let _held = prepare_for_stock(inputs);
             let [input, grad] = all_inputs(inputs);
-            // Stock operations find the ties, and hold about so many tensors like the input.
+            // Burn's operations hold about four tensors of the input's size for this.
             check_room(
                 &input,
                 input.shape().num_elements().saturating_mul(4 * input.dtype().size().max(4)),
@@ -295,7 +296,7 @@ pub(crate) fn trusts_indices(indices: &DispatchTensor) -> bool {
     path_of(indices) == BackendPath::Gpu
 }
 
-/// Whether a miss in the cache costs more there than another call does.
+/// Whether several small copies are faster on this device than one that misses the cache.
 pub(crate) fn prefers_small_steps(tensor: &DispatchTensor) -> bool {
     path_of(tensor) == BackendPath::Cpu
 }
@@ -315,7 +316,7 @@ pub(crate) fn transposes_are_views(device: &Device) -> bool {
     backend_path(device) == BackendPath::Cpu
 }
 
-/// A tensor's shape. Burn's own call for it is slow beside a view.
+/// A tensor's shape. Burn's own `shape()` takes about as long as making a view.
 #[inline(always)]
 pub(crate) fn dims_of(tensor: &DispatchTensor) -> Dims {
     #[cfg(feature = "flex")]
@@ -331,7 +332,7 @@ pub(crate) fn on_tape(tensor: &DispatchTensor) -> bool {
     matches!(tensor.kind, Kind::Autodiff(_))
 }
 
-/// Checks that tensors, each with its position, can enter one move.
+/// Checks that these tensors, each with its position, are on one device.
 #[inline]
 pub(crate) fn check_together<'a>(
     tensors: impl Iterator<Item = (usize, &'a DispatchTensor)>,

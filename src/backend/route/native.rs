@@ -1,4 +1,4 @@
-//! Unwraps Burn's dynamic tensors for a backend that has code of ours, and wraps what it makes.
+//! Unwraps Burn's dynamic tensors for a backend that has our kernels, and wraps the outputs again.
 
 use alloc::{boxed::Box, vec::Vec};
 
@@ -11,12 +11,11 @@ use burn::backend::{
     DispatchAutodiffContext as Context, DispatchTensor, DispatchTensorKind as Kind,
 };
 
+use super::Routed;
 use crate::backend::groups::{GroupPicker, Groups};
 use crate::backend::{Emit, InnerBackend, Primitive, ShapeBackend, Target, all_inputs};
 use crate::error::Cause;
 use crate::plan::{FusedOp, ShapeOp};
-
-type Routed = Result<(), Cause>;
 
 /// A call of one of [`ShapeBackend`]'s methods, without its inputs.
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation in each call")]
@@ -116,7 +115,7 @@ fn taped<B: DispatchVariant, C: CheckpointStrategy>(
 ) -> Routed {
     let unwrap = |tensor: DispatchTensor| match tensor.kind {
         Kind::Autodiff(inner) => B::unwrap(*inner).autodiff(),
-        // A move may mix tensors on the tape with plain ones, and with indices.
+        // A shape operation may mix tensors on the tape with plain ones, and with indices.
         _ => Autodiff::<B, C>::from_inner(B::plain(tensor)),
     };
     let wrap = |primitive: Primitive<Autodiff<B, C>>| match primitive.dtype().is_float() {

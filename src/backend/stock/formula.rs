@@ -1,4 +1,4 @@
-//! A pass as Burn's own operations, which a GPU's fusion joins into one kernel.
+//! Runs a formula as Burn's own operations, which a GPU's fusion joins into one kernel.
 
 use alloc::{vec, vec::Vec};
 use core::f64::consts::FRAC_1_SQRT_2;
@@ -12,8 +12,8 @@ use crate::error::Cause;
 use crate::formula::{Op, Step};
 use crate::plan::{Chunks, Dims, FusedOp, Partition, ShapeOp, Window, broadcast_window};
 
-/// With `taped`, the gradient is that of these operations, so a broadcast is made by a move,
-/// whose gradient adds accurately.
+/// With `taped`, the gradient is that of these operations, so a broadcast is made by a shape
+/// operation, whose gradient adds accurately.
 pub(in crate::backend) fn compute<
     B: ShapeBackend + UniformBackend<T>,
     T: TensorMetadata<Device = B::Device>,
@@ -63,7 +63,8 @@ pub(in crate::backend) fn compute<
     Ok(())
 }
 
-/// About the most that the operations of a pass allocate at once. A tape keeps every value.
+/// About the most that Burn's operations allocate at once for a formula. A tape keeps every
+/// value.
 pub(in crate::backend) fn fused_peak_bytes(fused: &FusedOp, taped: bool) -> usize {
     let steps = fused.formula.steps();
     let values = 2 * steps.outputs.len() + if taped { steps.values() } else { 2 };
@@ -123,8 +124,8 @@ fn nothing<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::De
     apply::<B>(&ShapeOp::Reshape { from: [0][..].into(), to: fused.shape.clone() }, joined)
 }
 
-/// The moves that cut a tensor whose parts have this shape, in order. Each but the last gives
-/// the next one's input first.
+/// The shape operations that split a tensor into parts of this shape, in order. The first output of
+/// each is the input of the next.
 fn cuts(cut: &Chunks, part: &[usize]) -> Vec<ShapeOp> {
     let (whole, len) = (cut.whole(part), part[cut.axis]);
     let rest = (cut.rest > 0).then_some(cut.rest);
@@ -224,7 +225,7 @@ fn replay<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
             (Op::Mul, Some(Tensor(x)), Some(Number(n)))
             | (Op::Mul, Some(Number(n)), Some(Tensor(x))) => B::float_mul_scalar(x, n.into()),
             (Op::Sub, Some(Tensor(x)), Some(Number(n))) => B::float_sub_scalar(x, n.into()),
-            // Burn's gradient of that has only an f32's digits.
+            // The gradient of Burn's `div_scalar` has only the digits of an f32.
             (Op::Div, Some(Tensor(x)), Some(Number(n))) if fused.precision == DType::F32 => {
                 B::float_div_scalar(x, n.into())
             }
@@ -318,7 +319,7 @@ fn gated_by<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     B::float_mask_where(B::float_mul(gate(&clamped), clamped), is_high, x)
 }
 
-/// Burn's own works in f32 on most backends. Its `log_sigmoid` does not, but fails at -∞.
+/// Burn's `sigmoid` works in f32 on most backends. Its `log_sigmoid` keeps f64, but fails at -∞.
 fn differentiable_sigmoid<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(x: T) -> T {
     if x.dtype() != DType::F64 {
         return B::sigmoid(x);

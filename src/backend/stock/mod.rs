@@ -1,5 +1,5 @@
-//! The moves spelled with Burn's own operations, for backends without kernels of ours.
-//! On a tape, the gradients are those operations' too.
+//! The shape operations, written with Burn's own operations, for backends without our kernels. On
+//! an autodiff device, Burn's tape differentiates those operations.
 
 mod formula;
 #[cfg(feature = "cube")]
@@ -21,7 +21,7 @@ pub(super) use gpu::{run_fusable, scatter_along};
 use tensor::Stock;
 pub(super) use tensor::UniformBackend;
 
-/// For inputs of which one is on a tape.
+/// For inputs of which at least one is on a tape.
 pub(super) fn run_taped<
     B: ShapeBackend + UniformBackend<T>,
     T: TensorMetadata<Device = B::Device>,
@@ -38,7 +38,7 @@ pub(super) fn run_taped<
     }
 }
 
-/// About the most that the stock operations of a move allocate at once.
+/// About the most that Burn's operations allocate at once for a shape operation.
 pub(super) fn peak_bytes(
     plan: &ShapeOp,
     has_table: bool,
@@ -115,7 +115,8 @@ pub(super) fn run_plain<B: UniformBackend<T>, T: TensorMetadata<Device = B::Devi
     }
 }
 
-/// With `taped`, a move that repeats elements is spelled so that its gradient adds accurately.
+/// With `taped`, a shape operation that repeats elements is spelled so that its gradient adds
+/// accurately.
 fn run_spelled_out<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     plan: &ShapeOp,
     inputs: &mut [Option<T>],
@@ -174,8 +175,9 @@ fn join<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     Stock::cat(inputs.iter_mut().enumerate().filter_map(part).collect(), partition.axis())
 }
 
-/// A maximum or a minimum whose ties share its gradient, which Burn's own gives to the first.
-/// It is the extreme as a constant, plus the mean of its ties' differences from it.
+/// A maximum or a minimum whose equal elements share its gradient. Burn's own gives it all to the
+/// first. The result is the extreme as a constant, plus the mean difference between it and the
+/// elements that equal it.
 fn shared_extreme<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     plan: &ShapeOp,
     window: &Window,

@@ -48,9 +48,9 @@ pub(super) fn repeat_rows<B: UniformBackend<T>, T: TensorMetadata<Device = B::De
     fewer.expand(&[count, each, groups]).reshape(&[count, each * groups]).narrow(1, 0..repeats)
 }
 
-/// Positions in two stages, for those that come more than [`FAN_IN`] times.
+/// Splits a scatter into two stages, for the positions that get more than [`FAN_IN`] values.
 struct Stages {
-    /// For each position, a group that has at most so many, all equal.
+    /// Each value's group. A group has at most [`FAN_IN`] values, all with the same position.
     groups: Vec<usize>,
     /// Each group's position.
     fewer: Vec<usize>,

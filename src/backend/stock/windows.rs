@@ -19,12 +19,12 @@ const MAX_RANK: usize = 6;
 
 struct StockSteps {
     ranges: PerAxis<Slice>,
-    /// For an axis that no range describes, the index of each step of its walks. The axis'
-    /// own length stands for the constant.
+    /// For each axis that is not a plain range, the indices to select. The axis' length as an index
+    /// stands for the padding constant.
     selections: Vec<(usize, Vec<usize>)>,
     /// The shape after both.
     picked: Dims,
-    /// The numbers of the walks in the order that they then have, those that repeat last.
+    /// The order of the sub-axes after the selections, with the repeating sub-axes last.
     order: Dims,
 }
 

@@ -10,7 +10,7 @@ use super::builtin::Checked;
 use crate::graph::symbol::Expr;
 use crate::plan::{Len, checked_size};
 
-/// Past this stride, the length that follows from an open axis is left unknown.
+/// Past this stride, the length that follows from a dynamic axis is left unknown.
 const LONGEST_PERIOD: usize = 4096;
 
 /// `Explicit` has (before, after) for each axis.

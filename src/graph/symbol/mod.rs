@@ -1,4 +1,4 @@
-//! Lengths that depend on a graph's open axes.
+//! Lengths that depend on a graph's dynamic axes.
 
 mod display;
 
@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, vec, vec::Vec};
 
 use crate::plan::{Len, PerAxis, greatest_common_divisor};
 
-/// The length at which a message shows an open axis.
+/// The length at which a message shows a dynamic axis.
 pub(super) const EXAMPLE: usize = 2;
 /// A longer formula would help no reader, and could grow with every node.
 const MAX_PARTS: usize = 48;
@@ -28,7 +28,7 @@ pub(super) struct Polynomial(BTreeMap<Vec<Factor>, i128>);
 /// No factor is ever negative.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Factor {
-    /// An open axis, by its number and its name.
+    /// A dynamic axis, by its number and its name.
     Open(usize, Option<Arc<str>>),
     /// Rounded down.
     Quotient(Polynomial, usize),
@@ -91,7 +91,7 @@ impl Polynomial {
         self.0.keys().map(|product| product.iter().map(Factor::parts).sum::<usize>().max(1)).sum()
     }
 
-    /// The value, given each open axis' length by its number and by whether it has a name.
+    /// The value, given each dynamic axis' length by its number and by whether it has a name.
     fn at(&self, open: &impl Fn(usize, bool) -> Option<usize>) -> Option<i128> {
         self.0.iter().try_fold(0i128, |total, (product, &coefficient)| {
             let times = |term: i128, factor: &Factor| Some(term.saturating_mul(factor.at(open)?));
@@ -195,13 +195,13 @@ impl Expr {
         Some(self.sum()?.with(-1, &other.sum()?))
     }
 
-    /// The length for these lengths of the open axes.
+    /// The length for these lengths of the dynamic axes.
     pub fn at(&self, open: impl Fn(usize) -> usize) -> Option<usize> {
         let value = self.sum()?.at(&|number, _| Some(open(number)))?;
         Some(value.clamp(0, usize::MAX as i128) as usize)
     }
 
-    /// Whether every open axis in it has a name.
+    /// Whether every dynamic axis in it has a name.
     fn is_printable(&self) -> bool {
         self.sum().and_then(|sum| sum.at(&|_, named| named.then_some(0))).is_some()
     }

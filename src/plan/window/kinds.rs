@@ -1,4 +1,4 @@
-//! What the backends ask of a window, to choose their way for it.
+//! Questions about a window, by which a backend chooses its kernel.
 
 use core::ops::Range;
 
@@ -63,8 +63,8 @@ impl Window {
 
 #[cfg(feature = "cube")]
 impl Window {
-    /// The same elements with an axis for each walk, if that is the whole with its axes split,
-    /// reordered or repeated.
+    /// The same elements with an axis for each sub-axis, if the window only splits, reorders or
+    /// repeats the axes of the whole.
     pub fn unmerged(&self) -> Option<Self> {
         let is_all = self.sub_axes.iter().all(|sub_axis| sub_axis.step >= 0)
             && (0..self.whole.len()).all(|axis| self.covers(axis));
@@ -79,8 +79,8 @@ impl Window {
             && self.sub_axes.is_sorted_by(|one, next| one.axis < next.axis)
     }
 
-    /// If one walk repeats and the others are the whole in its order: a shape of the piece that has an
-    /// axis for that walk, and the axis.
+    /// If one sub-axis repeats and the others are the whole in its order, this gives a shape of the
+    /// piece in which that sub-axis is an axis, and its position.
     pub fn repeated_axis(&self) -> Option<(Dims, usize)> {
         let at = self.sub_axes.iter().position(|sub_axis| sub_axis.step == 0)?;
         let mut rest = self.clone();

@@ -1,4 +1,14 @@
-//! A window: for each element of a piece, the element of a whole that it stands for.
+//! A window maps each index of one tensor, the piece, to an index of another, the whole. It is
+//! `as_strided` in terms of indices, without any memory layout.
+//!
+//! For a whole of shape `[4, 6]`, and with sub-axes written as `(len, axis, step)`:
+//!
+//! | Operation | Piece | Starts | Sub-axes |
+//! |---|---|---|---|
+//! | `x[1:3, ::2]` | `[2, 3]` | `[1, 0]` | `(2, 0, 1)`, `(3, 1, 2)` |
+//! | transpose | `[6, 4]` | `[0, 0]` | `(6, 1, 1)`, `(4, 0, 1)` |
+//! | `unfold(1, 3, 1)` | `[4, 4, 3]` | `[0, 0]` | `(4, 0, 1)`, `(4, 1, 1)`, `(3, 1, 1)` |
+//! | `h w -> h (w 2)` | `[4, 12]` | `[0, 0]` | `(4, 0, 1)`, `(6, 1, 1)`, `(2, 0, 0)` |
 
 #[cfg(any(feature = "flex", feature = "cube"))]
 mod kinds;
@@ -32,7 +42,8 @@ impl Span {
     }
 }
 
-/// `len` steps along an axis of the whole. A step of 0 repeats, on no axis.
+/// A loop of `len` indices, `step` apart, along an axis of the whole. A step of 0 repeats an
+/// element.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct SubAxis {
     pub len: usize,
@@ -41,14 +52,14 @@ pub(crate) struct SubAxis {
 }
 
 impl SubAxis {
-    /// From its first index to its last.
+    /// The distance from its first index to its last.
     #[inline]
     fn reach(self) -> isize {
         isize::try_from(self.len.saturating_sub(1)).unwrap_or(isize::MAX).saturating_mul(self.step)
     }
 }
 
-/// What a window finds outside the whole.
+/// What a window reads outside the whole.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Border {
     /// The part of the whole that the window covers, padded.
@@ -57,11 +68,13 @@ pub(crate) enum Border {
     Wrap,
 }
 
-/// The piece's elements, in row-major order, are those that the walks reach from `starts`,
-/// the first walk being the slowest. The walks split the piece's axes, and none has length 1.
+/// The sub-axes are nested loops that begin at `starts`, the slowest first. They visit the piece's
+/// elements in row-major order. Each axis of the piece is one or more sub-axes, and no sub-axis has
+/// length 1.
 ///
-/// The walks on one axis either nest into a range inside it, or are at most two. They pass its
-/// ends only if there is a border, and under one that is not constant there is one, of step 1.
+/// The sub-axes on one axis of the whole either nest into one range inside it, or are at most two.
+/// They go past the axis' ends only if there is a border. If that border is not a constant, such an
+/// axis has one sub-axis, of step 1.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Window {
     whole: Dims,
@@ -131,7 +144,8 @@ impl Window {
         Self::of_spans(whole, per_axis(spans.len(), |axis| spans[axis].len), &spans)
     }
 
-    /// Notes on which sides a pattern has groups. The walks hide one whose other axes have length 1.
+    /// Notes on which sides a pattern has groups. The sub-axes cannot show a group whose other axes
+    /// have length 1.
     #[inline(always)]
     pub fn with_groups(mut self, grouped: [bool; 2]) -> Self {
         self.grouped = grouped;
@@ -174,14 +188,14 @@ impl Window {
         self
     }
 
-    /// The walks on an axis, with their positions among all.
+    /// The sub-axes on an axis, with their positions among all.
     pub fn sub_axes_on(&self, axis: usize) -> impl Iterator<Item = (usize, SubAxis)> + Clone {
         let on_axis =
             move |(_, sub_axis): &(usize, SubAxis)| sub_axis.axis == axis && sub_axis.step != 0;
         self.sub_axes.iter().copied().enumerate().filter(on_axis)
     }
 
-    /// How often the window shows each element that it shows by its walks on the axes.
+    /// The product of the lengths of the repeating sub-axes.
     pub fn repeats(&self) -> usize {
         self.sub_axes
             .iter()
@@ -204,7 +218,7 @@ impl Window {
         self.repeats() * (0..self.whole.len()).map(on_axis).product::<usize>()
     }
 
-    /// The lowest index that the walks on an axis reach, and one past the highest.
+    /// The lowest index that the sub-axes on an axis reach, and one past the highest.
     #[inline]
     pub fn hull(&self, axis: usize) -> Range<isize> {
         let mut hull = self.starts[axis]..self.starts[axis].saturating_add(1);
@@ -221,7 +235,8 @@ impl Window {
         hull.start >= 0 && hull.end as usize <= self.whole[axis]
     }
 
-    /// The range inside an axis whose indices its walks reach once each, if they nest so.
+    /// The range of an axis in which its sub-axes reach each index once, if they nest into such a
+    /// range.
     pub fn nested_range(&self, axis: usize) -> Option<Range<usize>> {
         let (mut reached, mut left) = (1, self.sub_axes_on(axis).count());
         while left > 0 {
@@ -278,7 +293,7 @@ impl Window {
             && self.piece.iter().product::<usize>() < self.whole.iter().product()
     }
 
-    /// The window of the piece that shows the whole, if each has every element of the other once.
+    /// The inverse window, if this one is a one-to-one map.
     pub(super) fn inverse(&self) -> Option<Self> {
         if !self.is_one_to_one() {
             return None;

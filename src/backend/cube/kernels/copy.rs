@@ -1,4 +1,4 @@
-//! Copies an assembly's regions.
+//! Copies the regions of a copy plan.
 
 use alloc::{boxed::Box, vec::Vec};
 use std::prelude::rust_2024::*;
@@ -11,8 +11,8 @@ use super::super::launch::{BATCH, Binding, COUNT, INPUT, LANE_STRIDE, Launch, NO
 use super::*;
 use crate::strided::{CopyPlan, Element};
 
-/// Reads from one of the inputs `first..end`. A binding cannot be indexed at run time, so
-/// this is a tree of branches, which all the threads of a cube take alike.
+/// Reads from one of the inputs `first..end`. A binding cannot be indexed at run time, so this is a
+/// tree of branches. All threads of a cube take the same branch.
 #[cube]
 fn read<I: Numeric, N: Size>(
     inputs: &Sequence<Box<[Vector<I, N>]>>,
@@ -38,13 +38,14 @@ fn read<I: Numeric, N: Size>(
     value
 }
 
-/// Each thread moves one vector, gathering or scattering it if one side is strided, or else a batch
-/// of single elements. Those are far apart, so that neighbouring threads move neighbouring ones.
+/// Each thread copies one vector, lane by lane on a side that is strided. In a batched launch it
+/// copies several single elements. They are far apart, so that neighbouring threads copy
+/// neighbouring elements.
 #[cube(launch_unchecked)]
 fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
     inputs: &Sequence<Box<[Vector<I, L>]>>,
     output: &mut Tensor<Vector<O, S>>,
-    rows: &Rows,
+    rows: &LaunchRows,
     fill: InputScalar,
     #[comptime] lanes: (usize, usize),
     #[comptime] batched: bool,
@@ -92,7 +93,7 @@ fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
     }
 }
 
-/// Writes the assembly's regions. `inputs` has the buffer of each of its pieces.
+/// Writes the regions of a copy plan. `inputs` has the buffer of each piece.
 pub(in super::super) fn copy(
     copy_plan: &CopyPlan<Binding>,
     inputs: &[Option<&CubeTensor>],

@@ -1,5 +1,5 @@
-//! Copies rows by index. An index out of range cannot be reported without a read-back, so its row is
-//! NaNs. Indices into ints and bools have been checked.
+//! The gather kernel. A GPU cannot report an index out of range without a read-back, so that row is
+//! NaN. Indices into ints and bools have been checked on the host.
 
 use std::prelude::rust_2024::*;
 
@@ -11,7 +11,8 @@ use super::*;
 use crate::plan::PerAxis;
 use crate::strided::{Axis, GatherPlan};
 
-/// The position that an index names, or `len` if it names none. `W` holds the index and `len`.
+/// The position that an index names, or `len` if it is out of range. `W` can hold both the index
+/// and `len`.
 #[cube]
 pub(super) fn position<X: Int, W: Int>(index: X, len: u32) -> u32 {
     let (zero, end) = (W::from_int(0), W::cast_from(len));
@@ -25,7 +26,7 @@ pub(super) fn index_types(indices: &CubeTensor) -> [ElemType; 2] {
         .map(element_type)
 }
 
-/// The table's one row walks the output, and leaves the picked axis at position 0.
+/// The launch table has one row. It steps through the output, with the indexed axis at position 0.
 #[cube(launch_unchecked)]
 fn take_rows<E: Numeric, X: Int, W: Int, N: Size>(
     table: &[Vector<E, N>],
@@ -77,7 +78,7 @@ pub(in super::super) fn take(
     );
     let ([index, wide], element) = (index_types(indices), element_type(table.dtype));
     let missing = InputScalar::new(if table.dtype.is_float() { f64::NAN } else { 0.0 }, element);
-    // SAFETY: a pick is checked for every position on its axis, the kernel reads no other,
+    // SAFETY: a gather plan is checked for every position on its axis, the kernel reads no other,
     // and the buffers were checked against it above.
     unsafe {
         take_rows::launch_unchecked(

@@ -1,8 +1,10 @@
 //! The GPU kernels, and all of the crate's unsafe code for the GPU.
 //!
-//! The only ways in are an `CopyPlan` and a `GatherPlan`, whose constructors have checked every
-//! offset, and dense tensors. Each kernel's table is an argument of its launch: it rides as
-//! the output's shape, which CubeCL passes, caches and captures as it does for Burn's kernels.
+//! They take only a `CopyPlan`, a `GatherPlan` or dense tensors. The constructors of those plans
+//! have checked every offset.
+//!
+//! A kernel finds its lengths and strides in a launch table. The table is passed as the output's
+//! shape, so that CubeCL caches and captures it as it does for Burn's kernels.
 #![allow(unsafe_code)]
 
 mod copy;
@@ -26,7 +28,8 @@ pub(super) use nan::find_nans;
 pub(super) use scatter::{TOTAL_WORDS, add_exactly, mark_bad_indices};
 pub(super) use sum::{place, sum, team};
 
-/// The threads in a cube, which every device has. Each other size would be a kernel of its own.
+/// The threads in a cube. Every device has this many, and another size would compile every kernel
+/// again.
 const CUBE: usize = 128;
 
 /// A word of the table that `output` carries.
@@ -37,7 +40,7 @@ fn word<T: CubePrimitive>(output: &Tensor<T>, at: usize) -> u32 {
 
 /// How the cubes of a launch divide among the rows of its table.
 #[derive(CubeLaunch, CubeType)]
-struct Rows {
+struct LaunchRows {
     count: u32,
     len: u32,
     #[cube(comptime)]
@@ -47,15 +50,16 @@ struct Rows {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Order {
     Single,
-    /// Rows of equal size take turns, so that those which share a cache line write it together.
+    /// Rows of equal size alternate, so that rows which share a cache line write it at the same
+    /// time.
     InTurns,
     OneAfterAnother,
 }
 
-/// Where this cube's row begins in the table, and the cube's number among those of the row.
-/// The grid may have some cubes too many, whose numbers are past their row's.
+/// The start of this cube's row in the table, and the cube's number within that row. The grid may
+/// have spare cubes, whose numbers are past the end of their row.
 #[cube]
-fn find_row<T: CubePrimitive>(output: &Tensor<T>, rows: &Rows) -> (usize, u32) {
+fn find_row<T: CubePrimitive>(output: &Tensor<T>, rows: &LaunchRows) -> (usize, u32) {
     let mut row = 0u32;
     let mut cube = CUBE_POS as u32;
     if comptime![rows.order == Order::InTurns] {
@@ -117,7 +121,7 @@ fn grid(client: &Client, cubes: usize) -> CubeCount {
     CubeCount::Static(cubes.div_ceil(high) as u32, high as u32, 1)
 }
 
-/// Gives each of the table's rows its cubes.
+/// Assigns cubes to each row of the table.
 fn share_out(
     client: &Client,
     table: &mut LaunchTable,
@@ -145,8 +149,8 @@ fn has(tensor: &CubeTensor, elements: usize) -> bool {
     holds(tensor, elements * tensor.elem_size())
 }
 
-/// The most lanes of this width that the device moves at once, and that the place where each
-/// of these buffers starts is aligned for.
+/// The most lanes of this width that the device loads at once, and for which all these buffers are
+/// aligned.
 fn widest<'a>(
     client: &Client,
     tensors: impl Iterator<Item = &'a CubeTensor>,

@@ -43,8 +43,8 @@ struct IndexedAxis {
     stride: u32,
 }
 
-/// The element of the table that a value goes to, and whether its index is in range. An index out of
-/// range goes to the first element of its line.
+/// The element of the table that a value goes to, and whether its index is in range. An index out
+/// of range goes to position 0 of the axis.
 #[cube]
 fn destination<E: Float, X: Int, W: Int>(
     table: &Tensor<E>,
@@ -262,7 +262,7 @@ pub(in super::super) fn add_exactly(
     }
 }
 
-/// For each index out of range, writes NaN to the first element of its line. The tensors are dense.
+/// For each index out of range, writes NaN at position 0 of the axis. The tensors are dense.
 pub(in super::super) fn mark_bad_indices(
     lookup: &Lookup,
     table: &CubeTensor,

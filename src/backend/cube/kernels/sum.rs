@@ -1,5 +1,5 @@
-//! Writes an assembly's sums. Each element has a fixed team of threads, so no order is left to chance.
-//! The source elements that go into one of the output's are called its taps.
+//! The reduction kernel. Each output element has a fixed team of threads, so every run adds in the
+//! same order.
 
 use std::prelude::rust_2024::*;
 
@@ -22,7 +22,7 @@ const FIRST_ROUND: u32 = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum SumStage {
     Whole,
-    /// Several threads share each element's taps, and write their parts to a matrix.
+    /// Several threads share the addends of each element, and write their partial sums to a matrix.
     Parts,
     /// The input has each element's total already.
     Totals,
@@ -61,7 +61,8 @@ fn combined<A: Numeric>(total: A, value: A, #[comptime] form: SumVariant) -> A {
     result
 }
 
-/// Combines the taps `part`, `part + parts` and so on of a row's element, counted through its terms.
+/// Combines the addends number `part`, `part + parts` and so on of one output element, counted
+/// across all its inputs.
 #[cube]
 fn collect<I: Numeric, A: Numeric, O: Numeric>(
     input: &[I],
@@ -87,7 +88,7 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
             origin += at * word(output, term + 3 + axis);
             rest = quotient;
         }
-        // An extreme has one term, and any of its taps can begin it.
+        // A maximum or a minimum has one input, and any of its elements can be the first value.
         if comptime![matches!(form.op, ReduceOp::Max | ReduceOp::Min)] {
             total = A::cast_from(input[origin as usize]);
         }
@@ -131,7 +132,7 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
 fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
     input: &[I],
     output: &mut Tensor<O>,
-    rows: &Rows,
+    rows: &LaunchRows,
     parts: u32,
     team_bits: u32,
     elements: u32,
@@ -195,8 +196,9 @@ fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
     }
 }
 
-/// How many neighbouring threads share each element, as a power of two up to `most`. Where the taps
-/// are neighbours, a thread for each element would read a cache line of its own.
+/// How many neighbouring threads share each output element, as a power of two up to `most`. Where
+/// the addends are adjacent, one thread for each element would make every thread read another cache
+/// line.
 pub(in super::super) fn team(sums: &[SumRegion<Binding>], most: usize) -> usize {
     const MIN_ADDENDS_EACH: usize = 4;
     let neighbours = |sum: &SumRegion<Binding>| match sum.terms() {
@@ -211,8 +213,8 @@ pub(in super::super) fn team(sums: &[SumRegion<Binding>], most: usize) -> usize 
     1 << wanted.min(most).clamp(1, CUBE).ilog2()
 }
 
-/// Writes the assembly's sums of `input`. With more than one part, `output` is a matrix with
-/// a row for each part and a column for each summed element.
+/// Writes the sums of a copy plan. With more than one part, `output` is a matrix with a row for
+/// each part and a column for each summed element.
 pub(in super::super) fn sum(
     copy_plan: &CopyPlan<Binding>,
     input: &CubeTensor,
@@ -228,7 +230,8 @@ pub(in super::super) fn sum(
     );
 }
 
-/// Writes the assembly's sums from their totals, in the order of the columns above.
+/// Writes the sums of a copy plan from their totals, which are in the order of the columns of
+/// [`sum()`].
 pub(in super::super) fn place(
     copy_plan: &CopyPlan<Binding>,
     totals: &CubeTensor,

@@ -30,7 +30,7 @@ unsafe fn fresh(
     Ok(unsafe { output.into_bytes() })
 }
 
-/// Hands each output of a pass to `emit`.
+/// Hands each output of a fused operation to `emit`.
 #[inline]
 pub(crate) fn compute<'a>(
     fused: &'a FusedOp,
@@ -52,10 +52,10 @@ pub(crate) fn compute<'a>(
     Ok(())
 }
 
-/// A fresh assembly's output.
+/// A fresh copy plan's output.
 pub(crate) fn copy_to_new(copy_plan: &CopyPlan<&[u8]>) -> Result<Bytes, Cause> {
     assert!(copy_plan.is_fresh());
-    // SAFETY: a fresh assembly writes every byte, and reads none.
+    // SAFETY: a fresh copy plan writes every byte, and reads none.
     unsafe {
         fresh(copy_plan.bytes(), |out, isa, limits| {
             write(copy_plan, out, isa, limits);
@@ -64,7 +64,7 @@ pub(crate) fn copy_to_new(copy_plan: &CopyPlan<&[u8]>) -> Result<Bytes, Cause> {
     }
 }
 
-/// Writes an assembly into a tensor's own bytes.
+/// Writes a copy plan into a tensor's own bytes.
 pub(crate) fn update(copy_plan: &CopyPlan<&[u8]>, bytes: &mut [u8]) {
     // SAFETY: the bytes are initialised, and `write` stores only initialised ones.
     unsafe {
@@ -99,7 +99,7 @@ pub(crate) fn max_grad(extreme: &CopyPlan<&[u8]>, grad: &[u8]) -> Result<Bytes, 
     }
 }
 
-/// A dense table after a put, or `None` if an index is out of range. A missing table is zeros.
+/// A dense table after a scatter, or `None` if an index is out of range. A missing table is zeros.
 pub(crate) fn scatter(
     scattered: &ScatterValues<'_>,
     table: Option<&[u8]>,
@@ -117,12 +117,12 @@ pub(crate) fn scatter(
     }
 }
 
-/// A put into a table's own bytes. It tells whether all the indices are in range.
+/// A scatter into a table's own bytes. It tells whether all the indices are in range.
 pub(crate) fn scatter_in_place(
     scattered: &ScatterValues<'_>,
     bytes: &mut [u8],
 ) -> Result<bool, Cause> {
-    // SAFETY: the bytes are initialised, and a put stores only initialised ones.
+    // SAFETY: the bytes are initialised, and a scatter stores only initialised ones.
     unsafe {
         let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
         super::index::scatter::scatter(

@@ -1,4 +1,4 @@
-//! The machine code of each kernel, for the instruction sets that this CPU has.
+//! Picks each kernel's machine code for the instruction sets that this CPU has.
 
 use half::{bf16, f16};
 
@@ -8,7 +8,7 @@ use super::copy::routines::{CopyFn, InstructionSet, Portable};
 use super::copy::rows::Rows;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use super::copy::vector;
-use super::formula::execute::{Execute, Registers};
+use super::formula::execute::{Registers, RunInstructions};
 use super::formula::functions::{Double, Single};
 use super::formula::transfer::{Cast, CopyPairs, CopyTile, PairTransfer, Transfer};
 use super::kernel::{Kernel, KernelFn};
@@ -40,7 +40,7 @@ impl Isa {
         levels.into_iter().flatten().map(Self)
     }
 
-    /// Whether the kernels that follow a table are worth their while.
+    /// Whether the kernels that use a shuffle table are fast here.
     pub fn has_vectors(self) -> bool {
         self.0 != Level::Portable
     }
@@ -72,9 +72,11 @@ impl Isa {
         match (precision, self.has_vectors()) {
             // Without `std`, a fused multiply-add is a call into a library.
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            (Element::F32, true) => vector::kernel::<Execute<Single<{ cfg!(feature = "std") }>>>,
-            (Element::F32, _) => portable::<Execute<Single<false>>>(),
-            _ => self.kernel::<Execute<Double>>(),
+            (Element::F32, true) => {
+                vector::kernel::<RunInstructions<Single<{ cfg!(feature = "std") }>>>
+            }
+            (Element::F32, _) => portable::<RunInstructions<Single<false>>>(),
+            _ => self.kernel::<RunInstructions<Double>>(),
         }
     }
 

@@ -6,8 +6,10 @@ use core::ops::Range;
 pub(crate) trait Kernel {
     type Work<'a>: ?Sized;
 
+    /// Runs the iterations `numbers` of the kernel's loop.
+    ///
     /// # Safety
-    /// The work's buffers are alive, it has these numbered parts, and nobody else runs them.
+    /// The work's buffers are alive, it has these iterations, and nobody else runs them.
     unsafe fn run(work: &Self::Work<'_>, numbers: Range<usize>);
 }
 

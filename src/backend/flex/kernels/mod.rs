@@ -1,8 +1,9 @@
-//! The CPU kernels, and all of the crate's unsafe code for the CPU.
+//! The CPU kernels, and all of the crate's unsafe code for the CPU. They are filed by kind, and
+//! [`entry`] has their safe entry points.
 //!
-//! The only ways in are an [`CopyPlan`](crate::strided::CopyPlan), a [`GatherPlan`](crate::strided::GatherPlan)
-//! and a [`LoopNest`](crate::strided::LoopNest), whose constructors have checked every offset, and dense
-//! slices.
+//! They take only a [`CopyPlan`](crate::strided::CopyPlan), a
+//! [`GatherPlan`](crate::strided::GatherPlan), a [`LoopNest`](crate::strided::LoopNest) or dense
+//! slices. The constructors of those three have checked every offset.
 #![allow(unsafe_code)]
 
 mod copy;

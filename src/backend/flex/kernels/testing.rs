@@ -10,7 +10,7 @@ use crate::backend::flex::tiles::Thresholds;
 
 pub(crate) fn thresholds(rng: &mut Rng) -> Thresholds {
     let mut size = || 1 << rng.u8(3..15);
-    let [tile, stretch, band, band_per_region, kernel, per_thread, bypass_cache] =
+    let [tile, stretch, band, band_per_region, task, per_thread, bypass_cache] =
         [(); 7].map(|()| size());
     let column = rng.usize(..24);
     let small = Thresholds {
@@ -19,7 +19,7 @@ pub(crate) fn thresholds(rng: &mut Rng) -> Thresholds {
         column,
         band,
         band_per_region,
-        kernel,
+        task,
         per_thread,
         bypass_cache,
         direct: rng.usize(..2) * 40,

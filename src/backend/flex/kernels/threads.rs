@@ -39,7 +39,7 @@ unsafe impl Send for ParallelRegion {}
 unsafe impl Sync for ParallelRegion {}
 
 impl ParallelRegion {
-    /// Runs what is left of a thread's own share, and then of the others.
+    /// Runs the tasks that are left in this thread's queue, and then those in the other queues.
     fn drain(&self, thread: usize) {
         let queues = self.queues[thread..].iter().chain(&self.queues[..thread]);
         let mut done = 0;
@@ -56,8 +56,8 @@ impl ParallelRegion {
     }
 }
 
-/// The calls whose helpers may wait in a busy pool, where they hold memory, before a thread
-/// stops asking for more.
+/// Helper jobs that wait in a busy pool hold memory. A thread asks for no more once this many of
+/// its calls have helpers waiting.
 const MAX_WAITING_CALLS: usize = 16;
 
 std::thread_local! {

@@ -1,7 +1,7 @@
-//! Divides a put of single elements into parts that do not overlap.
+//! Divides a scatter of single elements into parts that do not overlap.
 //!
-//! The values are read in their order, a tile at a time. The part of the table that a tile can reach
-//! is its block. Each block goes to one thread, with all the tiles that reach it.
+//! The values are read in their order, a tile at a time. The part of the table that a tile can
+//! reach is its block. Each block goes to one thread, with all the tiles that reach it.
 
 use alloc::{vec, vec::Vec};
 
@@ -53,7 +53,7 @@ impl Blocks {
         let mut axes: PerAxis<MultiAxis> =
             lookup.rows.iter().zip(strides).filter_map(line).collect();
         merge(&mut axes);
-        // Every axis of the table is walked, so the blocks cover it.
+        // The axes cover the whole table, so the blocks cover it too.
         assert_eq!(product(&lookup.rows) / lookup.max_terms() * len, product(&lookup.table));
 
         let (mut starts, mut picks, mut width) = (vec![0], vec![0], 1);

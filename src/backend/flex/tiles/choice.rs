@@ -7,13 +7,13 @@ use super::tiling::Tiling;
 use crate::plan::PerAxis;
 use crate::strided::{Axis, Region};
 
-/// Shorter runs have too many part lines at their ends to pass the caches.
+/// Shorter runs have too many partial cache lines at their ends to gain from non-temporal stores.
 const SHORTEST_STREAMED: usize = 2048;
 
 /// How the regions of one output are copied.
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation in each call")]
 pub(crate) enum CopyOrder {
-    /// All at once, by one tiling whose inner axis counts them.
+    /// All at once, interleaved, by one tiling whose inner axis counts the regions.
     Woven(Tiling),
     /// Side by side, in this many rows.
     Columns(usize),
@@ -27,7 +27,7 @@ pub(crate) enum CopyOrder {
 #[derive(Clone, Copy)]
 pub(crate) struct Chooser<'a> {
     pub limits: &'a Thresholds,
-    /// Whether the CPU has the vector instructions that some kernels need to be worth their while.
+    /// Whether the CPU has the vector instructions without which some kernels are slow.
     pub has_vectors: bool,
     /// All that is copied into the output.
     pub bytes: usize,
@@ -159,7 +159,8 @@ fn shared_rows(regions: &[Region<&[u8]>], bytes: usize, limits: &Thresholds) -> 
     (suits && bytes > limits.tile && regions.iter().all(is_column)).then_some(rows)
 }
 
-/// Regions that take turns within a page would otherwise each drag it through the cache.
+/// Regions that alternate within a page are copied in bands. Otherwise each would pull the whole
+/// page through the cache.
 fn band_count(regions: &[Region<&[u8]>], bytes: usize, limits: &Thresholds) -> Option<usize> {
     if regions.len() < 2 || bytes <= limits.tile {
         return None;

@@ -1,4 +1,5 @@
-//! What a copy costs by strides, and by each [`ShuffleTable`] that could make it.
+//! Estimates what a copy costs with a strided kernel, and with each [`ShuffleTable`] that could run
+//! it.
 //!
 //! Costs are rough cycles for 16 bytes of output.
 
@@ -18,7 +19,7 @@ const LOAD: f32 = 1.4;
 /// The most units in a gather's cell, whose cache lines must all stay in the first-level cache.
 const MAX_GATHERED: usize = 256;
 
-/// A way to copy whose last axis has the table's cell as its run.
+/// A copy by a shuffle table. The run of its last axis is the table's cell.
 pub(super) struct Tabled {
     pub kernel: CopyKernel,
     pub table: ShuffleTable,
@@ -27,9 +28,9 @@ pub(super) struct Tabled {
     cost: f32,
 }
 
-/// The cheapest table, if it beats this kernel with this cross axis. `axes` and `run`, in bytes,
-/// are a region's. `smallness` weighs the making of a table: it is 1 for the least region that
-/// repays one, and a half for twice that.
+/// The cheapest table, if it beats this kernel with this cross axis. `axes` and `run` are a
+/// region's, in bytes. `smallness` scales the cost of building a table: it is 1 for the smallest
+/// region that repays a table, and 0.5 for a region of twice that size.
 pub(super) fn cheapest_table(
     axes: &[Axis],
     run: usize,

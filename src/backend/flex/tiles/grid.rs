@@ -1,4 +1,4 @@
-//! Cuts the elements of a sweep into tiles that each fit a formula's registers.
+//! Cuts the elements of a formula's loop nest into tiles that each fit its registers.
 
 use core::{cmp::Reverse, ops::Range};
 
@@ -46,7 +46,8 @@ impl<'a> Grid<'a> {
         let rows = |at: &usize| others[*at].count.min(room / 4);
         let across = crossing.or_else(|| (0..others.len()).max_by_key(rows)).filter(|_| room > 1);
         across.into_iter().for_each(|axis| others[axis].cut(room));
-        // Tiles follow the inputs' order, and one that is broadcast is then read again at once.
+        // Tiles follow the inputs' order in memory, so a broadcast input is read again while it is
+        // still in the cache.
         let reads = nest.reads().len();
         others.sort_by_key(|&TileLoop { axis, step, .. }| {
             Reverse(

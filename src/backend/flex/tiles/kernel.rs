@@ -1,4 +1,4 @@
-//! The loops that copy a tile.
+//! The kinds of kernel that copy a tile.
 
 /// The most streams that the interleaving kernels take.
 pub(crate) const MAX_STREAMS: usize = 8;
@@ -9,7 +9,7 @@ pub(crate) const MAX_STREAMS: usize = 8;
 pub(crate) enum CopyKernel {
     /// Runs of any length.
     Rows,
-    /// Long runs, with stores that pass the caches.
+    /// Long runs, with non-temporal stores.
     Streamed,
     /// A transpose of runs of 3 or 6 bytes.
     Pixels,

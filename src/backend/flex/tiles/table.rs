@@ -1,6 +1,7 @@
-//! What the kernels for short and awkward axes follow in place of strides.
+//! Precomputed offsets and byte shuffles, which replace strides in the kernels for short axes.
 //!
-//! The destination's last few axes form a cell, which the tiling treats as its run.
+//! The output's last few axes form a cell, which the tiling treats as one run. For BGR to RGB in
+//! u8, a cell is one pixel, and its sources are the offsets 2, 1 and 0.
 
 use alloc::{vec, vec::Vec};
 
@@ -190,7 +191,7 @@ impl ShuffleTable {
         (cross.len - 1) * self.targets.len() + self.span
     }
 
-    /// Where the source's lines begin, from line `first` on. They walk up through memory.
+    /// Where the source's lines begin, from line `first` on, in ascending order.
     #[inline(always)]
     pub fn sources_from(
         &self,

@@ -5,7 +5,7 @@
 pub(crate) struct Thresholds {
     /// What one kernel call writes. A smaller output is not divided at all.
     pub tile: usize,
-    /// Regions that alternate in shorter stretches than this advance together, in bands.
+    /// Regions that alternate in runs shorter than this are copied together, in bands.
     pub stretch: usize,
     /// From this mean length of a run, regions that lie side by side go row by row.
     pub column: usize,
@@ -15,11 +15,12 @@ pub(crate) struct Thresholds {
     /// What a thread takes at a time, and the least that is worth a thread.
     pub task: usize,
     pub per_thread: usize,
-    /// From here up, long runs are written past the caches.
+    /// From this size up, long runs are written with non-temporal stores.
     pub bypass_cache: usize,
-    /// The most runs in a region that are copied faster than a tiling is made.
+    /// A region with at most this many runs is copied directly, because planning tiles would take
+    /// longer.
     pub direct: usize,
-    /// The least region that repays a table.
+    /// The smallest region that repays building a shuffle table.
     pub table: usize,
     /// The most elements that a formula computes at a time.
     pub block: usize,

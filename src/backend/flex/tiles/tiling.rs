@@ -57,7 +57,7 @@ impl Tiling {
         whole[CROSS] = cross.map(|at| rest.remove(at)).or_else(|| rest.pop()).unwrap_or(Axis::UNIT);
         if kernel == CopyKernel::Deinterleave || (kernel == CopyKernel::Shuffle && cross.is_some())
         {
-            // Its writes are scattered anyway, so its reads had better be in order.
+            // This kernel's writes are scattered anyway, so its reads go in order.
             rest.sort_unstable_by_key(|axis| core::cmp::Reverse(axis.src.unsigned_abs()));
         }
         whole[1] = rest.pop().unwrap_or(Axis::UNIT);

@@ -1,4 +1,4 @@
-//! What one kernel call is given.
+//! The arguments of one call of a copy kernel.
 
 use crate::backend::flex::tiles::ShuffleTable;
 use crate::strided::Axis;
@@ -10,13 +10,14 @@ use crate::strided::Axis;
 /// Nothing is promised about alignment.
 #[derive(Clone, Copy)]
 pub(crate) struct Block<'a> {
-    /// The region's first source byte; for a woven tiling, one for each inner index.
+    /// The region's first source byte. Where one tiling interleaves several regions, there is one
+    /// for each inner index.
     pub origins: &'a [*const u8],
     pub src: isize,
     pub dst: *mut u8,
     /// Two batch axes, the cross axis, the inner axis and the run.
     pub axes: &'a [Axis; 5],
-    /// For the kernels whose run is a cell of several short axes.
+    /// For the kernels that treat several short axes as one run.
     pub table: Option<&'a ShuffleTable>,
 }
 
@@ -41,7 +42,7 @@ impl Block<'_> {
         self.axes[4]
     }
 
-    /// The source address of an inner index, before any other axis moves it.
+    /// The source address of an inner index, with every other index at 0.
     #[inline(always)]
     pub fn stream(&self, index: usize) -> *const u8 {
         match self.origins {
@@ -79,8 +80,8 @@ pub(crate) use each_plane;
 /// A kernel's body. It is inlined into an entry point for each instruction set.
 pub(crate) trait TileCopy {
     /// # Safety
-    /// The block is sound and of the kind for which this routine is chosen, and the
-    /// CPU has the instructions that the routine uses.
+    /// The block is sound and of the kind for which this kernel is chosen, and the CPU has the
+    /// instructions that the kernel uses.
     unsafe fn run(block: &Block<'_>);
 }
 

@@ -1,7 +1,7 @@
 //! Copies regions that lie side by side in the output's rows, as in a concat on an inner axis.
 //!
-//! One region after another would leave each cache line and page half written, and all of
-//! them at once would be more streams than a CPU follows. So a few go together, row by row.
+//! Copying one region after another would leave each cache line and page half written. Copying all
+//! at once would be more streams than a CPU can prefetch. So a few regions go together, row by row.
 
 use core::ops::Range;
 
@@ -14,7 +14,8 @@ pub(crate) const GROUP: usize = 8;
 /// From this many bytes, each row has about a page to itself, and the CPU's own prefetcher
 /// no longer follows the stores from one to the next.
 pub(crate) const WIDE_ROW: usize = 2048;
-/// The wide rows before the next group's turn. More would leave the first rows' pages cold.
+/// How many wide rows a group copies before the next group runs. After more, the first rows' pages
+/// would have left the cache.
 pub(crate) const MAX_WIDE_ROWS: usize = 64;
 
 /// A checked region with one axis, the rows, and its addresses.
@@ -30,7 +31,7 @@ pub(crate) struct Column {
 // SAFETY: the sources are only read, and threads write different rows or columns.
 unsafe impl Sync for Column {}
 
-/// Its numbered parts are the rows.
+/// The loop runs over the rows.
 impl Kernel for Column {
     type Work<'a> = [Self];
 
@@ -49,7 +50,7 @@ unsafe fn copy(columns: &[Column], rows: Range<usize>) {
     let form = |column: &Column| (column.bytes, column.src_stride, column.dst_stride);
     let alike = columns.iter().all(|column| form(column) == form(&first));
     let wide = first.dst_stride.unsigned_abs() >= WIDE_ROW;
-    // Columns that are alike share their offsets and their choice of moves.
+    // Columns of equal width share their offsets and their choice of instructions.
     macro_rules! each_run {
         ($copy:expr, |$column:ident| $form:expr) => {
             for row in rows {

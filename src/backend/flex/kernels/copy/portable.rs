@@ -24,7 +24,7 @@ impl<T: Copy> TileCopy for General<T> {
                 })
             };
         }
-        // SAFETY: the block is sound, and each arm walks with the block's own strides.
+        // SAFETY: the block is sound, and each arm uses the block's own strides.
         unsafe {
             if inner.dst != width || inner.src % width != 0 {
                 return scalar::<T>(block);
@@ -103,7 +103,8 @@ impl<T: Copy, const K: usize> TileCopy for Interleave<T, K> {
         each_plane!(block, |offset, plane| {
             for at in 0..len {
                 for (index, stream) in streams.iter().enumerate() {
-                    // SAFETY: each stream is dense, and the plane holds `K` units for each of its own.
+                    // SAFETY: each stream is dense, and the plane holds `K` units for each unit of
+                    // a stream.
                     unsafe {
                         let value = stream.offset(offset).cast::<T>().add(at).read_unaligned();
                         plane.cast::<T>().add(at * K + index).write_unaligned(value);

@@ -1,4 +1,4 @@
-//! What an instruction set provides, with the portable kernels as its defaults.
+//! The copy kernels that an instruction set provides. The portable kernels are the defaults.
 
 use super::block::{Block, TileCopy};
 use super::portable::{ByList, Deinterleave, Gather, Interleave, Transpose};
@@ -7,7 +7,7 @@ use super::rows::Rows;
 /// A [`TileCopy`] compiled for one instruction set.
 pub(crate) type CopyFn = unsafe fn(&Block<'_>);
 
-/// The routines of one instruction set. `W` is the size of `T`.
+/// The copy kernels of one instruction set. `W` is the size of `T`.
 pub(crate) trait InstructionSet {
     fn compile<R: TileCopy>() -> CopyFn;
 

@@ -1,4 +1,4 @@
-//! Copies runs of bytes, the short ones without a call each.
+//! Copies runs of bytes. A short run is copied inline, without a call to `memcpy`.
 
 use super::block::{AHEAD, Block, TileCopy, each_plane, move_bytes, prefetch};
 use crate::strided::Axis;

@@ -1,4 +1,4 @@
-//! Orders an assembly's tiles and shares them among threads.
+//! Orders the tiles of a copy plan, and shares them among threads.
 
 use alloc::vec::Vec;
 use core::{mem::MaybeUninit, ops::Range};
@@ -14,7 +14,7 @@ use crate::backend::flex::tiles::Thresholds;
 use crate::backend::flex::tiles::{Chooser, CopyOrder, Tile, Tiling};
 use crate::strided::{Axis, CopyPlan, Region};
 
-/// A tiling with its code and addresses.
+/// A tiling with its kernel and its addresses.
 pub(crate) struct Job<'a> {
     tiling: Tiling,
     tiles: usize,
@@ -73,17 +73,17 @@ impl<'a> Job<'a> {
                 axes,
                 table: self.tiling.table(),
             };
-            // SAFETY: the tile is part of a checked region, and the caller promises the rest.
-            // The entry was chosen for this tiling, from an instruction set that the CPU has.
+            // SAFETY: the tile is part of a checked region, and the caller promises the rest. The
+            // kernel was chosen for this tiling, from an instruction set that the CPU has.
             unsafe { (self.entry)(&block) }
         });
     }
 }
 
-/// Writes all that the assembly covers, which if it is fresh is every byte of `out`.
+/// Writes all that the copy plan covers, which if it is fresh is every byte of `out`.
 ///
 /// # Safety
-/// `out` is initialised, unless the assembly is fresh.
+/// `out` is initialised, unless the copy plan is fresh.
 #[inline]
 pub(crate) unsafe fn write(
     copy_plan: &CopyPlan<&[u8]>,
@@ -105,7 +105,7 @@ pub(crate) unsafe fn write(
     let steps = |sum| (SumSteps::new(sum, combine, out), isa.reduction(sum.elements(), combine.op));
     let mut jobs = smallvec::SmallVec::<[_; 1]>::new();
     sums.for_each(|sum| jobs.push(steps(sum)));
-    // Sums lie side by side as a rule, so the same fraction of each reads the same lines.
+    // The sums usually lie side by side, so the same fraction of each reads the same cache lines.
     let most_steps = jobs.iter().map(|(steps, _)| steps.count()).max().unwrap_or(1);
     let bands = (work / limits.tile).clamp(1, most_steps);
     parallel_for(bands, work, limits, &|range| {
@@ -118,7 +118,7 @@ pub(crate) unsafe fn write(
                 };
                 if first(band) < first(band + 1) {
                     // SAFETY: the sums are checked, `out` is borrowed, and each band has steps of
-                    // its own. The entry suits the sum's elements and the CPU.
+                    // its own. The kernel suits the sum's elements and the CPU.
                     unsafe { entry(steps, first(band)..first(band + 1)) }
                 }
             }
@@ -127,7 +127,7 @@ pub(crate) unsafe fn write(
 }
 
 /// # Panics
-/// Unless `out` has the size that the assembly was checked against.
+/// Unless `out` has the size that the copy plan was checked against.
 fn copy_regions(
     copy_plan: &CopyPlan<&[u8]>,
     out: &mut [MaybeUninit<u8>],

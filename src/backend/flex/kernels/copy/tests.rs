@@ -34,7 +34,7 @@ fn check_with(
         // The output ends with its allocation, so that a memory checker sees an overrun.
         let (skipped, limits) = (rng.usize(..70), thresholds(rng));
         let mut out = vec![MaybeUninit::new(OLD); skipped + expected.len()];
-        // SAFETY: the assembly is fresh.
+        // SAFETY: the copy plan is fresh.
         unsafe { write(&copy_plan, &mut out[skipped..], isa, &limits) };
         // SAFETY: every byte was initialised when the vector was made.
         let (before, written) = unsafe { out.assume_init_ref() }.split_at(skipped);

@@ -1,5 +1,6 @@
-//! Runs a pass, a tile at a time: the inputs go into registers in the first-level cache, the
-//! formula runs on those, and its results go out. Numbers that lie in a row stay where they are.
+//! Runs a formula one tile at a time. It loads the inputs into registers in the first-level cache,
+//! executes the instructions there, and stores the results. An input that is dense and has the
+//! formula's dtype is read where it lies.
 
 use alloc::{sync::Arc, vec::Vec};
 use core::slice::from_raw_parts_mut;
@@ -30,7 +31,7 @@ struct CacheLine(#[expect(dead_code, reason = "it is reached by pointers")] [u8;
 /// Writes every byte of each output.
 ///
 /// # Panics
-/// Unless the outputs have the pass's sizes.
+/// Unless the outputs have the fused operation's sizes.
 #[inline]
 pub(crate) fn evaluate<'a>(
     fused: &'a FusedOp,
@@ -46,12 +47,13 @@ pub(crate) fn evaluate<'a>(
         if output.cut.rest > 0 && !outputs[at].is_empty() {
             let copy = COPY.call_once(|| Formula::of(|[x]| [x]));
             let rest = LoopNest::rest(fused, at, copy.program(), &input)?;
-            // SAFETY: the sweep is of this pass, and its output has the pass's size.
+            // SAFETY: the loop nest is of this fused operation, and its output has the fused
+            // operation's size.
             unsafe { run(&rest, Element::of(fused.precision), outputs, isa, limits) };
         }
     }
     if !fused.shape.contains(&0) {
-        // A sweep is large, so it is lent instead of moved out of its result.
+        // A loop nest is large, so it is borrowed from its `Result` and not moved out.
         match &LoopNest::parts(fused, input) {
             // SAFETY: as above, for all outputs.
             Ok(parts) => unsafe { run(parts, Element::of(fused.precision), outputs, isa, limits) },
@@ -74,7 +76,7 @@ struct Evaluation<'a, 'fused> {
 unsafe impl Sync for Evaluation<'_, '_> {}
 
 /// # Safety
-/// The outputs that the sweep writes have the sizes of its pass.
+/// The outputs that the loop nest writes have the sizes of its fused operation.
 unsafe fn run(
     nest: &LoopNest<'_>,
     precision: Element,
@@ -115,7 +117,7 @@ unsafe fn run(
 
 impl Evaluation<'_, '_> {
     /// # Safety
-    /// The ports' buffers are alive, the grid has these tiles, and nobody else runs them.
+    /// The operands' buffers are alive, the grid has these tiles, and nobody else runs them.
     unsafe fn run(&self, tiles: Range<usize>) {
         let (program, block) = (self.nest.program(), self.grid.largest());
         let pitch = (block * self.precision.width()).div_ceil(size_of::<CacheLine>());

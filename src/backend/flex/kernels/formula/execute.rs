@@ -15,11 +15,12 @@ pub(crate) struct Registers<'a> {
     pub places: &'a [*mut u8],
 }
 
-/// Its parts are the numbers of a block, from 0. Each place has room for them, is aligned and, if
-/// an instruction writes it, overlaps no other. Inputs that are read and constants are initialised.
-pub(crate) struct Execute<F>(PhantomData<F>);
+/// The loop runs over the numbers of a block, from 0. Each register has room for them and is
+/// aligned. A register that an instruction writes overlaps no other. The constants and the inputs
+/// that are read are initialised.
+pub(crate) struct RunInstructions<F>(PhantomData<F>);
 
-impl<F: Functions> Kernel for Execute<F> {
+impl<F: Functions> Kernel for RunInstructions<F> {
     type Work<'a> = Registers<'a>;
 
     #[inline(always)]

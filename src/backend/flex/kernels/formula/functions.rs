@@ -17,8 +17,8 @@ pub(crate) trait Functions {
     fn exp(x: Self::Number) -> Self::Number;
     fn log(x: Self::Number) -> Self::Number;
     fn tanh(x: Self::Number) -> Self::Number;
-    /// `e^-|x|`, in a scale that only the next two know. A loop over half of a long function keeps
-    /// more elements in flight, so two such are faster than one.
+    /// `e^-|x|`, in a scale that only the next two functions know. A long function runs as two
+    /// loops, because a shorter loop keeps more elements in flight.
     fn decay(x: Self::Number) -> Self::Number;
     fn sigmoid(x: Self::Number, decay: Self::Number) -> Self::Number;
     fn silu(x: Self::Number, decay: Self::Number) -> Self::Number;
@@ -44,7 +44,8 @@ fn at_most<T: PartialOrd>(x: T, most: T) -> T {
 /// f32, with or without an instruction for a fused multiply-add.
 pub(crate) struct Single<const FUSED: bool>;
 
-/// A tail is carried this many doublings too large, so that it is rounded once if it is subnormal.
+/// Tiny results are computed this many powers of two too large, so that a subnormal result is
+/// rounded once.
 const LIFT: u32 = 64;
 const DROP: f32 = 1.0 / (1u128 << LIFT) as f32;
 

@@ -1,4 +1,4 @@
-//! The way between a tensor and a register of a formula.
+//! Loads a tensor's tiles into a formula's register, or stores them from it.
 
 use super::super::isa::Isa;
 use super::super::kernel::KernelFn;
@@ -14,7 +14,7 @@ pub(crate) struct Operand {
     pub strides: [isize; 2],
     pub width: usize,
     copy_tile: KernelFn<Transfer>,
-    /// `None` if its elements are the formula's numbers.
+    /// `None` if the tensor has the dtype that the formula computes in.
     cast: Option<KernelFn<Transfer>>,
     pair: Option<KernelFn<PairTransfer>>,
 }
@@ -60,16 +60,16 @@ impl Operand {
         self.cast.is_none() && tile.is_slice(self.width)
     }
 
-    /// Whether it moves this tile and the next port's.
+    /// Whether this tile and the next operand's tile are interleaved, and are copied together.
     #[inline(always)]
     pub fn moves_pairs(&self, tile: &OperandTile) -> bool {
         self.pair.is_some() && tile.len >= MIN_PAIRS
     }
 
-    /// [`Self::load`] or else [`Self::store`], for a tile of which it moves pairs.
+    /// [`Self::load`] or [`Self::store`] for two interleaved operands at once.
     ///
     /// # Safety
-    /// As for those, for both ports. `staging` has room for both tiles.
+    /// As for those methods, for both operands. `staging` has room for both tiles.
     #[inline(always)]
     pub unsafe fn move_pairs(
         &self,
@@ -82,7 +82,7 @@ impl Operand {
             self.pair.expect("it moves pairs"),
             staging.wrapping_add(tile.rows * tile.len * self.width),
         );
-        // SAFETY: the caller's promise. The entries suit the port's elements and the CPU.
+        // SAFETY: the caller's promise. The kernels suit the operand's elements and the CPU.
         unsafe {
             let Some(cast) = self.cast else { return pair(&PairTransfer(tile, registers), 0..1) };
             if is_read {
@@ -96,13 +96,14 @@ impl Operand {
         }
     }
 
-    /// Where the tile's numbers lie in a row: in the input itself, or else in `register`.
+    /// Returns where the tile's numbers lie consecutively: in the input itself, or else in
+    /// `register`.
     ///
     /// # Safety
-    /// The tile can be read. The other two are aligned, and have room for it.
+    /// The tile can be read. `register` and `staging` are aligned, and have room for the tile.
     #[inline(always)]
     pub unsafe fn load(&self, tile: OperandTile, register: *mut u8, staging: *mut u8) -> *mut u8 {
-        // SAFETY: the caller's promise. The entries suit the port's elements and the CPU.
+        // SAFETY: the caller's promise. The kernels suit the operand's elements and the CPU.
         unsafe {
             match self.cast {
                 None if tile.is_slice(self.width) => return tile.start,

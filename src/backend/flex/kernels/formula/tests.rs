@@ -1,4 +1,4 @@
-//! Passes on every instruction set, with tiles of every size.
+//! Formulas on every instruction set, with tiles of every size.
 
 use alloc::{vec, vec::Vec};
 use core::mem::MaybeUninit;

@@ -1,4 +1,4 @@
-//! Brings a tile of a tensor into a register of a formula, and back.
+//! Copies a tile of a tensor into a formula's register, and back.
 
 use core::{marker::PhantomData, ops::Range};
 
@@ -42,7 +42,7 @@ impl OperandTile {
         Self { start, rows: 1, len: self.rows * self.len, ..Self::NONE }
     }
 
-    /// Asks for the tile that lies as far after this one as `previous` lay before it.
+    /// Prefetches the next tile, on the guess that it lies as far ahead as `previous` lay behind.
     #[inline(always)]
     pub fn prefetch_next(&self, previous: &Self) {
         let next = self.start.wrapping_add(self.start.addr().wrapping_sub(previous.start.addr()));
@@ -101,10 +101,10 @@ impl OperandTile {
     }
 }
 
-/// A tile, and a register or another place that has its elements one after another.
+/// A tile, and a dense buffer for its elements, such as a register.
 pub(crate) struct Transfer(pub OperandTile, pub *mut u8);
 
-/// Copies the tile's elements, which are as wide as `T`, to the place or else from it.
+/// Copies the tile's elements, which are as wide as `T`, into the buffer or out of it.
 pub(crate) struct CopyTile<T, const TO_PLACE: bool>(PhantomData<T>);
 
 impl<T: Copy, const TO_PLACE: bool> Kernel for CopyTile<T, TO_PLACE> {
@@ -125,7 +125,7 @@ impl<T: Copy, const TO_PLACE: bool> Kernel for CopyTile<T, TO_PLACE> {
     }
 }
 
-/// Converts the tile's elements to those of the place, or else from them. Its rows are dense.
+/// Converts the tile's elements into the buffer or out of it. The tile's rows are dense.
 pub(crate) struct Cast<From, To, const TO_PLACE: bool>(PhantomData<(From, To)>);
 
 impl<From: ConvertTo<To>, To: Pod, const TO_PLACE: bool> Kernel for Cast<From, To, TO_PLACE> {
@@ -149,13 +149,13 @@ impl<From: ConvertTo<To>, To: Pod, const TO_PLACE: bool> Kernel for Cast<From, T
     }
 }
 
-/// A tile of pairs whose rows are dense and have at least [`MIN_PAIRS`], and a place for the first
-/// elements of the pairs and one for the second.
+/// A tile of interleaved pairs, with one buffer for the first elements and one for the second. Its
+/// rows are dense, and have at least [`MIN_PAIRS`] pairs.
 pub(crate) struct PairTransfer(pub OperandTile, pub [*mut u8; 2]);
 
 pub(crate) const MIN_PAIRS: usize = 8;
 
-/// Copies the pairs' elements, which are as wide as `T`, to the places or else from them.
+/// Copies the pairs' elements, which are as wide as `T`, into the two buffers or out of them.
 pub(crate) struct CopyPairs<T, const TO_PLACES: bool>(PhantomData<T>);
 
 impl<T: Pod, const TO_PLACES: bool> Kernel for CopyPairs<T, TO_PLACES> {

@@ -1,4 +1,4 @@
-//! Reads indices where they lie, a few hundred at a time.
+//! Resolves indices to positions, a few hundred at a time.
 
 use core::ops::BitOr;
 

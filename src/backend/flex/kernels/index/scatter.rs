@@ -11,10 +11,10 @@ use crate::backend::flex::tiles::{LONG_ROW, Thresholds};
 use crate::error::Cause;
 use crate::plan::product;
 
-/// A put is sparse if its table has more than this many elements for each value.
+/// A scatter is sparse if its table has more than this many elements for each value.
 const SPARSE_RATIO: usize = 16;
 
-/// What a table holds before a put.
+/// What a table holds before a scatter.
 #[derive(Clone, Copy)]
 pub(crate) enum InitialValues<'a> {
     Zeros,
@@ -26,7 +26,7 @@ pub(crate) enum InitialValues<'a> {
 /// Tells whether all the indices are in range. If so, every byte of `out` is initialised.
 ///
 /// # Safety
-/// `out` is initialised, if the put is in place.
+/// `out` is initialised, if the scatter is in place.
 pub(crate) unsafe fn scatter(
     scattered: &ScatterValues<'_>,
     before: InitialValues<'_>,

@@ -1,4 +1,4 @@
-//! Puts single elements by index, in the [`Blocks`] of their table.
+//! Scatters single elements. Each thread takes whole [`Blocks`] of the table.
 
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -49,7 +49,7 @@ impl Work<'_> {
     }
 }
 
-/// Its numbered parts are the blocks.
+/// The loop runs over the blocks.
 struct ScatterBlocks<T, R>(PhantomData<(T, R)>);
 
 impl<T: Summand, R: Reduction> Kernel for ScatterBlocks<T, R> {
@@ -150,7 +150,7 @@ struct TilePositions<'a> {
 }
 
 impl TilePositions<'_> {
-    /// Each value's offset, in a block whose positions are `axis_stride`.
+    /// Each value's offset in a block whose positions lie `axis_stride` apart.
     #[inline(always)]
     fn locate(self, axis_stride: usize, offsets: &mut [usize]) {
         let Self { starts, picks, positions } = self;
@@ -175,12 +175,12 @@ struct TileScratch<W> {
 }
 
 impl<T: Summand> BlockMemory<T> {
-    /// Puts the values of one tile. The memory at `ahead`, which may be any addresses, is fetched
-    /// meanwhile.
+    /// Scatters the values of one tile, and meanwhile prefetches `ahead`, which may be any
+    /// addresses.
     ///
     /// # Safety
-    /// There is a value for each place. The block has each place, and so do the totals, if the
-    /// action uses them.
+    /// There is a value for each position. The block has each position, and so do the totals if the
+    /// mode uses them.
     #[inline(always)]
     unsafe fn apply<R: Reduction>(
         self,

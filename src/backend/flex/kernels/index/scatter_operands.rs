@@ -66,7 +66,7 @@ impl ScatterTable {
     }
 }
 
-/// A task's code for the elements of a put. Ints add alike with a sign and without.
+/// The kernel for a scatter's dtype. Signed and unsigned ints add alike.
 macro_rules! typed_kernel {
     ($kernel:ident, $scattered:expr, $isa:expr) => {{
         use $crate::backend::flex::kernels::reduce::arithmetic::{Add, Extreme};

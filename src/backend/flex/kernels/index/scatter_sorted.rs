@@ -70,7 +70,8 @@ impl RowGroups {
     }
 }
 
-/// Its numbered parts are the groups of each outer index. Each combines its rows by `R`, in order.
+/// The loop runs over the groups of each outer index. Each group combines its rows by `R`, in
+/// order.
 struct ScatterSorted<T, R>(PhantomData<(T, R)>);
 
 impl<T: Summand, R: Reduction> Kernel for ScatterSorted<T, R> {
@@ -87,7 +88,8 @@ impl<T: Summand, R: Reduction> Kernel for ScatterSorted<T, R> {
             let position = groups.positions.as_ref().map_or(group, |used| used[group]);
             let start = (outer * len + position) * inner;
             let sources = &groups.rows[groups.starts[group]..groups.starts[group + 1]];
-            // SAFETY: `scattered` checked the sizes of the values and the table, which has this row.
+            // SAFETY: the caller promises the sizes of the values and of the table, which has this
+            // row.
             unsafe {
                 let Some(last) = sources.last() else {
                     table.keep::<T>(start, inner);

@@ -16,7 +16,7 @@ use crate::strided::{Axis, Cursor, GatherPlan};
 
 /// The indices that are resolved at a time.
 const BATCH: usize = 128;
-/// A row of more runs repays a kernel that is chosen for it.
+/// A row with more runs than this is copied faster by a tiled kernel.
 const MAX_RUNS: usize = 16;
 
 /// The rows of a take, with their addresses.
@@ -78,7 +78,7 @@ fn each_row(
     let mut plane = Cursor::new(outer, number / inner.len / lines.len);
     let (mut line, mut first) = (number / inner.len % lines.len, number % inner.len);
     let (mut batch, mut resolved, all) = ([0; BATCH], 0..0, indices.count());
-    // A few elements out of each short line are too few for the CPU to see that the lines follow.
+    // The CPU does not prefetch well when only a few elements of each short line are read.
     let is_sparse = inner.len < BATCH && (64..=512).contains(&lines.src);
     while number < end {
         let index = (plane.dst + line as isize * lines.dst) as usize + first;
@@ -155,7 +155,8 @@ pub(crate) fn take(
             let shift = (cursor.src + position[0] as isize * pick.axis().src, at * row.bytes());
             let its_tiles =
                 numbers.start.saturating_sub(at * tiles)..tiles.min(numbers.end - at * tiles);
-            // SAFETY: a pick's row may be moved so, and each tile of each row is run once.
+            // SAFETY: a gather plan allows its row at any position, and each tile of each row is
+            // run once.
             unsafe { job.run_moved(its_tiles, shift) };
             cursor.advance();
         }

@@ -2,7 +2,7 @@
 
 use crate::backend::flex::tiles::Thresholds;
 
-/// A tile's source and output take half of the second-level cache. An output passes the
+/// A tile's source and output take half of the second-level cache. An output bypasses the
 /// caches if it would fill the third with its source.
 #[inline]
 pub(crate) fn thresholds() -> &'static Thresholds {

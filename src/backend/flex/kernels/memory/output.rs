@@ -26,7 +26,7 @@ impl Unwritten {
 
     #[inline]
     pub fn memory(&mut self) -> &mut [MaybeUninit<u8>] {
-        // SAFETY: the lease is new, so nothing counts on its bytes being initialised.
+        // SAFETY: the memory is new, so nothing counts on its bytes being initialised.
         unsafe { self.0.memory_mut(AccessPolicy::default()) }.expect("a lease gives access")
     }
 
@@ -34,12 +34,12 @@ impl Unwritten {
     /// All of its memory has been initialised.
     #[inline]
     pub unsafe fn into_bytes(self) -> Bytes {
-        // SAFETY: the caller's promise, for the bytes that the lease shows.
+        // SAFETY: the caller's promise, for the bytes that are shown.
         unsafe { Bytes::from_controller(self.0, self.1) }
     }
 }
 
-/// An output this small lies in its lease, which saves an allocation.
+/// An output this small is stored inline, which saves an allocation.
 const INLINE_BYTES: usize = 256;
 
 #[repr(align(16))]

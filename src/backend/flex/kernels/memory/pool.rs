@@ -1,10 +1,11 @@
-//! Keeps large output buffers for reuse. Faulting in fresh pages costs more than the copy.
+//! Keeps large output buffers for reuse, because faulting in fresh pages costs more than the copy.
 //!
-//! A steady loop asks for the same sizes again and again, and should find them all. A loop
-//! whose sizes grow or drift leaves buffers behind that nothing will ask for. So before a new
-//! size is allocated, the pool shrinks to a budget that follows the memory in use; and a size
-//! that was given up and comes back is allocated without that. A loop that goes on with other
-//! sizes frees a buffer by passing it over for long enough.
+//! A steady loop asks for the same sizes again and again, and should find them all. A loop whose
+//! sizes grow or drift leaves buffers behind that nothing will ask for. Three rules serve both:
+//!
+//! 1. Before a new size is allocated, the pool shrinks to a budget that follows the memory in use.
+//! 2. If a size that the budget evicted is asked for again, the pool does not shrink for it.
+//! 3. A buffer is freed after about 4,000 allocations without use.
 
 use alloc::{collections::VecDeque, vec::Vec};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -35,14 +36,14 @@ pub(crate) struct Pool {
 }
 
 struct State {
-    /// Each with the tick since which it is idle, the earliest first.
+    /// Each buffer with the tick at which it became idle, the earliest first.
     idle: Vec<(Buffer, u64)>,
     idle_bytes: usize,
     cap: usize,
     used_bytes: usize,
-    /// The most that was in use of late. It fades with each new size.
+    /// The recent peak of the bytes in use. It decays with each new size.
     peak_bytes: usize,
-    /// The sizes that the budget has lately given up.
+    /// The sizes that the budget has recently evicted.
     given_up: VecDeque<usize>,
     now: u64,
 }
@@ -76,7 +77,7 @@ impl State {
         Some(self.idle.remove(at).0)
     }
 
-    /// An idle buffer, or else those to free before a new one is made.
+    /// An idle buffer, or else the buffers to free before a new one is allocated.
     fn find(&mut self, bytes: usize) -> Result<Buffer, Vec<Buffer>> {
         if let Some(buffer) = self.reuse(bytes, bytes / 4) {
             return Ok(buffer);

@@ -1,22 +1,23 @@
-//! Combines lines of memory into totals, written so that the compiler vectorises it.
+//! Adds rows of memory into running totals, written so that the compiler vectorises it.
 //!
-//! An f32 addition is off by at most 2^-24 of its result. No term passes through more than
-//! [`LONGEST_RUN`] of them here and 50 in [`groups`](super::groups), or 140 there alone, so a sum is
-//! within 1e-5 of the sum of its terms' magnitudes, however many there are.
+//! An f32 addition is off by at most 2^-24 of its result. A term goes through at most
+//! [`LONGEST_RUN`] additions here and 50 in [`groups`](super::groups), or 140 if it is only added
+//! there. So a sum of any length is within 1e-5 of the sum of its terms' magnitudes.
 
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
 use super::arithmetic::{Acc, Reduction, Summand};
 
-/// The elements that are carried at a time, in the first-level cache.
+/// The number of totals that are accumulated at a time, in the first-level cache.
 pub(crate) const CHUNK: usize = 1024;
 /// The lines that are read together, so that a total is stored once for them all.
 const TOGETHER: usize = 12;
 /// The most lines that are added in f32, before their total moves on to an f64.
 pub(crate) const LONGEST_RUN: usize = 8 * TOGETHER;
 
-/// Room for [`CHUNK`] numbers. Only those that are used are cleared, which small calls would feel.
+/// Room for [`CHUNK`] numbers. Only the numbers that are used are cleared, to keep small calls
+/// fast.
 pub(crate) struct Scratch<W> {
     numbers: [MaybeUninit<W>; CHUNK],
     cleared: usize,
@@ -90,7 +91,7 @@ impl<W: Acc> Accumulator<W> {
     }
 }
 
-/// Lines on their way into some [`Accumulator`].
+/// Rows that wait to be added into an [`Accumulator`].
 pub(crate) struct Lines<'a, T, W> {
     totals: &'a mut Accumulator<W>,
     len: usize,

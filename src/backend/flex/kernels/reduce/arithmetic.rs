@@ -1,4 +1,4 @@
-//! The numbers in which sums, maxima and minima are carried, in forms that vectorise.
+//! The accumulator types of sums, maxima and minima, in forms that vectorise.
 
 use bytemuck::{Pod, Zeroable, cast};
 use half::{bf16, f16};
@@ -6,7 +6,7 @@ use num_traits::{AsPrimitive, Bounded, WrappingAdd};
 
 use super::super::copy::convert::ConvertTo;
 
-/// A number in which a reduction is carried.
+/// The type in which a reduction accumulates.
 pub(crate) trait Acc: Summand<Acc = Self> + PartialOrd + AsPrimitive<f64> {
     /// Whether a long running total loses too much, which only an f32 does.
     const DRIFTS: bool;
@@ -15,7 +15,7 @@ pub(crate) trait Acc: Summand<Acc = Self> + PartialOrd + AsPrimitive<f64> {
     fn plus(self, other: Self) -> Self;
     /// Only floats are divided.
     fn over(self, divisor: usize) -> Self;
-    /// Only for a float can the condition hold.
+    /// Sets all bits if the condition holds, which it can only for a float.
     fn all_set_if(self, condition: bool) -> Self;
     /// The least and the greatest.
     fn ends() -> [Self; 2];

@@ -178,7 +178,7 @@ unsafe fn fold_long<T: Summand, W: Acc + From<T::Acc>, R: Reduction>(
             }
             lanes = apply_all::<W, R, 8>(lanes, last);
         }
-        // Seen through, the steps below would make the compiler split the vectors above.
+        // Without `black_box`, the steps below would make the compiler split the vectors above.
         let [a, b, c, d, e, f, g, h] = core::hint::black_box(lanes);
         let [a, b, c, d] = apply_all::<W, R, 4>([a, b, c, d], [e, f, g, h]);
         R::apply(R::apply(a, c), R::apply(b, d))

@@ -1,5 +1,6 @@
-//! The gradient of a maximum or a minimum, in one pass over memory. Each step finds its extremes,
-//! counts their ties and writes their shares, while its part of the input is in the cache.
+//! The gradient of a maximum or a minimum, in one pass over memory. Equal elements share the
+//! gradient. Each step finds its extremes, counts the elements that equal them and writes their
+//! shares, while its part of the input is in the cache.
 
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -19,8 +20,8 @@ use crate::backend::flex::tiles::Thresholds;
 use crate::plan::ReduceOp;
 use crate::strided::{Combine, CopyPlan, Cursor, Element};
 
-/// Its steps' destination is the input's gradient, which lies as the input does. The pointer is
-/// the output's gradient, which lies as the output does.
+/// The steps write the input's gradient, which has the input's layout. The pointer is the output's
+/// gradient, which has the output's layout.
 struct MaxGradWork<'a>(SumSteps<'a>, *const u8);
 
 // SAFETY: that gradient is only read, and the steps are `Sync`.

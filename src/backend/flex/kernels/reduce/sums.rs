@@ -1,5 +1,4 @@
-//! Writes a [`SumRegion`], a stretch of one axis at a time.
-//! The source elements that go into one of the output's are called its taps.
+//! Writes a [`SumRegion`]. One step computes up to 1,024 output elements along one axis.
 
 use core::marker::PhantomData;
 use core::ops::Range;
@@ -21,12 +20,14 @@ pub(crate) struct SumSteps<'a> {
     pub sum: &'a SumRegion<&'a [u8]>,
     combine: Combine,
     pub out: *mut u8,
-    /// The axis of the steps, which a single element lacks.
+    /// The output axis that the steps run along. A single output element has none.
     line: Option<usize>,
     per_step: usize,
-    /// If it is more than 1, the last taps are this many neighbours, and are read as a line.
+    /// If this is more than 1, the last reduced axis has this many adjacent elements, which are
+    /// read together.
     pub group: usize,
-    /// If it is more than 1, the last axis is so short that each of a step's elements is a row of it.
+    /// If this is more than 1, the last output axis is so short that each element of a step is a
+    /// whole row of it.
     row: usize,
     /// The steps along each axis, with their strides in the first term and in the destination.
     grid: PerAxis<Axis>,
@@ -114,17 +115,19 @@ impl<'a> SumSteps<'a> {
         (self.per_step.min(len - cursor.index()[line] * self.per_step), stride)
     }
 
-    /// The stride in a term's lines, and the taps at which those lie.
+    /// The stride within the rows that are added, and the reduced axes that step from one such row
+    /// to the next.
     #[inline(always)]
     pub fn lines<'t>(&self, term: &'t SumInput) -> (isize, &'t [(usize, isize)]) {
         let stride = self.line.filter(|_| self.group == 1).map_or(1, |line| term.strides[line]);
         (stride, &term.reduced_axes[..term.reduced_axes.len() - usize::from(self.group > 1)])
     }
 
-    /// [`Self::totals`] for steps of rows. Many rows that follow each other are read as long lines.
+    /// [`Self::totals`] for steps whose elements are rows. Many consecutive rows are read as one
+    /// long row.
     ///
     /// # Safety
-    /// As for that.
+    /// As for [`Self::totals`].
     #[inline(always)]
     unsafe fn row_totals<'t, T: Summand, W: Acc + From<T::Acc>, R: Reduction>(
         &self,
@@ -140,7 +143,8 @@ impl<'a> SumSteps<'a> {
             self.sum.source().as_ptr().cast::<T>().wrapping_offset(term.src + cursor.src);
         let folded = folded.first(self.extent(cursor).0 * row);
         for results in folded.chunks_exact_mut(row) {
-            // SAFETY: these are the taps of this step of a checked sum, and the totals of a line.
+            // SAFETY: these are the addends of this step of a checked sum, and the totals of a
+            // line.
             unsafe {
                 if count <= LONGEST_RUN {
                     fold_rows::<T, W, R>(first, (count, addend_stride), results);

@@ -7,7 +7,7 @@ use super::super::portable::scalar;
 use super::lanes::{Lanes, overlapping, riffle};
 use super::{Vector128, Vector256};
 
-/// For each output vector, what it picks from each input vector; 0x80 picks nothing.
+/// For each output vector, the bytes that it takes from each input vector. 0x80 takes none.
 const fn masks<const W: usize, const K: usize>(weave: bool) -> [[[u8; 16]; K]; K] {
     let mut masks = [[[0x80; 16]; K]; K];
     let mut woven = 0;
@@ -31,8 +31,8 @@ unsafe fn shuffle<V: Lanes, const W: usize, const K: usize, const WEAVE: bool>(
 ) -> [V; K] {
     // SAFETY: the caller's promise.
     unsafe {
-        // A riffle multiplies positions by 2. Weaving multiplies them by the number of
-        // streams, and undoing it by the number of units in a lane.
+        // A perfect shuffle multiplies positions by 2. Interleaving multiplies them by the number
+        // of streams, and de-interleaving by the number of units in a lane.
         if WEAVE && K.is_power_of_two() {
             return riffle::<V, W, K>(inputs, K.ilog2());
         }
@@ -50,9 +50,9 @@ unsafe fn shuffle<V: Lanes, const W: usize, const K: usize, const WEAVE: bool>(
     }
 }
 
-pub(super) struct Interleave<T, const W: usize, const K: usize>(PhantomData<T>);
+pub(super) struct VectorInterleave<T, const W: usize, const K: usize>(PhantomData<T>);
 
-impl<T: Copy, const W: usize, const K: usize> TileCopy for Interleave<T, W, K> {
+impl<T: Copy, const W: usize, const K: usize> TileCopy for VectorInterleave<T, W, K> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         // SAFETY: the block is sound, and each arm's step is no longer than a stream.
@@ -74,7 +74,7 @@ unsafe fn weave<V: Lanes, const W: usize, const K: usize>(block: &Block<'_>) {
     let streams: [_; K] = core::array::from_fn(|index| block.stream(index));
     let (bytes, step) = (block.cross().len * W, size_of::<V>());
     each_plane!(block, |offset, plane| {
-        // The CPU does not see a stream in short pieces.
+        // The CPU does not prefetch a stream that comes in short pieces.
         if bytes < AHEAD {
             for stream in streams {
                 prefetch(stream.wrapping_offset(offset).wrapping_add(AHEAD), bytes);
@@ -133,9 +133,9 @@ unsafe fn weave_pairs<const W: usize, const K: usize>(block: &Block<'_>) {
     }
 }
 
-pub(super) struct Deinterleave<T, const W: usize, const K: usize>(PhantomData<T>);
+pub(super) struct VectorDeinterleave<T, const W: usize, const K: usize>(PhantomData<T>);
 
-impl<T: Copy, const W: usize, const K: usize> TileCopy for Deinterleave<T, W, K> {
+impl<T: Copy, const W: usize, const K: usize> TileCopy for VectorDeinterleave<T, W, K> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         // SAFETY: the block is sound, and each arm's step is no longer than a stream.

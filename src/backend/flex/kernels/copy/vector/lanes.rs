@@ -22,8 +22,9 @@ pub(super) trait Lanes: Copy {
     unsafe fn or_picked(self, from: Self, mask: &[u8; 16]) -> Self;
 }
 
-/// Riffles the first half of the vectors with the second, `rounds` times. Taken as one row
-/// of units per lane, each round doubles every unit's position, modulo the last position.
+/// Interleaves the first half of the vectors with the second, `rounds` times: a perfect shuffle.
+/// With each lane taken as one row of units, a round doubles every unit's position, modulo the last
+/// position.
 ///
 /// # Safety
 /// Needs the vector instructions.

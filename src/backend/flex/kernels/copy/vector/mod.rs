@@ -70,19 +70,19 @@ impl InstructionSet for Vectors {
     }
 
     fn interleave<T: Copy, const W: usize, const K: usize>() -> CopyFn {
-        compiled::<interleave::Interleave<T, W, K>>
+        compiled::<interleave::VectorInterleave<T, W, K>>
     }
 
     fn deinterleave<T: Copy, const W: usize, const K: usize>() -> CopyFn {
-        compiled::<interleave::Deinterleave<T, W, K>>
+        compiled::<interleave::VectorDeinterleave<T, W, K>>
     }
 
     fn transpose<T: Copy, const W: usize, const N: usize, const H: usize>() -> CopyFn {
-        compiled::<transpose::Transpose<T, W, N, H>>
+        compiled::<transpose::VectorTranspose<T, W, N, H>>
     }
 
     fn listed<T: Copy, const W: usize, const N: usize>() -> CopyFn {
-        compiled::<transpose::Listed<T, W, N>>
+        compiled::<transpose::ListedTranspose<T, W, N>>
     }
 
     fn shuffle() -> CopyFn {

@@ -1,4 +1,5 @@
-//! Copies long runs with stores that pass the caches, so the destination is never read.
+//! Copies long runs with non-temporal stores. They bypass the caches, so the destination is never
+//! read.
 
 use core::arch::x86_64::{__m256i, _mm_sfence, _mm256_stream_si256};
 

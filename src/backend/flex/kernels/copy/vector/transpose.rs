@@ -9,12 +9,17 @@ use super::lanes::{Lanes, overlapping, riffle};
 use super::{Vector128, Vector256};
 use crate::strided::Axis;
 
-/// Lines a multiple of this apart share so few cache sets that they evict each other.
+/// Rows that lie a multiple of this many bytes apart share so few cache sets that they evict each
+/// other.
 const COLLIDING: isize = 1024;
 
-pub(super) struct Transpose<T, const W: usize, const N: usize, const H: usize>(PhantomData<T>);
+pub(super) struct VectorTranspose<T, const W: usize, const N: usize, const H: usize>(
+    PhantomData<T>,
+);
 
-impl<T: Copy, const W: usize, const N: usize, const H: usize> TileCopy for Transpose<T, W, N, H> {
+impl<T: Copy, const W: usize, const N: usize, const H: usize> TileCopy
+    for VectorTranspose<T, W, N, H>
+{
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         // SAFETY: the block is sound, and each arm's tile fits inside it.
@@ -67,7 +72,7 @@ const STAGE_LINES: usize = 128;
 const STAGE_BYTES: usize = 256;
 const PITCH: usize = STAGE_BYTES + 64;
 
-/// Lines that are transposed on the stack, from where whole stretches of them are copied.
+/// Rows are transposed into this buffer on the stack, and then copied out in long runs.
 #[repr(align(64))]
 struct StagingBuffer(MaybeUninit<[u8; STAGE_LINES * PITCH]>);
 
@@ -102,9 +107,9 @@ unsafe fn staged<const W: usize, const N: usize>(block: &Block<'_>) {
 }
 
 /// A transpose whose table lists where the source's lines start, and where the output's go.
-pub(super) struct Listed<T, const W: usize, const N: usize>(PhantomData<T>);
+pub(super) struct ListedTranspose<T, const W: usize, const N: usize>(PhantomData<T>);
 
-impl<T: Copy, const W: usize, const N: usize> TileCopy for Listed<T, W, N> {
+impl<T: Copy, const W: usize, const N: usize> TileCopy for ListedTranspose<T, W, N> {
     #[inline(always)]
     unsafe fn run(block: &Block<'_>) {
         let (table, cross, inner) = (block.table(), block.cross(), block.inner());
