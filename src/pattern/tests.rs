@@ -48,7 +48,7 @@ fn spacing_changes_nothing() {
 
 #[test]
 fn the_macros_reader_accepts_what_the_parser_does_with_the_same_ranks() {
-    use literal::{EinopsFunction, Side, sides};
+    use literal::{EinopsFunction, SideRank, sides};
     let words = [
         "a", "b", "é", "a", "b", "(", ")", "(a b)", "...", "…", "1", "2", "()", "0", "_a", "2a",
         ",", "..",
@@ -70,7 +70,7 @@ fn the_macros_reader_accepts_what_the_parser_does_with_the_same_ranks() {
         ][rng.usize(..3)];
         let side = |groups: &[Group]| {
             let rank = groups.iter().filter(|group| !group.is_bare_ellipsis()).count();
-            Side { rank, open: rank < groups.len() }
+            SideRank { rank, open: rank < groups.len() }
         };
         let parsed = Recipe::new(dialect, &text, names.iter().map(|&name| (name, 2))).ok();
         let read = std::panic::catch_unwind(|| sides(function, &text, names)).ok();
