@@ -4,21 +4,21 @@
 macro_rules! pages {
     ($($page:ident: $path:literal,)*) => {$(
         #[doc = "
-[arithmetic]: super::arithmetic
-[backends]: super::backends
-[backends#caches]: super::backends#caches
-[backends#gpu-limits]: super::backends#gpu-limits
-[backends#quantized-tables]: super::backends#quantized-tables
-[backends#views]: super::backends#views
-[graph]: super::graph
-[guide]: super::guide
-[layers]: super::layers
-[layers#configs-as-json]: super::layers#configs-as-json
-[layers#when-dense-pays]: super::layers#when-dense-pays
-[performance#a-real-model]: super::performance#a-real-model
-[performance#software-vulkan]: super::performance#software-vulkan
-[performance#the-guides-model]: super::performance#the-guides-model
-[performance#views-and-small-calls]: super::performance#views-and-small-calls
+[arithmetic]: crate::manual::arithmetic
+[backends]: crate::manual::backends
+[backends#caches]: crate::manual::backends#caches
+[backends#gpu-limits]: crate::manual::backends#gpu-limits
+[backends#quantized-tables]: crate::manual::backends#quantized-tables
+[backends#views]: crate::manual::backends#views
+[graph]: crate::manual::graph
+[guide]: crate::manual::guide
+[layers]: crate::manual::layers
+[layers#configs-as-json]: crate::manual::layers#configs-as-json
+[layers#when-dense-pays]: crate::manual::layers#when-dense-pays
+[performance#a-real-model]: crate::manual::performance#a-real-model
+[performance#software-vulkan]: crate::manual::performance#software-vulkan
+[performance#the-guides-model]: crate::manual::performance#the-guides-model
+[performance#views-and-small-calls]: crate::manual::performance#views-and-small-calls
 
 "]
         #[doc = include_str!($path)]

@@ -46,9 +46,13 @@ const CALLS: [(Call, Call); 15] = [
     ),
     (
         |i| {
-            i.x.rotated(i.y.clone().narrow(0, 0, 2) * 0 + 1, i.y.narrow(0, 0, 2) * 0, Pairs::Halves)
+            i.x.rotated(
+                i.y.clone().narrow(0, 0, 2).mul_scalar(0) + 1,
+                i.y.narrow(0, 0, 2).mul_scalar(0),
+                Pairs::Halves,
+            )
         },
-        |i| i.x + i.y * 0,
+        |i| i.x + i.y.mul_scalar(0),
     ),
     (|i| TakeLayerConfig::new(0).init().backward::<1, 1, 1>(i.x, [4], i.ids), into_zeros),
     (|i| TakeAlongLayerConfig::new(0).init().backward(i.x, [4], i.ids), into_zeros),

@@ -32,11 +32,14 @@ fn no_call_changes_data_that_was_read_back() {
         ("rotary", &|heads| heads.rotated(r([2]), r([2]), Pairs::Adjacent)),
         ("normalize", &|input| input.normalized(x(), x())),
         ("mean's gradient", &|grad| reduce(ReduceOp::Mean).backward(grad, [8])),
-        ("maximum's gradient", &|grad| reduce(ReduceOp::Max).backward_with_input(grad, r([8]) * 0)),
+        ("maximum's gradient", &|grad| {
+            reduce(ReduceOp::Max).backward_with_input(grad, r([8]).mul_scalar(0))
+        }),
         ("assign's gradient", &|grad| AssignLayerConfig::new(s![..1]).init().backward(grad, [1]).0),
         ("replace's gradient", &|grad| put(Update::Replace).backward(grad, picks(), [4]).0),
     ];
-    let on_indices: [(&str, &dyn Fn(Tensor<1, Int>) -> Tensor<1>); 3] = [
+    type OnIndices<'a> = &'a dyn Fn(Tensor<1, Int>) -> Tensor<1>;
+    let on_indices: [(&str, OnIndices); 3] = [
         ("take's indices", &|indices| x().taken(0, indices)),
         ("take_along's indices", &|indices| x().taken_along(0, indices)),
         ("put_along's indices", &|indices| x().put_along(0, indices, x(), Update::Add)),

@@ -117,7 +117,7 @@ fn the_gradient_of_large_f16_logits_needs_no_wider_table() {
             shape,
             labels,
         );
-        assert_values(grad.sliced(s![.., -2..]), [4096, 2], &[count as i32, 0].repeat(4096));
+        assert_values(grad.sliced(s![.., -2..]), [4096, 2], &[count, 0].repeat(4096));
     }
 }
 

@@ -45,7 +45,7 @@ fn read<I: Numeric, N: Size>(
 fn copy_vectors<I: Numeric, O: Numeric, L: Size, S: Size>(
     inputs: &Sequence<Box<[Vector<I, L>]>>,
     output: &mut Tensor<Vector<O, S>>,
-    rows: &LaunchRows,
+    rows: &TableRows,
     fill: InputScalar,
     #[comptime] lanes: (usize, usize),
     #[comptime] batched: bool,

@@ -40,7 +40,7 @@ fn word<T: CubePrimitive>(output: &Tensor<T>, at: usize) -> u32 {
 
 /// How the cubes of a launch divide among the rows of its table.
 #[derive(CubeLaunch, CubeType)]
-struct LaunchRows {
+struct TableRows {
     count: u32,
     len: u32,
     #[cube(comptime)]
@@ -59,7 +59,7 @@ enum Order {
 /// The start of this cube's row in the table, and the cube's number within that row. The grid may
 /// have spare cubes, whose numbers are past the end of their row.
 #[cube]
-fn find_row<T: CubePrimitive>(output: &Tensor<T>, rows: &LaunchRows) -> (usize, u32) {
+fn find_row<T: CubePrimitive>(output: &Tensor<T>, rows: &TableRows) -> (usize, u32) {
     let mut row = 0u32;
     let mut cube = CUBE_POS as u32;
     if comptime![rows.order == Order::InTurns] {
@@ -126,7 +126,7 @@ fn share_out(
     client: &Client,
     table: &mut LaunchTable,
     cubes_for: impl Fn(usize) -> usize,
-) -> (CubeCount, RowsLaunch) {
+) -> (CubeCount, TableRowsLaunch) {
     let (cubes, alike) = table.share_out(cubes_for);
     let (rows, row_len) = table.size();
     let order = match (rows, alike) {
@@ -134,7 +134,7 @@ fn share_out(
         (_, true) => Order::InTurns,
         (_, false) => Order::OneAfterAnother,
     };
-    (grid(client, cubes), RowsLaunch::new(rows as u32, row_len as u32, order))
+    (grid(client, cubes), TableRowsLaunch::new(rows as u32, row_len as u32, order))
 }
 
 fn element_type(dtype: DType) -> ElemType {

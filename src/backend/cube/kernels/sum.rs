@@ -132,7 +132,7 @@ fn collect<I: Numeric, A: Numeric, O: Numeric>(
 fn sum_elements<I: Numeric, A: Numeric, O: Numeric>(
     input: &[I],
     output: &mut Tensor<O>,
-    rows: &LaunchRows,
+    rows: &TableRows,
     parts: u32,
     team_bits: u32,
     elements: u32,

@@ -148,10 +148,8 @@ fn views_of_one_buffer_are_read_at_their_own_strides() {
             let mut found = vec![MaybeUninit::new(0); 4 * expected.len()];
             evaluate(&fused, input, &mut [&mut found], isa, &thresholds(rng)).unwrap();
             // SAFETY: every byte was initialised when the vector was made.
-            assert!(
-                unsafe { found.assume_init_ref() } == bytemuck::cast_slice::<f32, u8>(&expected),
-                "seed {seed}"
-            );
+            let found = unsafe { found.assume_init_ref() };
+            assert!(found == bytemuck::cast_slice::<f32, u8>(&expected), "seed {seed}");
         }
     }
 }
