@@ -104,7 +104,7 @@ macro_rules! layer {
             layer!(@shapes $arity, $rule);
 
             #[cfg(feature = "std")]
-            pub(crate) fn into_rule(self) -> impl Plan<Op: run::Execute> + Send + Sync {
+            pub(crate) fn into_rule(self) -> impl Plan<Op: run::erased::Execute> + Send + Sync {
                 self.$rule
             }
         }

@@ -80,11 +80,13 @@ impl Lookup {
 
     /// Whether values that differ only on this axis of the rows can go to one element of the table.
     /// The lookup is along an axis.
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub fn collides_on(&self, at: usize) -> bool {
         at == self.axis || self.table[at] != self.rows[at]
     }
 
     /// How many values can go to one element of the table.
+    #[cfg(any(feature = "flex", feature = "cube"))]
     pub fn max_terms(&self) -> usize {
         match self.along {
             Some(_) => product(

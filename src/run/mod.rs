@@ -7,7 +7,7 @@ mod lists;
 mod reductions;
 mod typed;
 
-pub(crate) use erased::{BadIndex, Execute};
+pub(crate) use erased::BadIndex;
 pub(crate) use fused::{gradients, operand};
 pub use lists::TensorList;
 pub(crate) use lists::{join_list, join_list_gradient, split_list, split_list_gradient};

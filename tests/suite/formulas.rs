@@ -239,6 +239,9 @@ fn extremes_give_their_limits() {
             [0.0, 0.0, 0.0, slope, slope, 1.0, 1.0, 1.0, NAN],
         ]
     };
+    // A root has no slope at -∞ or -0. Burn's tape takes `x^-0.5` there, where we divide by the root.
+    let is_stock = backend_path(&Device::default()) == BackendPath::Stock;
+    let (at_minus_inf, at_minus_zero) = if is_stock { (0.0, INF) } else { (NAN, -INF) };
     let limits = [
         [[0.0, 0.0, 0.0, 1.0, 1.0, 100f64.exp(), INF, INF, NAN]; 2],
         [
@@ -247,7 +250,7 @@ fn extremes_give_their_limits() {
         ],
         [
             [NAN, NAN, NAN, 0.0, 0.0, 10.0, big.sqrt(), INF, NAN],
-            [NAN, NAN, NAN, -INF, INF, 0.05, 0.0, 0.0, NAN],
+            [at_minus_inf, NAN, NAN, at_minus_zero, INF, 0.05, 0.0, 0.0, NAN],
         ],
         [
             [-1.0, -1.0, -1.0, 0.0, 0.0, 1.0, 1.0, 1.0, NAN],
