@@ -15,6 +15,7 @@ pub(crate) struct Axis {
 }
 
 impl Axis {
+    #[cfg(feature = "flex")]
     pub const UNIT: Self = Self { len: 1, src: 0, dst: 0 };
 }
 
@@ -150,6 +151,7 @@ impl<M: Memory> Region<M> {
     }
 
     /// How many separate stretches of the destination the copy writes.
+    #[cfg(any(test, feature = "flex"))]
     pub fn stretches(&self) -> usize {
         let mut dense = self.unit();
         let outside = self.axes.iter().rev().skip_while(|axis| {
