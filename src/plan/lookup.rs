@@ -132,14 +132,14 @@ impl Lookup {
 
     /// From the indices' positions on `axis` to the rows' on the middle axis of [`Self::sizes`].
     pub fn flat_positions(&self, positions: Vec<usize>) -> Result<Vec<usize>, Cause> {
-        fn sub_axis(
+        fn visit_offsets(
             axes: &[(usize, [isize; 2])],
             at: [isize; 2],
             visit: &mut impl FnMut([isize; 2]),
         ) {
             let Some((&(len, [table, index]), rest)) = axes.split_first() else { return visit(at) };
             for step in 0..len as isize {
-                sub_axis(rest, [at[0] + step * table, at[1] + step * index], visit);
+                visit_offsets(rest, [at[0] + step * table, at[1] + step * index], visit);
             }
         }
         let middle = self.middle();
@@ -150,7 +150,7 @@ impl Lookup {
         let strides = self.strides(&per_axis(self.table.len(), |at| stride(at) as isize));
         let axes: PerAxis<_> = middle.clone().map(|at| (self.rows[at], strides[at])).collect();
         let (mut flat, axis_stride) = (reserved(self.sizes().1)?, stride(self.axis));
-        sub_axis(&axes, [0; 2], &mut |[start, index]| {
+        visit_offsets(&axes, [0; 2], &mut |[start, index]| {
             flat.push(start as usize + positions[index as usize] * axis_stride);
         });
         Ok(flat)

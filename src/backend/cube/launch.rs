@@ -123,8 +123,8 @@ impl LaunchTable {
                     term.reduced_axes.len() as u32,
                 ]);
                 table.words.extend(term.strides.iter().rev().map(|&stride| stride as u32));
-                for &(len, lane_stride) in term.reduced_axes.iter().rev() {
-                    table.words.extend(divisor(len).into_iter().chain([lane_stride as u32]));
+                for &(len, addend_stride) in term.reduced_axes.iter().rev() {
+                    table.words.extend(divisor(len).into_iter().chain([addend_stride as u32]));
                 }
             }
             table.words.extend([0, 0]);

@@ -62,7 +62,7 @@ struct Candidate {
     kind: Kind,
     param: Parameter,
     adapter: Option<Vec<ParamId>>,
-    /// The kernel that it was tied to, and whether as its transpose.
+    /// The candidate that it was tied to, and whether as its transpose.
     parent: Option<(usize, bool)>,
     /// Whether something was declared to be this one.
     is_target: bool,
@@ -140,7 +140,7 @@ impl Candidates {
         Self { all, by_path }
     }
 
-    /// The kernel whose values `at` has, and whether it has them transposed.
+    /// The candidate whose values `at` has, and whether it has them transposed.
     fn root(&self, mut at: usize) -> (usize, bool) {
         let mut transposed = false;
         while let Some((parent, turned)) = self.all[at].parent {
@@ -159,7 +159,7 @@ impl Candidates {
         one != other || !transposed
     }
 
-    /// The kernels that a path names, by what follows it in theirs.
+    /// The candidates that a path names, by what follows it in theirs.
     fn under(&self, path: &str) -> Result<Vec<(String, usize)>, GraphError> {
         if let Some(&at) = self.by_path.get(path) {
             return Ok(vec![(String::new(), at)]);

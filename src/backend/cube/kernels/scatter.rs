@@ -23,6 +23,8 @@ const MAGNITUDE: u32 = 0x7fff_ffff;
 const INFINITY: u32 = 0x7f80_0000;
 const NAN: u32 = 0x7fc0_0000;
 const SIGN: u32 = 0x8000_0000;
+/// An exclusive or with this flips every bit of a word.
+const ALL_BITS: u32 = u32::MAX;
 /// Stands in for the largest magnitude once a thread has taken a total. No magnitude has these bits.
 const TAKEN: u32 = u32::MAX;
 
@@ -112,9 +114,9 @@ fn rounded_total(totals: &mut [Atomic<u32>], at: usize, largest: u32) -> f32 {
         let sign = high & SIGN;
         // Converted as it is, a small negative total would be the difference of two large numbers.
         if sign > 0 {
-            high = (high ^ TAKEN) + u32::cast_from(low == 0 && middle == 0);
-            middle = (middle ^ TAKEN) + u32::cast_from(low == 0);
-            low = (low ^ TAKEN) + 1;
+            high = (high ^ ALL_BITS) + u32::cast_from(low == 0 && middle == 0);
+            middle = (middle ^ ALL_BITS) + u32::cast_from(low == 0);
+            low = (low ^ ALL_BITS) + 1;
         }
         let word = comptime![0.5f32.powi(32)];
         let scaled =
