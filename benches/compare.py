@@ -180,8 +180,8 @@ def by_block(rows: Rows) -> dict[str, list[Times]]:
 def report_models(rows: Rows) -> str:
     def cell(times: Times) -> str:
         stock = times["stock Burn"]
-        moves = f" ({stock / times['moves']:.2f})" if "moves" in times else ""
-        return f"{stock / times['ours']:.2f}{moves}"
+        shape_ops = f" ({stock / times['shape_ops']:.2f})" if "shape_ops" in times else ""
+        return f"{stock / times['ours']:.2f}{shape_ops}"
 
     single, half = only(rows, "^model/"), only(rows, "^model_f16/")
     header = [f"{mode} {batch}" for mode in ["infer", "train"] for batch in [1, 4, 6]]

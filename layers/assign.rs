@@ -84,16 +84,13 @@ impl Rule for AssignLayerConfig {
 
 impl Plan for AssignLayerConfig {
     type Op = ShapeOp;
+    const ARITY: Arity = Arity::to_one(2);
 
-    fn arity(&self) -> Arity {
-        Arity::to_one(2)
-    }
-
-    fn shapes<L: Len>(
+    fn output_shape<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
-        self.piece(inputs).map(|_| Some(vec![L::list(&inputs[0])]))
+    ) -> Result<PerAxis<L>, Cause> {
+        self.piece(inputs).map(|_| L::list(&inputs[0]))
     }
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {

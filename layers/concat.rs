@@ -89,17 +89,14 @@ impl Rule for ConcatLayerConfig {
 
 impl Plan for ConcatLayerConfig {
     type Op = ShapeOp;
+    const ARITY: Arity = Arity::ManyToOne;
 
-    fn arity(&self) -> Arity {
-        Arity::ManyToOne
-    }
-
-    fn shapes<L: Len>(
+    fn output_shape<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
+    ) -> Result<PerAxis<L>, Cause> {
         let axis = resolve_axis(self.axis, inputs[0].len())?;
-        Ok(Some(vec![joined_shape(inputs, Some(axis))?]))
+        joined_shape(inputs, Some(axis))
     }
 
     #[inline]

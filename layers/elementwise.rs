@@ -158,10 +158,10 @@ impl Plan for Joined<'_> {
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
         let mut fused = FusedOp::new(&self.0.formula, broadcast_shape(inputs)?, self.arity())?;
-        let cut =
+        let chunks =
             Chunks::blocks(resolve_axis(self.1, fused.shape.len())?, self.0.arity().counts().1);
-        fused.outputs[0].cut = cut;
-        checked_size(&cut.whole(&fused.shape)).map(|_| fused)
+        fused.outputs[0].chunks = chunks;
+        checked_size(&chunks.whole(&fused.shape)).map(|_| fused)
     }
 }
 

@@ -113,8 +113,13 @@ impl Rule for GateLayerConfig {
     }
 }
 
-impl GateLayerConfig {
-    fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
+impl Plan for GateLayerConfig {
+    type Op = FusedOp;
+
+    fn output_shape<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<PerAxis<L>, Cause> {
         let (axis, mut shape) = (resolve_axis(self.axis, inputs[0].len())?, L::list(&inputs[0]));
         shape[axis] = shape[axis].exactly_over(&2.into()).ok_or_else(|| {
             let problem = "which is odd, so it has no two equal halves".into();
@@ -122,25 +127,10 @@ impl GateLayerConfig {
         })?;
         Ok(shape)
     }
-}
-
-impl Plan for GateLayerConfig {
-    type Op = FusedOp;
-
-    fn arity(&self) -> Arity {
-        Arity::to_one(1)
-    }
-
-    fn shapes<L: Len>(
-        &self,
-        inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
-        Ok(Some(vec![self.shape(inputs)?]))
-    }
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
         let formula: &Arc<Formula> = self.activation.formula(self.value_first);
-        let mut fused = FusedOp::new(formula, self.shape(inputs)?, self.arity())?;
+        let mut fused = FusedOp::new(formula, self.output_shape(inputs)?, self.arity())?;
         fused.inputs[0] = Chunks::blocks(resolve_axis(self.axis, fused.shape.len())?, 2);
         Ok(fused)
     }
@@ -163,10 +153,7 @@ impl Rule for TwoTensors {
 
 impl Plan for TwoTensors {
     type Op = FusedOp;
-
-    fn arity(&self) -> Arity {
-        Arity::to_one(2)
-    }
+    const ARITY: Arity = Arity::to_one(2);
 
     #[inline(always)]
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {

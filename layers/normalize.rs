@@ -142,8 +142,13 @@ impl Rule for NormalizeLayerConfig {
     }
 }
 
-impl NormalizeLayerConfig {
-    fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
+impl Plan for NormalizeLayerConfig {
+    type Op = FusedOp;
+
+    fn output_shape<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<PerAxis<L>, Cause> {
         let (axis, mut shape) = (resolve_axis(self.axis, inputs[0].len())?, L::list(&inputs[0]));
         if let channels @ 2.. = self.mean.len().max(self.std.len()) {
             shape[axis] = shape[axis].agreed(&channels.into()).ok_or_else(|| {
@@ -154,24 +159,9 @@ impl NormalizeLayerConfig {
         }
         Ok(shape)
     }
-}
-
-impl Plan for NormalizeLayerConfig {
-    type Op = FusedOp;
-
-    fn arity(&self) -> Arity {
-        Arity::to_one(1)
-    }
-
-    fn shapes<L: Len>(
-        &self,
-        inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
-        Ok(Some(vec![self.shape(inputs)?]))
-    }
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
-        FusedOp::new(formula(), self.shape(inputs)?, self.arity())
+        FusedOp::new(formula(), self.output_shape(inputs)?, self.arity())
     }
 
     fn formula_dtype(
@@ -229,10 +219,7 @@ impl Rule for ByTensors {
 
 impl Plan for ByTensors {
     type Op = FusedOp;
-
-    fn arity(&self) -> Arity {
-        Arity::to_one(3)
-    }
+    const ARITY: Arity = Arity::to_one(3);
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
         FusedOp::new(formula(), broadcast_shape(inputs)?, self.arity())

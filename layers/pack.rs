@@ -79,8 +79,28 @@ impl Pack {
             shapes.iter().map(|shape| shape[self.0.starred(shape.len())].to_vec()).collect(),
         ))
     }
+}
 
-    fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
+impl LayerName for Pack {
+    fn name(&self) -> &'static str {
+        "PackLayer"
+    }
+}
+
+impl Rule for Pack {
+    fn settings(&self) -> String {
+        self.0.tidied()
+    }
+}
+
+impl Plan for Pack {
+    type Op = ShapeOp;
+    const ARITY: Arity = Arity::ManyToOne;
+
+    fn output_shape<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<PerAxis<L>, Cause> {
         check_limit("the number of inputs", inputs.len(), MAX_PIECES)?;
         let mut output: Option<PerAxis<L>> = None;
         for (input, shape) in inputs.iter().enumerate() {
@@ -109,36 +129,9 @@ impl Pack {
         }
         output.ok_or(Cause::NoInputs)
     }
-}
-
-impl LayerName for Pack {
-    fn name(&self) -> &'static str {
-        "PackLayer"
-    }
-}
-
-impl Rule for Pack {
-    fn settings(&self) -> String {
-        self.0.tidied()
-    }
-}
-
-impl Plan for Pack {
-    type Op = ShapeOp;
-
-    fn arity(&self) -> Arity {
-        Arity::ManyToOne
-    }
-
-    fn shapes<L: Len>(
-        &self,
-        inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
-        Ok(Some(vec![self.shape(inputs)?]))
-    }
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
-        let shape = self.shape(inputs)?;
+        let shape = self.output_shape(inputs)?;
         inputs.iter().try_for_each(|input| checked_size(input).map(drop))?;
         let starred =
             inputs.iter().map(|input| Dims::from_slice(&input[self.0.starred(input.len())]));

@@ -84,17 +84,14 @@ impl Rule for PutAlongLayerConfig {
 
 impl Plan for PutAlongLayerConfig {
     type Op = ShapeOp;
+    const ARITY: Arity = Arity::to_one(3);
 
-    fn arity(&self) -> Arity {
-        Arity::to_one(3)
-    }
-
-    fn shapes<L: Len>(
+    fn output_shape<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
+    ) -> Result<PerAxis<L>, Cause> {
         check_values(&inputs[2], &Lookup::shape_along(self.axis, inputs)?)?;
-        Ok(Some(vec![L::list(&inputs[0])]))
+        Ok(L::list(&inputs[0]))
     }
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {

@@ -83,9 +83,15 @@ impl Rule for RotaryLayerConfig {
     }
 }
 
-impl RotaryLayerConfig {
+impl Plan for RotaryLayerConfig {
+    type Op = FusedOp;
+    const ARITY: Arity = Arity::to_one(3);
+
     #[inline]
-    fn shape<L: Len>(&self, inputs: &[impl Deref<Target = [L]>]) -> Result<PerAxis<L>, Cause> {
+    fn output_shape<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<PerAxis<L>, Cause> {
         let [input, cos, sin] = [0, 1, 2].map(|at| inputs[at].split_at(inputs[at].len() - 1));
         let (len, axis) = (&input.1[0], input.0.len());
         let pairs = cos.1[0].agreed(&sin.1[0]).ok_or_else(|| Cause::Count {
@@ -101,21 +107,6 @@ impl RotaryLayerConfig {
         shape.push(len.clone());
         Ok(shape)
     }
-}
-
-impl Plan for RotaryLayerConfig {
-    type Op = FusedOp;
-
-    fn arity(&self) -> Arity {
-        Arity::to_one(3)
-    }
-
-    fn shapes<L: Len>(
-        &self,
-        inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
-        Ok(Some(vec![self.shape(inputs)?]))
-    }
 
     #[inline(always)]
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
@@ -123,11 +114,11 @@ impl Plan for RotaryLayerConfig {
         let formula = ROTATE
             .call_once(|| Formula::of(|[a, b, cos, sin]| [a * cos - b * sin, b * cos + a * sin]));
         inputs[1..].iter().try_for_each(|table| checked_size(table).map(drop))?;
-        let mut fused = FusedOp::new(formula, self.shape(inputs)?, self.arity())?;
+        let mut fused = FusedOp::new(formula, self.output_shape(inputs)?, self.arity())?;
         let (axis, pairs): (usize, usize) = (fused.shape.len() - 1, inputs[1][inputs[1].len() - 1]);
         let (interleaved, rest) = (self.pairs == Pairs::Adjacent, fused.shape[axis] - 2 * pairs);
-        let cut = Chunks { axis, parts: 2, interleaved, rest };
-        (fused.shape[axis], fused.inputs[0], fused.outputs[0].cut) = (pairs, cut, cut);
+        let chunks = Chunks { axis, parts: 2, interleaved, rest };
+        (fused.shape[axis], fused.inputs[0], fused.outputs[0].chunks) = (pairs, chunks, chunks);
         Ok(fused)
     }
 

@@ -134,12 +134,9 @@ impl Rule for SplitLayerConfig {
 
 impl Plan for SplitLayerConfig {
     type Op = ShapeOp;
+    const ARITY: Arity = Arity::OneToMany;
 
-    fn arity(&self) -> Arity {
-        Arity::OneToMany
-    }
-
-    fn shapes<L: Len>(
+    fn output_shapes<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
     ) -> Result<OutputShapes<L>, Cause> {

@@ -75,16 +75,13 @@ impl Rule for StackLayerConfig {
 
 impl Plan for StackLayerConfig {
     type Op = ShapeOp;
+    const ARITY: Arity = Arity::ManyToOne;
 
-    fn arity(&self) -> Arity {
-        Arity::ManyToOne
-    }
-
-    fn shapes<L: Len>(
+    fn output_shape<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
-        Ok(Some(vec![self.shape(inputs)?.0]))
+    ) -> Result<PerAxis<L>, Cause> {
+        Ok(self.shape(inputs)?.0)
     }
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {

@@ -85,16 +85,13 @@ impl Rule for TakeLayerConfig {
 
 impl Plan for TakeLayerConfig {
     type Op = ShapeOp;
+    const ARITY: Arity = Arity::to_one(2);
 
-    fn arity(&self) -> Arity {
-        Arity::to_one(2)
-    }
-
-    fn shapes<L: Len>(
+    fn output_shape<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
-        Ok(Some(vec![self.shape(&inputs[0], &inputs[1])?.0]))
+    ) -> Result<PerAxis<L>, Cause> {
+        Ok(self.shape(&inputs[0], &inputs[1])?.0)
     }
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {

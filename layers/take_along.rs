@@ -73,16 +73,13 @@ impl Rule for TakeAlongLayerConfig {
 
 impl Plan for TakeAlongLayerConfig {
     type Op = ShapeOp;
+    const ARITY: Arity = Arity::to_one(2);
 
-    fn arity(&self) -> Arity {
-        Arity::to_one(2)
-    }
-
-    fn shapes<L: Len>(
+    fn output_shape<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
-        Ok(Some(vec![Lookup::shape_along(self.axis, inputs)?]))
+    ) -> Result<PerAxis<L>, Cause> {
+        Lookup::shape_along(self.axis, inputs)
     }
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {

@@ -55,7 +55,7 @@ fn slices_select_what_walking_the_indices_selects() {
         let from_end = |index: i64| if index < 0 { index + len } else { index };
         for (start, end) in bounds().flat_map(|start| bounds().map(move |end| (start, end))) {
             for step in [1, 2, 3, -1, -2, i64::MAX, i64::MIN] {
-                let sub_axis = |inside: &dyn Fn(&i64) -> bool| -> Vec<i64> {
+                let positions = |inside: &dyn Fn(&i64) -> bool| -> Vec<i64> {
                     let indices = (0..len).map(|at| if step < 0 { len - 1 - at } else { at });
                     indices.filter(inside).step_by(step.unsigned_abs() as usize).collect()
                 };
@@ -63,9 +63,9 @@ fn slices_select_what_walking_the_indices_selects() {
                 let downward = |at: &i64| from_end(end) < *at && *at <= from_end(start);
                 assert_eq!(
                     selected(ranges(&[(start, Some(end), step)]), len as usize),
-                    sub_axis(&upward)
+                    positions(&upward)
                 );
-                let python = if step < 0 { sub_axis(&downward) } else { sub_axis(&upward) };
+                let python = if step < 0 { positions(&downward) } else { positions(&upward) };
                 assert_eq!(selected(onnx(&[start], &[end], &[0], &[step]), len as usize), python);
             }
         }

@@ -127,12 +127,9 @@ impl Rule for Unpack {
 
 impl Plan for Unpack {
     type Op = ShapeOp;
+    const ARITY: Arity = Arity::OneToMany;
 
-    fn arity(&self) -> Arity {
-        Arity::OneToMany
-    }
-
-    fn shapes<L: Len>(
+    fn output_shapes<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
     ) -> Result<OutputShapes<L>, Cause> {
@@ -145,7 +142,7 @@ impl Plan for Unpack {
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<ShapeOp, Cause> {
         // An empty piece can have any lengths beside its 0.
-        self.shapes(inputs)?
+        self.output_shapes(inputs)?
             .iter()
             .flatten()
             .try_for_each(|piece| checked_size(piece).map(drop))?;

@@ -85,12 +85,9 @@ impl Rule for UnstackLayerConfig {
 
 impl Plan for UnstackLayerConfig {
     type Op = ShapeOp;
+    const ARITY: Arity = Arity::OneToMany;
 
-    fn arity(&self) -> Arity {
-        Arity::OneToMany
-    }
-
-    fn shapes<L: Len>(
+    fn output_shapes<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
     ) -> Result<OutputShapes<L>, Cause> {

@@ -29,7 +29,7 @@ impl Copy {
         Self { dtype, shape: shape.into(), cuts, order, repeats: vec![1; shape.len()] }
     }
 
-    fn cut(mut self, axis: usize, end: usize, step: isize) -> Self {
+    fn chunks(mut self, axis: usize, end: usize, step: isize) -> Self {
         self.cuts[axis] = (end, step);
         self
     }
@@ -65,7 +65,8 @@ impl Copy {
         // Burn's slice copies for a negative step, and its flip does not.
         let flips: Vec<_> =
             (0..D as isize).filter(|&axis| self.cuts[axis as usize].1 == -1).collect();
-        let forwards = cuts.map(|cut| if cut.step == -1 { Slice { step: 1, ..cut } } else { cut });
+        let forwards =
+            cuts.map(|chunks| if chunks.step == -1 { Slice { step: 1, ..chunks } } else { chunks });
         let stock = move |x: Tensor<D, K>| {
             let flipped = flips.iter().fold(x.slice(forwards), |x, &axis| x.flip([axis]));
             stock_dense(flipped.permute(order).expand(output))
@@ -121,7 +122,7 @@ impl Copy {
             // A range of the first axis is dense, and no copy for Burn.
             let is_dense = copy.order.is_sorted()
                 && copy.shape[1..] == shape[1..]
-                && copy.cuts.iter().all(|cut| cut.1 == 1)
+                && copy.cuts.iter().all(|chunks| chunks.1 == 1)
                 && copy.repeats[0] == 1;
             if !is_dense && (64 << 10..=64 << 20).contains(&copy.bytes()) {
                 return copy;
@@ -130,7 +131,7 @@ impl Copy {
     }
 }
 
-fn nest() {
+fn sweep() {
     const COPIES: u64 = 500;
     let timed = |seed| {
         let copy = Copy::random(&mut Rng::with_seed(seed));
@@ -178,9 +179,9 @@ pub fn run(bench: &mut Bench) {
         let kinds = [
             ("upsample", Copy::of(dtype, &[h, 1, w, 1, 3]).repeated(&[1, 2, 1, 2, 1])),
             ("transpose", image().permuted([1, 0, 2])),
-            ("mirror", image().cut(1, w, -1)),
-            ("bgr_to_rgb", image().cut(2, 3, -1)),
-            ("drop_alpha", Copy::of(dtype, &[h, w, 4]).cut(2, 3, 1)),
+            ("mirror", image().chunks(1, w, -1)),
+            ("bgr_to_rgb", image().chunks(2, 3, -1)),
+            ("drop_alpha", Copy::of(dtype, &[h, w, 4]).chunks(2, 3, 1)),
         ];
         rows.extend(kinds.map(|(name, copy)| (format!("{name}_{}", dtype.name()), copy)));
     }
@@ -199,6 +200,6 @@ pub fn run(bench: &mut Bench) {
             ];
             [ours, stock, floor(32 * 20_000 * 3 * 4)]
         });
-        bench.once("sweep", nest);
+        bench.once("sweep", sweep);
     }
 }

@@ -19,7 +19,7 @@ pub enum By {
     Ours,
     /// This crate's shape operations, and Burn's arithmetic.
     #[allow(dead_code, reason = "the example that shares this file has no use for it")]
-    Moves,
+    ShapeOpsOnly,
     Stock,
 }
 

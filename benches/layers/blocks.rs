@@ -44,8 +44,13 @@ pub fn run(bench: &mut Bench) {
             for batch in [1, 4, 6] {
                 let (case, place) =
                     (format!("{name}_{mode}_{batch}"), |dtype| Place(device.clone(), dtype));
-                bench.in_turns(&format!("model/{case}"), ["ours", "stock", "moves"], || {
-                    contenders(build, batch, place(DType::F32), [By::Ours, By::Stock, By::Moves])
+                bench.in_turns(&format!("model/{case}"), ["ours", "stock", "shape_ops"], || {
+                    contenders(
+                        build,
+                        batch,
+                        place(DType::F32),
+                        [By::Ours, By::Stock, By::ShapeOpsOnly],
+                    )
                 });
                 bench.in_turns(&format!("model_f16/{case}"), ["ours", "stock"], || {
                     contenders(build, batch, place(DType::F16), [By::Ours, By::Stock])

@@ -52,7 +52,7 @@ impl<const D: usize> Row<'_, D> {
         ours: impl Fn(Tensor<D>) -> Tensor<D2> + Clone + 'static,
         stock: impl Fn(Tensor<D>) -> Tensor<D2> + Clone + 'static,
     ) {
-        fn fused<const D: usize, const D2: usize>(
+        fn forward_and_backward<const D: usize, const D2: usize>(
             x: &Tensor<D>,
             work: impl Fn(Tensor<D>) -> Tensor<D2> + 'static,
         ) -> Contender {
@@ -62,8 +62,11 @@ impl<const D: usize> Row<'_, D> {
         bench.case(&format!("{name}_grad"), ["ours", "stock"], || {
             let x = input(&shape, 0, dtype);
             let same = stock.clone();
-            let stock = fastest(vec![fused(&x, stock), fused(&x, move |x| stock_dense(same(x)))]);
-            [fused(&x, move |x| ops::contiguous(ours(x))), stock]
+            let stock = fastest(vec![
+                forward_and_backward(&x, stock),
+                forward_and_backward(&x, move |x| stock_dense(same(x))),
+            ]);
+            [forward_and_backward(&x, move |x| ops::contiguous(ours(x))), stock]
         });
     }
 }

@@ -8,7 +8,10 @@ use crate::spellings::input;
 use crate::timing::{Bench, Contender, on};
 
 /// The same leaf for every call would share one tape among them.
-fn fused(shape: [usize; 3], loss: impl Fn(Tensor<3>) -> Tensor<1> + 'static) -> Contender {
+fn forward_and_backward(
+    shape: [usize; 3],
+    loss: impl Fn(Tensor<3>) -> Tensor<1> + 'static,
+) -> Contender {
     on(&input::<3, Float>(&shape, 0, F32), move |x| -> Gradients {
         loss(x.autodiff().require_grad()).backward()
     })
@@ -29,17 +32,19 @@ pub fn run(bench: &mut Bench) {
                 .sum()
         };
         [
-            fused([32, 256, 256], restack),
-            fused([32, 256, 256], stock),
-            fused([32, 2560, 256], restack),
+            forward_and_backward([32, 256, 256], restack),
+            forward_and_backward([32, 256, 256], stock),
+            forward_and_backward([32, 2560, 256], restack),
         ]
     });
     bench.case("gradient/qkv_grad", ["ours", "stock", "ours_dense"], || {
         let shape = [8, 512, 2304];
         [
-            fused(shape, |x| total(ops::chunk(x, 2, 3))),
-            fused(shape, |x| total(x.chunk(3, 2))),
-            fused(shape, |x| total(ops::chunk(x, 2, 3).into_iter().map(ops::contiguous).collect())),
+            forward_and_backward(shape, |x| total(ops::chunk(x, 2, 3))),
+            forward_and_backward(shape, |x| total(x.chunk(3, 2))),
+            forward_and_backward(shape, |x| {
+                total(ops::chunk(x, 2, 3).into_iter().map(ops::contiguous).collect())
+            }),
         ]
     });
 }

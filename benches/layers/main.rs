@@ -1,5 +1,6 @@
 //! The layers beside stock Burn and a plain copy, on the device that `BURN_DEVICE` names.
 
+mod against_stock;
 mod arithmetic;
 mod awkward;
 mod block_models;
@@ -8,15 +9,14 @@ mod caches;
 mod calls;
 mod copies;
 mod family;
+#[cfg(feature = "cube")]
+mod fusion;
+#[cfg(feature = "cube")]
+mod fusion_cases;
 mod gathers;
 mod gradients;
 mod models;
 mod pipelines;
-mod races;
-#[cfg(feature = "cube")]
-mod seam_cases;
-#[cfg(feature = "cube")]
-mod seams;
 mod spellings;
 mod sums;
 mod timing;
@@ -37,10 +37,10 @@ fn main() {
     arithmetic::run(&mut bench);
     sums::run(&mut bench);
     awkward::run(&mut bench);
-    races::run(&mut bench);
+    against_stock::run(&mut bench);
     caches::run(&mut bench);
     blocks::run(&mut bench);
     #[cfg(feature = "cube")]
-    seams::run(&mut bench);
+    fusion::run(&mut bench);
     bench.report();
 }

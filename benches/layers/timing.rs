@@ -105,7 +105,7 @@ impl Bench {
             if !samples.is_empty() {
                 println!(
                     "{name}/{label}: {} launches",
-                    crate::seam_cases::launches(|| contenders[at](1))
+                    crate::fusion_cases::launches(|| contenders[at](1))
                 );
             }
         }

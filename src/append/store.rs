@@ -170,19 +170,19 @@ impl Store {
 
     /// Applies every `(to, from, first)` as if at the same time: index `to` of `axis` gets the rows
     /// of index `from`, from row `first` on.
-    pub fn reorder(mut self, axis: usize, moves: &[(usize, usize, usize)]) -> Self {
-        let first = moves.iter().map(|&(.., first)| first).min().unwrap_or(self.len);
-        let step = self.rows_at_once(Some(axis)).div_ceil(moves.len().max(1));
-        let mut copies = Vec::with_capacity(moves.len());
+    pub fn reorder(mut self, axis: usize, copies: &[(usize, usize, usize)]) -> Self {
+        let first = copies.iter().map(|&(.., first)| first).min().unwrap_or(self.len);
+        let step = self.rows_at_once(Some(axis)).div_ceil(copies.len().max(1));
+        let mut staged = Vec::with_capacity(copies.len());
         for begin in (first..self.len).step_by(step) {
             let end = self.len.min(begin.saturating_add(step));
-            for &(to, from, first) in moves.iter().filter(|&&(.., first)| first < end) {
+            for &(to, from, first) in copies.iter().filter(|&&(.., first)| first < end) {
                 let window = |beam| {
                     self.window(self.start + first.max(begin)..self.start + end, Some((axis, beam)))
                 };
-                copies.push((window(to), self.copy(window(from))));
+                staged.push((window(to), self.copy(window(from))));
             }
-            self = copies.drain(..).fold(self, |store, (window, rows)| store.write(window, rows));
+            self = staged.drain(..).fold(self, |store, (window, rows)| store.write(window, rows));
         }
         self
     }

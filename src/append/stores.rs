@@ -168,9 +168,9 @@ impl Stores {
         if sources.len() == front.tensor.shape()[axis] && front.is_writable() {
             front.check_scratch()?;
             let moved = sources.iter().copied().enumerate().filter(|(to, from)| to != from);
-            let moves: Vec<_> =
+            let copies: Vec<_> =
                 moved.map(|(to, from)| (to, from, self.ancestry.common(axis, to, from))).collect();
-            self.front = self.front.take().map(|front| front.reorder(axis, &moves));
+            self.front = self.front.take().map(|front| front.reorder(axis, &copies));
         } else {
             self.front = Some(front.with_tensor(reordered(&front.tensor, axis, sources)?));
         }

@@ -87,8 +87,8 @@ pub(crate) fn fused_gradients<B: ShapeBackend>(
         fused.adjoint(requests, |output| tensors[requests.len() + output].is_some());
     let mut made = Outputs::new();
     B::compute(&adjoint, tensors, &mut |terms| made.push(terms))?;
-    let finish = |(place, requests): (Option<usize>, &GradRequest)| {
-        let (Some(place), Some((shape, dtype))) = (place, requests) else { return Ok(None) };
+    let finish = |(place, request): (Option<usize>, &GradRequest)| {
+        let (Some(place), Some((shape, dtype))) = (place, request) else { return Ok(None) };
         converted::<B>(summed_to::<B>(shape, made[place].clone())?, *dtype).map(Some)
     };
     places.into_iter().zip(requests).map(finish).collect()

@@ -147,7 +147,7 @@ pub(crate) fn run_one<B: ShapeBackend>(
 ) -> Result<Primitive<B>, Cause> {
     let mut output = None;
     B::run(plan, inputs, target, &mut |made| output = Some(made))?;
-    Ok(output.expect("the move has an output"))
+    Ok(output.expect("the operation has an output"))
 }
 
 /// Runs a shape operation that has any number of outputs.
@@ -207,7 +207,7 @@ pub(crate) fn converted<B: ShapeBackend>(
 }
 
 /// The dtype in which a sum is carried.
-pub(super) fn widened(dtype: DType) -> DType {
+pub(crate) fn widened(dtype: DType) -> DType {
     if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
 }
 
@@ -229,7 +229,7 @@ pub(super) fn to_shape(lens: &[usize]) -> Shape {
 
 #[inline]
 pub(crate) fn first_present<T>(inputs: &[Option<T>]) -> &T {
-    inputs.iter().flatten().next().expect("a move has at least one input")
+    inputs.iter().flatten().next().expect("an operation has at least one input")
 }
 
 /// Takes the first inputs, of a shape operation that has them all.

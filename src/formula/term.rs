@@ -94,31 +94,31 @@ impl Term {
 }
 
 /// What a formula can combine with a [`Term`]: another term, an `f32` or an `f64`.
-pub trait IntoTerm: sealed::Sealed {}
+pub trait IntoTerm: sealed::TermOrNumber {}
 
-impl<T: sealed::Sealed> IntoTerm for T {}
+impl<T: sealed::TermOrNumber> IntoTerm for T {}
 
 mod sealed {
-    pub trait Sealed {
+    pub trait TermOrNumber {
         /// A number becomes a constant in the formula that `other` belongs to.
         fn in_formula_of(self, other: super::Term) -> super::Term;
     }
 }
-use sealed::Sealed;
+use sealed::TermOrNumber;
 
-impl Sealed for Term {
+impl TermOrNumber for Term {
     fn in_formula_of(self, _: Term) -> Term {
         self
     }
 }
 
-impl Sealed for f64 {
+impl TermOrNumber for f64 {
     fn in_formula_of(self, other: Term) -> Term {
         other.step(Op::constant(self), &[])
     }
 }
 
-impl Sealed for f32 {
+impl TermOrNumber for f32 {
     fn in_formula_of(self, other: Term) -> Term {
         f64::from(self).in_formula_of(other)
     }

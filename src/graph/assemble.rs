@@ -127,7 +127,7 @@ impl GraphBuilder {
             })?;
         let inputs: &[Input] = &program.config.inputs;
         let shapes = program.infer_shapes(declared_shapes(inputs));
-        program.shapes = shapes.map_err(|error| match inputs.iter().any(Input::is_open) {
+        program.shapes = shapes.map_err(|error| match inputs.iter().any(Input::is_dynamic) {
             true => GraphError::OpenAxes { len: symbol::EXAMPLE, error: Box::new(error) },
             false => error,
         })?;

@@ -36,7 +36,7 @@ pub enum GraphError {
     #[non_exhaustive]
     Parameter { path: String, problem: String },
     /// A node fits no lengths of the dynamic axes. Its message shows them at `len`.
-    #[error("{error} (with the open axes at {len})")]
+    #[error("{error} (with the dynamic axes at {len})")]
     OpenAxes { len: usize, error: std::boxed::Box<GraphError> },
     /// An input is missing, or has the wrong shape, dtype or device.
     #[error("input `{name}`: {problem}")]

@@ -107,7 +107,7 @@ enum DeclaredAxis {
 impl DeclaredAxis {
     fn typed(word: &str) -> Self {
         match word {
-            "?" | "_" => Self::Len(OPEN),
+            "?" | "_" => Self::Len(DYNAMIC),
             _ => word.parse().map_or_else(|_| Self::Named(word.into()), Self::Len),
         }
     }
@@ -140,7 +140,7 @@ pub(super) struct Input {
     dtype: Option<DType>,
 }
 
-const OPEN: isize = -1;
+const DYNAMIC: isize = -1;
 
 impl Input {
     pub fn new(name: &str, InputSpec { shape, dtype }: InputSpec) -> Self {
@@ -156,8 +156,8 @@ impl Input {
     }
 
     pub fn check_declaration(&self) -> Result<(), GraphError> {
-        if self.axes().any(|axis| matches!(axis, DeclaredAxis::Len(..OPEN))) {
-            return Err(self.error("the only negative length is -1, for an open axis"));
+        if self.axes().any(|axis| matches!(axis, DeclaredAxis::Len(..DYNAMIC))) {
+            return Err(self.error("the only negative length is -1, for a dynamic axis"));
         }
         let is_word = |name: &&str| {
             name.starts_with(char::is_alphabetic)
@@ -173,7 +173,7 @@ impl Input {
         checked.transpose().map(drop).map_err(|cause| self.error(format!("{cause}")))
     }
 
-    pub fn is_open(&self) -> bool {
+    pub fn is_dynamic(&self) -> bool {
         self.axes().any(|axis| axis.fixed().is_none())
     }
 
@@ -215,7 +215,7 @@ impl Input {
 pub(super) fn declared_shapes(inputs: &[Input]) -> Vec<Option<SymbolicShape>> {
     let (mut named, mut numbers) = (HashMap::new(), 0..);
     let mut symbol = |axis: &DeclaredAxis| {
-        let mut fresh = || Expr::open(numbers.next().unwrap_or_default(), axis.name());
+        let mut fresh = || Expr::dynamic(numbers.next().unwrap_or_default(), axis.name());
         match axis {
             DeclaredAxis::Named(name) => named.entry(name.clone()).or_insert_with(fresh).clone(),
             DeclaredAxis::Len(_) => axis.fixed().map_or_else(&mut fresh, Expr::from),

@@ -53,7 +53,7 @@ impl<R: Plan<Op: Execute> + Send + Sync> Layer for R {
             }
             Ok(outputs)
         };
-        let outputs = Plan::shapes(self, inputs).and_then(within_limits);
+        let outputs = self.output_shapes(inputs).and_then(within_limits);
         Ok(outputs.map_err(|cause| self.with_context(cause, inputs))?)
     }
 

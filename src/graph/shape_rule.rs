@@ -23,7 +23,7 @@ impl fmt::Debug for ShapeRule {
 type Shapes<L> = Result<Vec<Vec<L>>, String>;
 
 impl ShapeRule {
-    /// A user's rule that says nothing where a length is open.
+    /// A user's rule that says nothing where a length is dynamic.
     pub fn on_numbers(
         rule: impl Fn(&[Vec<usize>]) -> Shapes<usize> + Send + Sync + 'static,
     ) -> Self {

@@ -149,21 +149,21 @@ impl<const D: usize, K: Basic> From<Tensor<D, K>> for Value {
 /// assert_eq!((a.dims(), b.dims()), ([2], [3]));
 /// # Ok::<(), GraphError>(())
 /// ```
-pub trait Tensors: sealed::Sealed {}
+pub trait Tensors: sealed::ValueList {}
 
-impl<T: sealed::Sealed> Tensors for T {}
+impl<T: sealed::ValueList> Tensors for T {}
 
 type ValueDrain<'a> = std::vec::Drain<'a, Value>;
 
 mod sealed {
     use super::*;
 
-    pub trait Sealed: Sized {
+    pub trait ValueList: Sized {
         fn push_to(self, values: &mut Vec<Value>);
         fn take_from(values: &mut ValueDrain<'_>) -> Result<Self, String>;
     }
 }
-use sealed::Sealed;
+use sealed::ValueList;
 
 /// Empties `values` into a `T`, which must have a place for each of them.
 #[inline]
@@ -178,7 +178,7 @@ pub(super) fn take_all<T: Tensors>(values: &mut Vec<Value>) -> Result<T, String>
     }
 }
 
-impl Sealed for Value {
+impl ValueList for Value {
     #[inline]
     fn push_to(self, values: &mut Vec<Value>) {
         values.push(self);
@@ -190,7 +190,7 @@ impl Sealed for Value {
     }
 }
 
-impl<const D: usize, K: Basic> Sealed for Tensor<D, K> {
+impl<const D: usize, K: Basic> ValueList for Tensor<D, K> {
     fn push_to(self, values: &mut Vec<Value>) {
         values.push(self.into());
     }
@@ -200,7 +200,7 @@ impl<const D: usize, K: Basic> Sealed for Tensor<D, K> {
     }
 }
 
-impl<T: Sealed> Sealed for Vec<T> {
+impl<T: ValueList> ValueList for Vec<T> {
     fn push_to(self, values: &mut Vec<Value>) {
         self.into_iter().for_each(|item| item.push_to(values));
     }
@@ -211,7 +211,7 @@ impl<T: Sealed> Sealed for Vec<T> {
     }
 }
 
-impl<T: Sealed, const N: usize> Sealed for [T; N] {
+impl<T: ValueList, const N: usize> ValueList for [T; N] {
     fn push_to(self, values: &mut Vec<Value>) {
         self.into_iter().for_each(|item| item.push_to(values));
     }
@@ -224,7 +224,7 @@ impl<T: Sealed, const N: usize> Sealed for [T; N] {
 
 macro_rules! tuple {
     ($($type:ident $item:ident),+) => {
-        impl<$($type: Sealed),+> Sealed for ($($type,)+) {
+        impl<$($type: ValueList),+> ValueList for ($($type,)+) {
             fn push_to(self, values: &mut Vec<Value>) {
                 let ($($item,)+) = self;
                 $($item.push_to(values);)+

@@ -1,31 +1,25 @@
 //! Fits a recipe to an input's shape.
 
-use alloc::{format, string::String, vec, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 use core::ops::{Deref, Range};
 
 use super::parse::{Group, PatternTerm};
 use super::{Dialect, ParseError, ParsedPattern, Recipe};
 use crate::error::Cause;
-use crate::plan::{
-    Arity, Dims, Len, OutputShapes, PerAxis, Plan, ReduceOp, ShapeOp, SubAxis, Window,
-};
+use crate::plan::{Dims, Len, PerAxis, Plan, ReduceOp, ShapeOp, SubAxis, Window};
 use crate::plan::{checked_size, per_axis};
 
 impl Plan for Recipe<'_> {
     type Op = ShapeOp;
 
-    fn arity(&self) -> Arity {
-        Arity::to_one(1)
-    }
-
-    fn shapes<L: Len>(
+    fn output_shape<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
+    ) -> Result<PerAxis<L>, Cause> {
         let (mut lens, mut output) =
             (self.sizes.iter().map(|&size| size.into()).collect(), PerAxis::new());
         self.bind(&inputs[0], &mut lens, &mut output)?;
-        Ok(Some(vec![output]))
+        Ok(output)
     }
 
     #[inline]

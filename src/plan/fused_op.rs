@@ -45,7 +45,7 @@ impl Chunks {
 /// A tensor that a fused operation writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Output {
-    pub cut: Chunks,
+    pub chunks: Chunks,
     /// The formula's output that is its first part.
     pub first: usize,
     pub dtype: DType,
@@ -54,13 +54,13 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub fn new(cut: Chunks, first: usize, dtype: DType) -> Self {
-        Self { cut, first, dtype, rest_of: 0 }
+    pub fn new(chunks: Chunks, first: usize, dtype: DType) -> Self {
+        Self { chunks, first, dtype, rest_of: 0 }
     }
 
     /// The formula's outputs that it holds.
     pub fn values(&self) -> Range<usize> {
-        self.first..self.first + self.cut.parts
+        self.first..self.first + self.chunks.parts
     }
 }
 
@@ -94,9 +94,9 @@ impl FusedOp {
 
     /// Each input's parts, as a range of the formula's inputs.
     pub fn input_values(&self) -> impl Iterator<Item = Range<usize>> {
-        self.inputs.iter().scan(0, |next, cut| {
-            *next += cut.parts;
-            Some(*next - cut.parts..*next)
+        self.inputs.iter().scan(0, |next, chunks| {
+            *next += chunks.parts;
+            Some(*next - chunks.parts..*next)
         })
     }
 
@@ -125,18 +125,18 @@ impl FusedOp {
     ) -> (Self, PerTensor<Option<usize>>) {
         let formula = self.gradient_formula(requests, given);
         let (mut wanted, mut first) = (PerTensor::new(), 0);
-        for (input, (&cut, requests)) in self.inputs.iter().zip(requests).enumerate() {
+        for (input, (&chunks, requests)) in self.inputs.iter().zip(requests).enumerate() {
             let Some((shape, dtype)) = requests else { continue };
-            let has_rest = |output: &Output| output.cut.rest > 0 && output.rest_of == input;
+            let has_rest = |output: &Output| output.chunks.rest > 0 && output.rest_of == input;
             let rest_of = self.inputs.len() + self.outputs.iter().position(has_rest).unwrap_or(0);
-            let is_summed = *shape != cut.whole(&self.shape);
-            wanted.push((is_summed, input, Output { cut, first, dtype: *dtype, rest_of }));
-            first += cut.parts;
+            let is_summed = *shape != chunks.whole(&self.shape);
+            wanted.push((is_summed, input, Output { chunks, first, dtype: *dtype, rest_of }));
+            first += chunks.parts;
         }
         // The terms of a sum may be another input's gradient, as those of a bias are, unless that
         // gradient is rounded to a narrower dtype.
         wanted.sort_by_key(|&(is_summed, ..)| is_summed);
-        let values = |output: &Output| (output.cut, &formula.steps().outputs[output.values()]);
+        let values = |output: &Output| (output.chunks, &formula.steps().outputs[output.values()]);
         let mut outputs = SmallVec::<[Output; 2]>::new();
         let mut places = PerTensor::from_elem(None, requests.len());
         for (is_summed, input, output) in wanted {
@@ -147,7 +147,7 @@ impl FusedOp {
                 Some(outputs.len() - 1)
             });
         }
-        let grads = self.outputs.iter().map(|output| output.cut);
+        let grads = self.outputs.iter().map(|output| output.chunks);
         let inputs = self.inputs.iter().copied().chain(grads).collect();
         (
             Self {

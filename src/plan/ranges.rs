@@ -20,19 +20,19 @@ use super::window::Span;
 ///
 /// assert_eq!(SliceLayerConfig::ranges([0..2, 1..3]), SliceLayerConfig::ranges(s![0..2, 1..3]));
 /// ```
-pub trait SliceRanges: sealed::Sealed {}
+pub trait SliceRanges: sealed::RangeList {}
 
-impl<T: sealed::Sealed> SliceRanges for T {}
+impl<T: sealed::RangeList> SliceRanges for T {}
 
 mod sealed {
-    pub trait Sealed {
+    pub trait RangeList {
         fn each(self, visit: impl FnMut(burn::tensor::Slice));
     }
 }
 
 macro_rules! ranges {
     ($([$($generics:tt)*] $type:ty => |$value:ident| $items:expr;)*) => {$(
-        impl<$($generics)*> sealed::Sealed for $type {
+        impl<$($generics)*> sealed::RangeList for $type {
             #[inline]
             fn each(self, visit: impl FnMut(Slice)) {
                 let $value = self;

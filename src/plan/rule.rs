@@ -101,14 +101,28 @@ pub(crate) trait Plan: Rule + Sized {
     /// [`ShapeOp`] for a layer that only rearranges elements, and [`FusedOp`](super::FusedOp) for a formula.
     type Op;
 
-    fn arity(&self) -> Arity;
+    const ARITY: Arity = Arity::to_one(1);
 
-    /// The outputs' shapes, for numbers and for a graph's symbols. By default the inputs broadcast.
-    fn shapes<L: Len>(
+    /// [`Self::ARITY`], unless the settings decide it.
+    fn arity(&self) -> Arity {
+        Self::ARITY
+    }
+
+    /// The shape that all outputs have, for numbers and for a graph's symbols. By default the inputs
+    /// broadcast.
+    fn output_shape<L: Len>(
+        &self,
+        inputs: &[impl Deref<Target = [L]>],
+    ) -> Result<PerAxis<L>, Cause> {
+        broadcast_shape(inputs)
+    }
+
+    /// A layer that splits its input gives this in place of [`Self::output_shape`].
+    fn output_shapes<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
     ) -> Result<OutputShapes<L>, Cause> {
-        Ok(Some(vec![broadcast_shape(inputs)?; self.arity().counts().1]))
+        Ok(Some(vec![self.output_shape(inputs)?; self.arity().counts().1]))
     }
 
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<Self::Op, Cause>;
@@ -180,15 +194,11 @@ pub(crate) trait OneToOne: Rule {
 impl<R: OneToOne> Plan for R {
     type Op = ShapeOp;
 
-    fn arity(&self) -> Arity {
-        Arity::to_one(1)
-    }
-
-    fn shapes<L: Len>(
+    fn output_shape<L: Len>(
         &self,
         inputs: &[impl Deref<Target = [L]>],
-    ) -> Result<OutputShapes<L>, Cause> {
-        Ok(Some(vec![self.shape(&inputs[0])?]))
+    ) -> Result<PerAxis<L>, Cause> {
+        self.shape(&inputs[0])
     }
 
     #[inline(always)]

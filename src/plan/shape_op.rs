@@ -157,7 +157,7 @@ impl ShapeOp {
 
     /// Whether each output is a part of the input, as after a slice or a split.
     #[cfg(any(feature = "flex", feature = "cube"))]
-    pub fn cuts(&self) -> bool {
+    pub fn slices(&self) -> bool {
         match self {
             Self::Read(window) => window.is_part(),
             other => matches!(other, Self::Split(_)),

@@ -44,7 +44,7 @@ fn backward(
     let constants: Vec<Slot> = prepare(rule, &mut fused, &mut inputs)?;
     dequantize(&mut grads)?;
     for ((at, grad), output) in present(&grads).zip(&fused.outputs) {
-        check_gradient(at, grad, &output.cut.whole(&fused.shape))?;
+        check_gradient(at, grad, &output.chunks.whole(&fused.shape))?;
     }
     inputs.extend(constants);
     let ask = |(at, input): (usize, &DispatchTensor)| -> GradRequest {
@@ -58,7 +58,7 @@ fn backward(
 
 impl Execute for FusedOp {
     fn first_output_shape(&self) -> Dims {
-        self.outputs[0].cut.whole(&self.shape)
+        self.outputs[0].chunks.whole(&self.shape)
     }
 
     #[inline]

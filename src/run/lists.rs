@@ -13,19 +13,19 @@ use crate::plan::{Plan, Rule, ShapeOp, check_count};
 use crate::tuples::each_tuple;
 
 /// Tensors of the kind `K`: an array or a `Vec`, or a tuple of up to eight of any ranks.
-pub trait TensorList<K: Basic = Float>: sealed::Sealed<K> {}
+pub trait TensorList<K: Basic = Float>: sealed::ErasedList<K> {}
 
-impl<K: Basic, T: sealed::Sealed<K>> TensorList<K> for T {}
+impl<K: Basic, T: sealed::ErasedList<K>> TensorList<K> for T {}
 
 mod sealed {
     use super::*;
 
-    pub trait Sealed<K>: Sized {
+    pub trait ErasedList<K>: Sized {
         fn erased(self) -> Vec<Option<DispatchTensor>>;
         fn typed(tensors: Vec<DispatchTensor>) -> Result<Self, Cause>;
     }
 }
-use sealed::Sealed;
+use sealed::ErasedList;
 
 fn ranked<const D: usize, K: Basic>(tensor: DispatchTensor) -> Result<Tensor<D, K>, Cause> {
     check_rank(&tensor.shape(), Some(D)).map(|()| Tensor::from_dispatch(tensor))
@@ -36,7 +36,7 @@ fn counted<T, const N: usize>(items: Vec<T>) -> Result<[T; N], Cause> {
     Ok(items.try_into().ok().expect("the count was checked"))
 }
 
-impl<const D: usize, K: Basic> Sealed<K> for Vec<Tensor<D, K>> {
+impl<const D: usize, K: Basic> ErasedList<K> for Vec<Tensor<D, K>> {
     fn erased(self) -> Vec<Option<DispatchTensor>> {
         self.into_iter().map(|tensor| Some(tensor.into_dispatch())).collect()
     }
@@ -46,7 +46,7 @@ impl<const D: usize, K: Basic> Sealed<K> for Vec<Tensor<D, K>> {
     }
 }
 
-impl<const D: usize, const N: usize, K: Basic> Sealed<K> for [Tensor<D, K>; N] {
+impl<const D: usize, const N: usize, K: Basic> ErasedList<K> for [Tensor<D, K>; N] {
     fn erased(self) -> Vec<Option<DispatchTensor>> {
         Vec::from(self).erased()
     }
@@ -58,7 +58,7 @@ impl<const D: usize, const N: usize, K: Basic> Sealed<K> for [Tensor<D, K>; N] {
 
 macro_rules! tuple {
     ($($rank:ident $item:ident),+) => {
-        impl<$(const $rank: usize,)+ K: Basic> Sealed<K> for ($(Tensor<$rank, K>,)+) {
+        impl<$(const $rank: usize,)+ K: Basic> ErasedList<K> for ($(Tensor<$rank, K>,)+) {
             fn erased(self) -> Vec<Option<DispatchTensor>> {
                 let ($($item,)+) = self;
                 vec![$(Some($item.into_dispatch())),+]

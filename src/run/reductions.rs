@@ -3,7 +3,7 @@
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Device};
 
-use crate::backend::{Target, converted, run_one, wide_int};
+use crate::backend::{Target, converted, run_one, wide_int, widened};
 use crate::error::Cause;
 use crate::plan::{ReduceOp, ShapeOp};
 
@@ -34,13 +34,11 @@ pub(super) fn reduce_as(
     mut input: DispatchTensor,
     dtype: DType,
 ) -> Result<DispatchTensor, Cause> {
-    if dtype == DType::F64 && matches!(op, ReduceOp::Sum | ReduceOp::Mean) {
+    let is_sum: bool = matches!(op, ReduceOp::Sum | ReduceOp::Mean);
+    if is_sum && dtype == DType::F64 {
         input = converted::<Dispatch>(input, dtype)?;
     }
-    let accumulator = match (op, input.dtype()) {
-        (ReduceOp::Sum | ReduceOp::Mean, DType::F16 | DType::BF16) => DType::F32,
-        (_, input_dtype) => input_dtype,
-    };
+    let accumulator: DType = if is_sum { widened(input.dtype()) } else { input.dtype() };
     let reduced = run_one::<Dispatch>(plan, &mut [Some(input)], Target::New(accumulator))?;
     converted::<Dispatch>(reduced, dtype)
 }

@@ -4,12 +4,12 @@ use super::region::{BufferSide, LayoutError, LayoutError::Unsound, check_reach};
 use super::{Axis, Memory, Region, Source, dense_strides};
 use crate::plan::{Lookup, PerAxis};
 
-/// For each index of `picks`, `row` is copied into the next [`Region::bytes`] of a dense output. Its
+/// For each index of `outer_axes`, `row` is copied into the next [`Region::bytes`] of a dense output. Its
 /// source is moved by that index, and along `axis` to the position that the indices have there. With
 /// any position below `axis.len`, that keeps the promises of a [`Region`]. Strides are in bytes.
 #[derive(Debug)]
 pub(crate) struct GatherPlan<M> {
-    picks: PerAxis<Axis>,
+    outer_axes: PerAxis<Axis>,
     axis: Axis,
     row: Region<M>,
 }
@@ -26,8 +26,8 @@ impl<M: Memory> GatherPlan<M> {
         let reach = rows.iter().zip(&strides).map(|(&len, &[src, _])| (len, src));
         check_reach(side, reach.chain([along])).ok_or(Unsound)?;
 
-        let moves = |at: &usize| rows[*at] > 1 && strides[*at][1] != 0;
-        let first = (0..rows.len()).rfind(moves).map_or(0, |at| at + 1);
+        let indices_vary = |at: &usize| rows[*at] > 1 && strides[*at][1] != 0;
+        let first = (0..rows.len()).rfind(indices_vary).map_or(0, |at| at + 1);
         let dst = BufferSide {
             element,
             start: 0,
@@ -40,20 +40,20 @@ impl<M: Memory> GatherPlan<M> {
             dst: dense[at],
         });
         let row = Region::new(table.memory, (element, table.offset), dst, row)?.ok_or(Unsound)?;
-        let mut picks = PerAxis::new();
+        let mut outer_axes = PerAxis::new();
         for (&len, &[src, dst]) in rows[..first].iter().zip(&strides).filter(|(len, _)| **len > 1) {
-            picks.push(Axis { len, src: src * width, dst });
+            outer_axes.push(Axis { len, src: src * width, dst });
         }
-        super::axes::merge(&mut picks);
+        super::axes::merge(&mut outer_axes);
         let axis =
             Axis { len: along.0, src: if along.0 > 1 { along.1 * width } else { 0 }, dst: 0 };
-        Ok(Self { picks, axis, row })
+        Ok(Self { outer_axes, axis, row })
     }
 
     /// The output's axes before a row. Their `dst` strides step through the dense indices, in
     /// elements, and the last of those strides is 1.
-    pub fn picks(&self) -> &[Axis] {
-        &self.picks
+    pub fn outer_axes(&self) -> &[Axis] {
+        &self.outer_axes
     }
 
     pub fn axis(&self) -> Axis {

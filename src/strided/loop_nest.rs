@@ -45,7 +45,7 @@ impl<'a> LoopNest<'a> {
     #[inline]
     pub fn output_bytes(fused: &FusedOp, output: &Output) -> Result<usize, LayoutError> {
         let elements =
-            checked_size(&output.cut.whole(&fused.shape)).map_err(LayoutError::NoMemory)?;
+            checked_size(&output.chunks.whole(&fused.shape)).map_err(LayoutError::NoMemory)?;
         Ok(elements.saturating_mul(output.dtype.size()))
     }
 
@@ -56,15 +56,15 @@ impl<'a> LoopNest<'a> {
         input: impl Fn(usize) -> FusedInput<'a>,
     ) -> Result<Self, LayoutError> {
         let (program, shape) = (fused.formula.program(), &fused.shape[..]);
-        let place = |cut: &Chunks, part: usize| match cut.interleaved {
-            true => (cut.axis, part, cut.parts),
-            false => (cut.axis, part * shape[cut.axis], 1),
+        let place = |chunks: &Chunks, part: usize| match chunks.interleaved {
+            true => (chunks.axis, part, chunks.parts),
+            false => (chunks.axis, part * shape[chunks.axis], 1),
         };
         let (mut nest, mut register) = (Self::over(program, shape)?, 0);
-        for (at, cut) in fused.inputs.iter().enumerate() {
-            for part in 0..cut.parts {
+        for (at, chunks) in fused.inputs.iter().enumerate() {
+            for part in 0..chunks.parts {
                 if program.is_read()[register] {
-                    nest.read(register, input(at), place(cut, part))?;
+                    nest.read(register, input(at), place(chunks, part))?;
                 }
                 register += 1;
             }
@@ -72,7 +72,7 @@ impl<'a> LoopNest<'a> {
         assert_eq!(register, program.is_read().len());
         for (at, output) in fused.outputs.iter().enumerate() {
             for (part, &register) in program.outputs()[output.values()].iter().enumerate() {
-                nest.write(register, fused, at, place(&output.cut, part));
+                nest.write(register, fused, at, place(&output.chunks, part));
             }
         }
         nest.merge_axes();
@@ -88,12 +88,13 @@ impl<'a> LoopNest<'a> {
         copy: &'a Program,
         input: impl Fn(usize) -> FusedInput<'a>,
     ) -> Result<Self, LayoutError> {
-        let (Output { cut, rest_of, .. }, mut shape) = (fused.outputs[output], fused.shape.clone());
-        let first = core::mem::replace(&mut shape[cut.axis], cut.rest) * cut.parts;
+        let (Output { chunks, rest_of, .. }, mut shape) =
+            (fused.outputs[output], fused.shape.clone());
+        let first = core::mem::replace(&mut shape[chunks.axis], chunks.rest) * chunks.parts;
         assert_eq!(copy.is_read().len(), 1);
         let mut nest = Self::over(copy, &shape)?;
-        nest.read(0, input(rest_of), (cut.axis, first, 1))?;
-        nest.write(copy.outputs()[0], fused, output, (cut.axis, first, 1));
+        nest.read(0, input(rest_of), (chunks.axis, first, 1))?;
+        nest.write(copy.outputs()[0], fused, output, (chunks.axis, first, 1));
         nest.merge_axes();
         Ok(nest)
     }
@@ -121,11 +122,11 @@ impl<'a> LoopNest<'a> {
             _ => strides[at],
         };
         let start = offset.saturating_add_signed(strides[axis].saturating_mul(first as isize));
-        let reach = self.axes.iter().enumerate().map(|(at, line)| (line.len, stride(at)));
+        let reach = self.axes.iter().enumerate().map(|(at, loop_axis)| (loop_axis.len, stride(at)));
         check_reach(BufferSide { element, start, bytes: memory.len() }, reach).ok_or(Unsound)?;
         let width = element.width();
-        for (at, line) in self.axes.iter_mut().enumerate() {
-            line.strides.push(stride(at).wrapping_mul(width as isize));
+        for (at, loop_axis) in self.axes.iter_mut().enumerate() {
+            loop_axis.strides.push(stride(at).wrapping_mul(width as isize));
         }
         let offset = start * width;
         self.reads.push(TensorAccess {
@@ -147,10 +148,11 @@ impl<'a> LoopNest<'a> {
         output: usize,
         (axis, first, step): (usize, usize, usize),
     ) {
-        let Output { cut, dtype, .. } = &fused.outputs[output];
-        let (element, strides) = (Element::of(*dtype), dense_strides(&cut.whole(&fused.shape)));
-        for (at, (line, stride)) in self.axes.iter_mut().zip(&strides).enumerate() {
-            line.strides
+        let Output { chunks, dtype, .. } = &fused.outputs[output];
+        let (element, strides) = (Element::of(*dtype), dense_strides(&chunks.whole(&fused.shape)));
+        for (at, (loop_axis, stride)) in self.axes.iter_mut().zip(&strides).enumerate() {
+            loop_axis
+                .strides
                 .push(stride * (element.width() * if at == axis { step } else { 1 }) as isize);
         }
         let offset = first * strides[axis] as usize * element.width();
@@ -165,7 +167,7 @@ impl<'a> LoopNest<'a> {
 
     #[inline(always)]
     fn merge_axes(&mut self) {
-        self.axes.retain(|line| line.len > 1);
+        self.axes.retain(|loop_axis| loop_axis.len > 1);
         merge(&mut self.axes);
     }
 

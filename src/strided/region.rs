@@ -150,9 +150,9 @@ impl<M: Memory> Region<M> {
         self.axes.iter().map(|axis| axis.len).product::<usize>() * self.unit()
     }
 
-    /// How many separate stretches of the destination the copy writes.
+    /// How many separate spans of the destination the copy writes.
     #[cfg(any(test, feature = "flex"))]
-    pub fn stretches(&self) -> usize {
+    pub fn spans(&self) -> usize {
         let mut dense = self.unit();
         let outside = self.axes.iter().rev().skip_while(|axis| {
             let adjoins = axis.dst as usize == dense;

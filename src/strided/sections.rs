@@ -24,8 +24,8 @@ pub(crate) struct SumInput {
 }
 
 impl SumInput {
-    pub(super) fn new(src: isize, strides: &[isize], reduced_axes: LenStride) -> Self {
-        let reduced_axes = if reduced_axes.0 == 1 { smallvec![] } else { smallvec![reduced_axes] };
+    pub(super) fn new(src: isize, strides: &[isize], reduced_axis: LenStride) -> Self {
+        let reduced_axes = if reduced_axis.0 == 1 { smallvec![] } else { smallvec![reduced_axis] };
         Self { src, strides: PerAxis::from_slice(strides), reduced_axes }
     }
 

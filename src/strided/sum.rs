@@ -55,23 +55,23 @@ impl<M: Memory> SumRegion<M> {
         }
 
         // Every offset is now known to be inside a buffer, so nothing below overflows.
-        let (mut lines, mut starts) = (SmallVec::<[MultiAxis; 4]>::new(), PerAxis::new());
+        let (mut shared_axes, mut starts) = (SmallVec::<[MultiAxis; 4]>::new(), PerAxis::new());
         for (at, &(len, dst)) in section.axes.iter().enumerate().filter(|(_, (len, _))| *len > 1) {
             let stride =
                 |layout: usize| layout.checked_sub(1).map_or(dst, |term| terms[term].strides[at]);
-            lines.push(MultiAxis { len, strides: per_axis(terms.len() + 1, stride) });
+            shared_axes.push(MultiAxis { len, strides: per_axis(terms.len() + 1, stride) });
         }
         starts.push(dst.start as isize);
         terms.iter().for_each(|term| starts.push(term.src));
-        order(&mut lines, &mut starts);
-        merge(&mut lines);
+        order(&mut shared_axes, &mut starts);
+        merge(&mut shared_axes);
         for (layout, term) in (1..).zip(&mut terms) {
-            term.strides = per_axis(lines.len(), |at| lines[at].strides[layout]);
+            term.strides = per_axis(shared_axes.len(), |at| shared_axes[at].strides[layout]);
             order(&mut term.reduced_axes, &mut starts[layout..=layout]);
             merge(&mut term.reduced_axes);
             term.src = starts[layout];
         }
-        let axes = per_axis(lines.len(), |at| (lines[at].len, lines[at].lead()));
+        let axes = per_axis(shared_axes.len(), |at| (shared_axes[at].len, shared_axes[at].lead()));
         check_disjoint(axes.iter().copied(), 1)?;
         let elements = (source.element, dst.element);
         Ok(Self { source: source.memory, elements, dst: starts[0] as usize, axes, terms })

@@ -38,14 +38,14 @@ fn borders_and_sums_write_each_element_once() {
 #[test]
 fn parts_that_overlap_are_refused_though_their_sizes_add_up() {
     use super::sections::{AxisSections, Section, for_each_section};
-    let cells = |starts: [isize; 2], stride| {
-        let mut tracks = [AxisSections::over(&[(2, stride)]), AxisSections::over(&[(6, 1)])];
-        tracks[0].push(Section::new(0, &[(2, stride)], []));
-        starts.into_iter().for_each(|start| tracks[1].push(Section::new(start, &[(3, 1)], [])));
-        for_each_section(&tracks, 12, &mut |_| Ok(()))
+    let covers = |starts: [isize; 2], stride| {
+        let mut axes = [AxisSections::over(&[(2, stride)]), AxisSections::over(&[(6, 1)])];
+        axes[0].push(Section::new(0, &[(2, stride)], []));
+        starts.into_iter().for_each(|start| axes[1].push(Section::new(start, &[(3, 1)], [])));
+        for_each_section(&axes, 12, &mut |_| Ok(()))
     };
     assert_eq!(
-        [cells([3, 0], 6), cells([0, 2], 6), cells([0, 3], 5)],
+        [covers([3, 0], 6), covers([0, 2], 6), covers([0, 3], 5)],
         [Ok(()), Err(Unsound), Err(Unsound)]
     );
 
@@ -109,14 +109,14 @@ fn a_slice_and_its_gradient_copy_the_largest_blocks() {
     };
     let (outer, inner) = (dense_strides(&[n, c, h, w]), dense_strides(&[n, c, h - i, w]));
     let forward = dense_copy(&[n, c, h - i, w], i * w, &outer);
-    assert_eq!((blocks(&forward), forward.stretches()), ((vec![n * c], (h - i) * w), 1));
+    assert_eq!((blocks(&forward), forward.spans()), ((vec![n * c], (h - i) * w), 1));
 
     let write = ShapeOp::Write(Window::slab(&[n, c, h, w], 2, i..h), ReduceOp::Sum);
     let backward = assembled(&write, Element::F32, ZEROS, |_| f32_source(0, &inner)).unwrap();
     let [zeros, values] = backward.regions() else {
         panic!("one region of values and one of zeros")
     };
-    assert_eq!((blocks(values), values.stretches()), ((vec![n * c], (h - i) * w), n * c));
+    assert_eq!((blocks(values), values.spans()), ((vec![n * c], (h - i) * w), n * c));
     assert_eq!(blocks(zeros), (vec![n * c, i * w], 1));
 }
 

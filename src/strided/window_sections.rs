@@ -19,7 +19,7 @@ struct StridedSubAxis {
 }
 
 impl StridedSubAxis {
-    const STILL: Self = Self { len: 1, step: 1, stride: 0 };
+    const UNIT: Self = Self { len: 1, step: 1, stride: 0 };
 }
 
 /// One axis of the whole, and the sub-axes on it.
@@ -43,9 +43,9 @@ impl WindowAxis {
 
     /// Its two sub-axes at most, the longer first.
     fn pair(&self) -> (StridedSubAxis, StridedSubAxis) {
-        assert!(self.sub_axes.len() <= 2, "more than two walks on an axis must nest");
+        assert!(self.sub_axes.len() <= 2, "more than two sub-axes on an axis must nest");
         let [a, b] =
-            [0, 1].map(|at| self.sub_axes.get(at).copied().unwrap_or(StridedSubAxis::STILL));
+            [0, 1].map(|at| self.sub_axes.get(at).copied().unwrap_or(StridedSubAxis::UNIT));
         if a.len < b.len { (b, a) } else { (a, b) }
     }
 
@@ -83,21 +83,29 @@ const ONCE: LenStride = (1, 0);
 /// The sections of each axis of a piece that is not empty. `piece` has a stride for each sub-axis.
 pub(super) fn reading(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<AxisSections> {
     let along = |axis| {
-        let line = WindowAxis::new(window, axis, whole, piece);
-        let mut axis_sections = AxisSections::over(&line.in_piece());
+        let window_axis = WindowAxis::new(window, axis, whole, piece);
+        let mut axis_sections = AxisSections::over(&window_axis.in_piece());
         if window.is_inside(axis) {
-            let term = SumInput::new(line.start * line.stride, &strides(&line.in_whole()), ONCE);
-            axis_sections.push(Section::new(0, &line.in_piece(), [term]));
-        } else if let Some(segments) = segments(window, &line) {
-            let piece_stride = line.sub_axes[0].stride;
+            let term = SumInput::new(
+                window_axis.start * window_axis.stride,
+                &strides(&window_axis.in_whole()),
+                ONCE,
+            );
+            axis_sections.push(Section::new(0, &window_axis.in_piece(), [term]));
+        } else if let Some(segments) = segments(window, &window_axis) {
+            let piece_stride = window_axis.sub_axes[0].stride;
             for Segment { at, first, direction, len, repeats, period } in segments {
-                let term = SumInput::new(first * line.stride, &[0, direction * line.stride], ONCE);
+                let term = SumInput::new(
+                    first * window_axis.stride,
+                    &[0, direction * window_axis.stride],
+                    ONCE,
+                );
                 let axes =
                     [(repeats as usize, period * piece_stride), (len as usize, piece_stride)];
                 axis_sections.push(Section::new(at * piece_stride, &axes, [term]));
             }
         } else {
-            read_clipped(&line, &mut axis_sections);
+            read_clipped(&window_axis, &mut axis_sections);
         }
         axis_sections
     };
@@ -110,12 +118,12 @@ pub(super) fn reading(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<
 }
 
 /// Neighbouring steps of the shorter sub-axis share sections while the longer is clipped alike.
-fn read_clipped(line: &WindowAxis, axis_sections: &mut AxisSections) {
-    let (long, short) = line.pair();
+fn read_clipped(window_axis: &WindowAxis, axis_sections: &mut AxisSections) {
+    let (long, short) = window_axis.pair();
     let inside = |step: isize| {
         let reaching =
-            |index: isize| -(line.start + step * short.step - index).div_euclid(long.step);
-        [0, line.len].map(|index| reaching(index).clamp(0, long.len))
+            |index: isize| -(window_axis.start + step * short.step - index).div_euclid(long.step);
+        [0, window_axis.len].map(|index| reaching(index).clamp(0, long.len))
     };
     let mut first = 0;
     while first < short.len {
@@ -127,8 +135,9 @@ fn read_clipped(line: &WindowAxis, axis_sections: &mut AxisSections) {
         };
         axis_sections.push(section(0..low, None));
         if low < high {
-            let src = (line.start + first * short.step + low * long.step) * line.stride;
-            let strides = [short.step, long.step].map(|step| step.wrapping_mul(line.stride));
+            let src =
+                (window_axis.start + first * short.step + low * long.step) * window_axis.stride;
+            let strides = [short.step, long.step].map(|step| step.wrapping_mul(window_axis.stride));
             axis_sections.push(section(low..high, Some(SumInput::new(src, &strides, ONCE))));
         }
         axis_sections.push(section(high..long.len, None));
@@ -149,16 +158,18 @@ struct Segment {
 }
 
 /// The segments of an axis whose sub-axis goes past its ends, unless the border is a constant.
-fn segments(window: &Window, line: &WindowAxis) -> Option<Vec<Segment>> {
-    let total = line.sub_axes.first()?.len;
+fn segments(window: &Window, window_axis: &WindowAxis) -> Option<Vec<Segment>> {
+    let total = window_axis.sub_axes.first()?.len;
     let (padding, kept) = match window.border()? {
         Border::Pad(Padding::Constant(_)) => return None,
-        Border::Pad(padding) => (padding, line.start.max(0)..line.len.min(line.start + total)),
-        Border::Wrap => (Padding::Circular, 0..line.len),
+        Border::Pad(padding) => {
+            (padding, window_axis.start.max(0)..window_axis.len.min(window_axis.start + total))
+        }
+        Border::Wrap => (Padding::Circular, 0..window_axis.len),
     };
     let (len, last) = (kept.len() as isize, kept.end - 1);
     // Where the piece shows the first kept element.
-    let origin = kept.start - line.start;
+    let origin = kept.start - window_axis.start;
     let forward =
         Segment { at: origin, first: kept.start, direction: 1, len, repeats: 1, period: 0 };
     let (back_from, back_len) = match padding {
@@ -193,17 +204,22 @@ fn segments(window: &Window, line: &WindowAxis) -> Option<Vec<Segment>> {
 /// each sub-axis.
 pub(super) fn writing(window: &Window, whole: &[isize], piece: &[isize]) -> Vec<AxisSections> {
     let along = |axis| {
-        let line = WindowAxis::new(window, axis, whole, piece);
-        let mut axis_sections = AxisSections::over(&[(line.len as usize, line.stride)]);
+        let window_axis = WindowAxis::new(window, axis, whole, piece);
+        let mut axis_sections =
+            AxisSections::over(&[(window_axis.len as usize, window_axis.stride)]);
         if let Some(range) = window.nested_range(axis) {
-            let term = SumInput::new(0, &strides(&line.in_piece()), ONCE);
-            axis_sections.push(Section::new(line.start * line.stride, &line.in_whole(), [term]));
-            axis_sections.push(line.section(0..range.start as isize, []));
-            axis_sections.push(line.section(range.end as isize..line.len, []));
-        } else if let Some(segments) = segments(window, &line) {
-            write_segments(&line, &segments, &mut axis_sections);
+            let term = SumInput::new(0, &strides(&window_axis.in_piece()), ONCE);
+            axis_sections.push(Section::new(
+                window_axis.start * window_axis.stride,
+                &window_axis.in_whole(),
+                [term],
+            ));
+            axis_sections.push(window_axis.section(0..range.start as isize, []));
+            axis_sections.push(window_axis.section(range.end as isize..window_axis.len, []));
+        } else if let Some(segments) = segments(window, &window_axis) {
+            write_segments(&window_axis, &segments, &mut axis_sections);
         } else {
-            write_sliding(&line, &mut axis_sections);
+            write_sliding(&window_axis, &mut axis_sections);
         }
         axis_sections
     };
@@ -226,13 +242,17 @@ fn between(
     (1..cuts.len()).map(move |at| cuts[at - 1]..cuts[at])
 }
 
-fn write_segments(line: &WindowAxis, segments: &[Segment], axis_sections: &mut AxisSections) {
+fn write_segments(
+    window_axis: &WindowAxis,
+    segments: &[Segment],
+    axis_sections: &mut AxisSections,
+) {
     let shown = |&Segment { first, direction, len, .. }: &Segment| match direction {
         1 => [first, first + len],
         _ => [first + 1 - len, first + 1],
     };
-    let piece_stride = line.sub_axes[0].stride;
-    for range in between(segments.iter().flat_map(shown), line.len) {
+    let piece_stride = window_axis.sub_axes[0].stride;
+    for range in between(segments.iter().flat_map(shown), window_axis.len) {
         let covers =
             |segment: &&Segment| (shown(segment)[0]..shown(segment)[1]).contains(&range.start);
         let term = |&Segment { at, first, direction, repeats, period, .. }: &Segment| {
@@ -243,21 +263,22 @@ fn write_segments(line: &WindowAxis, segments: &[Segment], axis_sections: &mut A
                 (repeats as usize, period * piece_stride),
             )
         };
-        axis_sections.push(line.section(range.clone(), segments.iter().filter(covers).map(term)));
+        axis_sections
+            .push(window_axis.section(range.clone(), segments.iter().filter(covers).map(term)));
     }
 }
 
 /// The adjoint of a kernel that slides along the axis. The index `remainder + turn * slide.step` adds up
 /// every `hop`th index of the kernel, each from a window that lies `lag` before the previous one.
-fn write_sliding(line: &WindowAxis, axis_sections: &mut AxisSections) {
-    let (mut slide, mut kernel) = line.pair();
+fn write_sliding(window_axis: &WindowAxis, axis_sections: &mut AxisSections) {
+    let (mut slide, mut kernel) = window_axis.pair();
     let sections = |slide: StridedSubAxis, kernel: StridedSubAxis| {
         kernel.len / if kernel.step == 1 { slide.step.abs() } else { 1 }
     };
     if kernel.len > 1 && sections(kernel, slide) < sections(slide, kernel) {
         (slide, kernel) = (kernel, slide);
     }
-    let (mut start, mut origin) = (line.start, 0);
+    let (mut start, mut origin) = (window_axis.start, 0);
     if slide.step < 0 {
         (start, origin) = (start + (slide.len - 1) * slide.step, (slide.len - 1) * slide.stride);
         (slide.step, slide.stride) = (-slide.step, -slide.stride);
@@ -273,12 +294,16 @@ fn write_sliding(line: &WindowAxis, axis_sections: &mut AxisSections) {
             .flat_map(|kernel_index| [remainder(kernel_index), remainder(kernel_index) + 1])
             .collect(),
     };
-    for remainders in between(cuts.into_iter().chain([line.len % slide.step]), slide.step) {
-        let turns = -(remainders.start - line.len).div_euclid(slide.step);
+    for remainders in between(cuts.into_iter().chain([window_axis.len % slide.step]), slide.step) {
+        let turns = -(remainders.start - window_axis.len).div_euclid(slide.step);
         let section = |turns: Range<isize>, term: Option<SumInput>| {
-            let dst = (remainders.start + turns.start * slide.step) * line.stride;
-            let piece_stride = slide.step.wrapping_mul(line.stride);
-            Section::new(dst, &[(turns.len(), piece_stride), (remainders.len(), line.stride)], term)
+            let dst = (remainders.start + turns.start * slide.step) * window_axis.stride;
+            let turn_stride = slide.step.wrapping_mul(window_axis.stride);
+            Section::new(
+                dst,
+                &[(turns.len(), turn_stride), (remainders.len(), window_axis.stride)],
+                term,
+            )
         };
         let first_kernel_index = match kernel.step {
             1 => Some((remainders.start - start).rem_euclid(slide.step))
@@ -292,7 +317,7 @@ fn write_sliding(line: &WindowAxis, axis_sections: &mut AxisSections) {
         };
         let addends = (kernel.len - first_kernel_index + hop - 1) / hop;
         let first_turn = (start + first_kernel_index * kernel.step - remainders.start) / slide.step;
-        let entries = (0..addends).map(|kernel_index| first_turn + kernel_index * lag);
+        let entries = (0..addends).map(|addend| first_turn + addend * lag);
         for turns in between(entries.flat_map(|entry| [entry, entry + slide.len]), turns.max(0)) {
             let position = turns.start - first_turn;
             let low = ((position - slide.len).div_euclid(lag) + 1).max(0);
@@ -300,12 +325,12 @@ fn write_sliding(line: &WindowAxis, axis_sections: &mut AxisSections) {
             let term = (low < high).then(|| {
                 let src = (position - low * lag) * slide.stride
                     + (first_kernel_index + low * hop) * kernel.stride;
-                let piece_stride =
+                let addend_stride =
                     hop.wrapping_mul(kernel.stride).wrapping_sub(lag.wrapping_mul(slide.stride));
                 SumInput::new(
                     origin + src,
                     &[slide.stride, kernel.stride],
-                    ((high - low) as usize, piece_stride),
+                    ((high - low) as usize, addend_stride),
                 )
             });
             axis_sections.push(section(turns, term));

@@ -175,7 +175,7 @@ fn building_checks_shapes_with_the_batch_open() {
     assert!(flat(3).is_ok());
     assert_error(
         flat(4),
-        &["node `node1`", "axis 1 must have length 6", "[2, 8]", "open axes at 2"],
+        &["node `node1`", "axis 1 must have length 6", "[2, 8]", "dynamic axes at 2"],
     );
     assert_error(
         Graph::chain([-1, 6]).then(SplitLayerConfig::chunks(1, 3)).build(),

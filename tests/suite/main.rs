@@ -11,6 +11,7 @@ mod errors;
 mod family;
 mod family_cases;
 mod field_cases;
+mod formula_cases;
 mod formula_errors;
 mod formulas;
 mod gathers;

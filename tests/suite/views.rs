@@ -1,4 +1,4 @@
-//! Stock operations read every move's result and gradient as the host does. Burn's GPU kernels
+//! Stock operations read every shape operation's result and gradient as the host does. Burn's GPU kernels
 //! misread some layouts, so the lengths, steps and offsets are odd, or only partly aligned.
 
 use burn::prelude::*;
@@ -20,7 +20,7 @@ fn digits(rng: &mut Rng, shape: &[usize]) -> Array {
     Array::from_fn(shape, |_| rng.u64(..4))
 }
 
-/// One random move on the tensor, and the same on the array.
+/// One random shape operation on the tensor, and the same on the array.
 fn moved<K: Basic>(rng: &mut Rng, x: Tensor<3, K>, array: Array) -> (Tensor<3, K>, Array) {
     let (shape, axis) = (x.dims(), rng.usize(..3));
     let (len, all) = (shape[axis], 0..shape[axis]);
@@ -146,7 +146,7 @@ fn stock_operations_read_each_gradient() {
         let numbers = oracle::numbered(&[shape.into()]).remove(0);
         let x: Tensor<3> = upload(&digits(rng, &shape), dtype).autodiff().require_grad();
         let (output, origins) = chain(seed, x.clone(), numbers.clone());
-        // The moves' upstream gradient is a view of the concat's.
+        // The operations' upstream gradient is a view of the concat's.
         let (mut wider, extra) = (origins.shape.clone(), rng.usize(1..4));
         let joined = ops::concat(
             [output.clone(), Tensor::zeros([wider[0], wider[1], extra], (&x.device(), dtype))],

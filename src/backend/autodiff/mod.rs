@@ -38,7 +38,7 @@ impl<B: InnerBackend, C: CheckpointStrategy> ShapeBackend for Autodiff<B, C> {
             return B::run(plan, &mut taken::<B, C>(inputs), target, emit);
         }
         let plan = Arc::new(plan.clone());
-        if !plan.cuts() {
+        if !plan.slices() {
             return node::record_shape_op::<B, C>(plan, inputs, target).map(emit);
         }
         let pieces = run_all::<B>(&plan, &mut values::<B, C>(inputs), target)?;

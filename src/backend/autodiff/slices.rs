@@ -83,7 +83,7 @@ impl<B: InnerBackend> Backward<B, 1> for SliceNode<B> {
     fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
         let Self(writer, plan, output) = self;
         let piece =
-            (plan.window(output).expect("a cut has windows"), grads.consume::<B>(&ops.node));
+            (plan.window(output).expect("a slice has windows"), grads.consume::<B>(&ops.node));
         writer.current_queue(grads).lock().push(piece);
     }
 }

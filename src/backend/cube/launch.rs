@@ -146,7 +146,7 @@ impl LaunchTable {
     }
 
     /// Gives each row its cubes. Returns their number, and whether all rows have as many.
-    pub fn share_out(&mut self, cubes_for: impl Fn(usize) -> usize) -> (usize, bool) {
+    pub fn assign_cubes(&mut self, cubes_for: impl Fn(usize) -> usize) -> (usize, bool) {
         let (each, mut cubes, mut alike) = (cubes_for(self.words[COUNT] as usize), 0, true);
         for row in self.words.chunks_mut(self.row_len).take(self.rows) {
             row[FIRST_CUBE] = cubes as u32;

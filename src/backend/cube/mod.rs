@@ -46,7 +46,7 @@ fn check_buffer(shape: &[usize], dtype: DType, device: &CubeDevice) -> Result<()
 pub(super) fn check_fused_op(fused: &FusedOp, device: &CubeDevice) -> Result<(), Cause> {
     check_buffer(&fused.shape, fused.precision, device)?;
     let check =
-        |output: &Output| check_buffer(&output.cut.whole(&fused.shape), output.dtype, device);
+        |output: &Output| check_buffer(&output.chunks.whole(&fused.shape), output.dtype, device);
     fused.outputs.iter().try_for_each(check)
 }
 
@@ -273,12 +273,12 @@ fn make(
         }
         (GpuMethod::Take, ShapeOp::Take(lookup)) => {
             let [table, indices] = all_inputs(inputs);
-            let (rows, pick) = (
+            let (rows, gather_plan) = (
                 allocate_dense(&table.tensor, &lookup.rows, table.tensor.dtype)?,
                 GatherPlan::new(lookup, &table.source(0))?,
             );
             kernels::take(
-                &pick,
+                &gather_plan,
                 &table.tensor,
                 &super::dense::<CubeBackend>(indices.tensor)?,
                 &rows,

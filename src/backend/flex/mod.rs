@@ -95,7 +95,7 @@ impl ShapeBackend for Flex {
             inputs[at].as_ref().map(|tensor| (source(tensor), &tensor.layout().shape()[..]))
         };
         kernels::compute(fused, input, |output, data| {
-            let shape = output.cut.whole(&fused.shape);
+            let shape = output.chunks.whole(&fused.shape);
             emit(written(data, &shape, &dense_strides(&shape), output.dtype))
         })
     }

@@ -44,6 +44,7 @@ fn global_scale(table: FlexQTensor, scheme: &QuantScheme) -> Result<Option<f32>,
     Ok(data.as_bytes().last_chunk().copied().map(f32::from_ne_bytes))
 }
 
-fn take(pick: &GatherPlan<&[u8]>, positions: &[usize]) -> Result<burn_std::Bytes, Cause> {
-    Ok(kernels::take(pick, kernels::Indices::of(positions))?.expect("the positions were checked"))
+fn take(gather_plan: &GatherPlan<&[u8]>, positions: &[usize]) -> Result<burn_std::Bytes, Cause> {
+    Ok(kernels::take(gather_plan, kernels::Indices::of(positions))?
+        .expect("the positions were checked"))
 }

@@ -25,11 +25,12 @@ pub(in crate::backend) fn compute<
 ) -> Result<(), Cause> {
     let device = first_present(inputs).device();
     let (mut values, mut rests) = (Vec::<Option<T>>::new(), Vec::<Option<T>>::new());
-    for ((input, cut), parts_read) in inputs.iter_mut().zip(&fused.inputs).zip(fused.input_values())
+    for ((input, chunks), parts_read) in
+        inputs.iter_mut().zip(&fused.inputs).zip(fused.input_values())
     {
         let is_read =
-            cut.rest > 0 || fused.formula.reads()[parts_read.clone()].iter().any(|&n| n > 0);
-        let pieces = input.take().filter(|_| is_read).map(|input| split::<B, T>(input, cut));
+            chunks.rest > 0 || fused.formula.reads()[parts_read.clone()].iter().any(|&n| n > 0);
+        let pieces = input.take().filter(|_| is_read).map(|input| split::<B, T>(input, chunks));
         let mut pieces = pieces.transpose()?.into_iter().flatten();
         values.extend(parts_read.map(|_| pieces.next()));
         rests.push(pieces.next());
@@ -55,10 +56,10 @@ pub(in crate::backend) fn compute<
         let parts = results[output.values()].iter_mut().filter_map(Option::take);
         let parts = parts.map(|part| finish(part, &fused.shape)).collect::<Result<_, _>>()?;
         let mut shape = fused.shape.clone();
-        shape[output.cut.axis] = output.cut.rest;
-        let rest = rests[output.rest_of].take_if(|_| output.cut.rest > 0);
+        shape[output.chunks.axis] = output.chunks.rest;
+        let rest = rests[output.rest_of].take_if(|_| output.chunks.rest > 0);
         let rest = rest.map_or(Ok(None), |rest| finish(rest, &shape))?;
-        emit(join::<B, T>(parts, rest, &output.cut, fused)?);
+        emit(join::<B, T>(parts, rest, &output.chunks, fused)?);
     }
     Ok(())
 }
@@ -126,35 +127,39 @@ fn nothing<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::De
 
 /// The shape operations that split a tensor into parts of this shape, in order. The first output of
 /// each is the input of the next.
-fn cuts(cut: &Chunks, part: &[usize]) -> Vec<ShapeOp> {
-    let (whole, len) = (cut.whole(part), part[cut.axis]);
-    let rest = (cut.rest > 0).then_some(cut.rest);
-    if !cut.interleaved {
-        let lens = core::iter::repeat_n(len, cut.parts).chain(rest);
-        return vec![ShapeOp::Split(Partition::of_lengths(whole, cut.axis, lens))];
+fn splits(chunks: &Chunks, part: &[usize]) -> Vec<ShapeOp> {
+    let (whole, len) = (chunks.whole(part), part[chunks.axis]);
+    let rest = (chunks.rest > 0).then_some(chunks.rest);
+    if !chunks.interleaved {
+        let lens = core::iter::repeat_n(len, chunks.parts).chain(rest);
+        return vec![ShapeOp::Split(Partition::of_lengths(whole, chunks.axis, lens))];
     }
     let mut turns = Dims::from_slice(part);
-    turns.insert(cut.axis + 1, cut.parts);
+    turns.insert(chunks.axis + 1, chunks.parts);
     let trim = rest.map(|rest| {
-        ShapeOp::Split(Partition::of_lengths(whole, cut.axis, [len * cut.parts, rest].into_iter()))
+        ShapeOp::Split(Partition::of_lengths(
+            whole,
+            chunks.axis,
+            [len * chunks.parts, rest].into_iter(),
+        ))
     });
     let unflatten =
-        ShapeOp::Reshape { from: Chunks { rest: 0, ..*cut }.whole(part), to: turns.clone() };
+        ShapeOp::Reshape { from: Chunks { rest: 0, ..*chunks }.whole(part), to: turns.clone() };
     trim.into_iter()
-        .chain([unflatten, ShapeOp::Split(Partition::each(turns, cut.axis + 1))])
+        .chain([unflatten, ShapeOp::Split(Partition::each(turns, chunks.axis + 1))])
         .collect()
 }
 
 /// The parts, and then the rest if there is one.
 fn split<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata>(
     tensor: T,
-    cut: &Chunks,
+    chunks: &Chunks,
 ) -> Result<Vec<T>, Cause> {
     let (mut part, dtype) = (Dims::from_slice(&tensor.shape()), tensor.dtype());
     let mut pieces = vec![tensor];
-    if cut.parts > 1 {
-        part[cut.axis] = (part[cut.axis] - cut.rest) / cut.parts;
-        for plan in cuts(cut, &part) {
+    if chunks.parts > 1 {
+        part[chunks.axis] = (part[chunks.axis] - chunks.rest) / chunks.parts;
+        for plan in splits(chunks, &part) {
             let made = run_all::<B>(&plan, &mut [Some(pieces.remove(0))], Target::New(dtype))?;
             pieces.splice(..0, made);
         }
@@ -166,12 +171,12 @@ fn split<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata>(
 fn join<B: ShapeBackend + UniformBackend<T>, T: TensorMetadata>(
     mut pieces: Vec<Option<T>>,
     rest: Option<T>,
-    cut: &Chunks,
+    chunks: &Chunks,
     fused: &FusedOp,
 ) -> Result<T, Cause> {
     let dtype = first_present(&pieces).dtype();
     pieces.extend(rest.map(Some));
-    for plan in cuts(cut, &fused.shape).iter().rev().filter(|_| cut.parts > 1) {
+    for plan in splits(chunks, &fused.shape).iter().rev().filter(|_| chunks.parts > 1) {
         let (used, mut undo) = (plan.output_count(), plan.adjoint());
         if let ShapeOp::Join(partition) = &mut undo {
             partition.holds_gradients = fused.is_backward;
@@ -324,7 +329,5 @@ fn differentiable_sigmoid<B: UniformBackend<T>, T: TensorMetadata<Device = B::De
     if x.dtype() != DType::F64 {
         return B::sigmoid(x);
     }
-    let (bools, least) = (get_device_settings::<B>(&x.device()).bool_dtype, -1000.0);
-    let is_low = B::float_lower_elem(x.clone(), least.into(), bools);
-    B::float_exp(B::log_sigmoid(B::float_mask_fill(x, is_low, least.into())))
+    B::float_exp(B::log_sigmoid(saturated::<B, T>(x).0))
 }

@@ -70,7 +70,7 @@ impl StockSteps {
         Ok(steps)
     }
 
-    fn cuts(&self, whole: &[usize]) -> bool {
+    fn is_partial(&self, whole: &[usize]) -> bool {
         self.ranges
             .iter()
             .zip(whole)
@@ -130,7 +130,7 @@ pub(super) fn read<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     taped: bool,
 ) -> Result<Stock<B, T>, Cause> {
     let (steps, dtype, repeats) = (StockSteps::new(window)?, tensor.0.dtype(), window.repeats());
-    if steps.cuts(window.whole()) {
+    if steps.is_partial(window.whole()) {
         tensor = tensor.slice(&steps.ranges);
     }
     // The gradient of the steps below adds, so they run in the dtype of sums.
@@ -153,7 +153,7 @@ pub(super) fn read<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>(
     steps.order.iter().enumerate().for_each(|(place, &at)| places[at] = place);
     let output = regroup(tensor, &lens, &places).cast(dtype);
     // Where nothing was done, the reshape gives the output a node of its own.
-    Ok(match steps.cuts(window.whole()) || !places.is_sorted() {
+    Ok(match steps.is_partial(window.whole()) || !places.is_sorted() {
         true => output.fit(window.piece()),
         false => output.reshape(window.piece()),
     })
@@ -192,7 +192,7 @@ pub(super) fn write<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>>
         let len = window.whole()[*axis];
         tensor = sums::add_at(tensor, *axis, indices, len + 1)?.narrow(*axis, 0..len);
     }
-    if steps.cuts(window.whole()) {
+    if steps.is_partial(window.whole()) {
         let zeros = Stock::full(window.whole(), 0.0, &tensor.0.device(), tensor.0.dtype());
         tensor = zeros.assign(&steps.ranges, tensor);
     }

@@ -38,7 +38,7 @@ impl fmt::Display for Polynomial {
 impl fmt::Display for Factor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Open(_, name) => f.write_str(name.as_deref().unwrap_or("?")),
+            Self::Dynamic(_, name) => f.write_str(name.as_deref().unwrap_or("?")),
             Self::Quotient(sum, divisor) if sum.0.len() == 1 => write!(f, "{sum} / {divisor}"),
             Self::Quotient(sum, divisor) => write!(f, "({sum}) / {divisor}"),
             Self::Least(one, other) => write!(f, "min({one}, {other})"),

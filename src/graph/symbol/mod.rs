@@ -29,7 +29,7 @@ pub(super) struct Polynomial(BTreeMap<Vec<Factor>, i128>);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Factor {
     /// A dynamic axis, by its number and its name.
-    Open(usize, Option<Arc<str>>),
+    Dynamic(usize, Option<Arc<str>>),
     /// Rounded down.
     Quotient(Polynomial, usize),
     Least(Polynomial, Polynomial),
@@ -39,18 +39,18 @@ enum Factor {
 impl Factor {
     fn parts(&self) -> usize {
         match self {
-            Self::Open(..) => 1,
+            Self::Dynamic(..) => 1,
             Self::Quotient(sum, _) | Self::OrZero(sum) => 1 + sum.parts(),
             Self::Least(one, other) => 1 + one.parts() + other.parts(),
         }
     }
 
-    fn at(&self, open: &impl Fn(usize, bool) -> Option<usize>) -> Option<i128> {
+    fn at(&self, dynamic: &impl Fn(usize, bool) -> Option<usize>) -> Option<i128> {
         Some(match self {
-            Self::Open(number, name) => open(*number, name.is_some())? as i128,
-            Self::Quotient(sum, divisor) => sum.at(open)?.max(0) / *divisor as i128,
-            Self::Least(one, other) => one.at(open)?.min(other.at(open)?).max(0),
-            Self::OrZero(sum) => sum.at(open)?.max(0),
+            Self::Dynamic(number, name) => dynamic(*number, name.is_some())? as i128,
+            Self::Quotient(sum, divisor) => sum.at(dynamic)?.max(0) / *divisor as i128,
+            Self::Least(one, other) => one.at(dynamic)?.min(other.at(dynamic)?).max(0),
+            Self::OrZero(sum) => sum.at(dynamic)?.max(0),
         })
     }
 }
@@ -92,9 +92,10 @@ impl Polynomial {
     }
 
     /// The value, given each dynamic axis' length by its number and by whether it has a name.
-    fn at(&self, open: &impl Fn(usize, bool) -> Option<usize>) -> Option<i128> {
+    fn at(&self, dynamic: &impl Fn(usize, bool) -> Option<usize>) -> Option<i128> {
         self.0.iter().try_fold(0i128, |total, (product, &coefficient)| {
-            let times = |term: i128, factor: &Factor| Some(term.saturating_mul(factor.at(open)?));
+            let times =
+                |term: i128, factor: &Factor| Some(term.saturating_mul(factor.at(dynamic)?));
             Some(total.saturating_add(product.iter().try_fold(coefficient, times)?))
         })
     }
@@ -164,8 +165,8 @@ impl From<usize> for Expr {
 }
 
 impl Expr {
-    pub fn open(number: usize, name: Option<&str>) -> Self {
-        Polynomial::from(Factor::Open(number, name.map(Arc::from))).into()
+    pub fn dynamic(number: usize, name: Option<&str>) -> Self {
+        Polynomial::from(Factor::Dynamic(number, name.map(Arc::from))).into()
     }
 
     fn sum(&self) -> Option<Polynomial> {
@@ -196,8 +197,8 @@ impl Expr {
     }
 
     /// The length for these lengths of the dynamic axes.
-    pub fn at(&self, open: impl Fn(usize) -> usize) -> Option<usize> {
-        let value = self.sum()?.at(&|number, _| Some(open(number)))?;
+    pub fn at(&self, dynamic: impl Fn(usize) -> usize) -> Option<usize> {
+        let value = self.sum()?.at(&|number, _| Some(dynamic(number)))?;
         Some(value.clamp(0, usize::MAX as i128) as usize)
     }
 
@@ -339,7 +340,8 @@ mod tests {
         for seed in 0..3000 {
             let rng = &mut fastrand::Rng::with_seed(seed);
             let mut numbers: Vec<usize> = (0..5).map(|_| rng.usize(..9)).collect();
-            let symbol = |at: usize| if at < 3 { Expr::open(at, None) } else { numbers[at].into() };
+            let symbol =
+                |at: usize| if at < 3 { Expr::dynamic(at, None) } else { numbers[at].into() };
             let mut symbols: Vec<_> = (0..5).map(symbol).collect();
             for _ in 0..14 {
                 let (kind, divisor) = (rng.u8(..8), rng.usize(1..5));

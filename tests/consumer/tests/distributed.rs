@@ -15,7 +15,7 @@ use burn_shape_layers::prelude::*;
 mod server;
 use server::remote_device;
 
-/// From `[batch, 12]` to `[batch, 20]`, through every kind of move.
+/// From `[batch, 12]` to `[batch, 20]`, through every kind of shape operation.
 fn every_layer(x: Tensor<2>) -> Tensor<2> {
     let grid: Tensor<3> = ops::reshape(x, &[0, 3, 4]);
     let rows: Vec<Tensor<2>> = ops::unstack(ops::slice(grid, s![.., .., ..;-1]), 1);

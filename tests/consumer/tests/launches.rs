@@ -4,26 +4,26 @@
 //! A take has one more: Burn fuses its `select` with what follows, but reads out of range unchecked.
 //! Its gradient has three more, for totals that do not drift.
 
-#[path = "../../../benches/layers/seam_cases.rs"]
-mod seam_cases;
+#[path = "../../../benches/layers/fusion_cases.rs"]
+mod fusion_cases;
 
 use burn::prelude::*;
-use seam_cases::{formulas, launches, moves};
+use fusion_cases::{formulas, launches, shape_ops};
 
 #[test]
 fn no_call_takes_more_launches_than_stock_burn() {
     let mut worse = vec![];
     for device in [Device::default(), Device::default().autodiff()] {
-        for seam in formulas(2, &device).into_iter().chain(moves(2, &device)) {
-            let [ours, stock] = seam.steps(&device).map(launches);
-            assert!(ours > 0, "{} launched nothing", seam.name);
-            let extra = match seam.name {
+        for case in formulas(2, &device).into_iter().chain(shape_ops(2, &device)) {
+            let [ours, stock] = case.steps(&device).map(launches);
+            assert!(ours > 0, "{} launched nothing", case.name);
+            let extra = match case.name {
                 "take" if device.is_autodiff() => 4,
                 "take" => 1,
                 _ => 0,
             };
             worse.extend((ours > stock + extra).then_some((
-                seam.name,
+                case.name,
                 device.is_autodiff(),
                 ours,
                 stock,

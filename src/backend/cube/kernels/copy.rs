@@ -136,8 +136,8 @@ unsafe fn run(mut launch: Launch, sources: &[&CubeTensor], output: &CubeTensor, 
         }
         _ => InputScalar::new(fill, types[0]),
     };
-    let (grid, rows) = share_out(client, &mut launch.table, |count| count.div_ceil(CUBE));
-    let (output, [load, store]) = (carrying(output, &launch.table), launch.lanes);
+    let (grid, rows) = assign_cubes(client, &mut launch.table, |count| count.div_ceil(CUBE));
+    let (output, [load, store]) = (with_table_as_shape(output, &launch.table), launch.lanes);
     // SAFETY: the caller's promise, and the kernel skips the steps past a row's count.
     unsafe {
         copy_vectors::launch_unchecked(

@@ -53,26 +53,28 @@ fn take_rows<E: Numeric, X: Int, W: Int, N: Size>(
 
 /// Writes every element of `output`. The indices are dense.
 pub(in super::super) fn take(
-    pick: &GatherPlan<Binding>,
+    gather_plan: &GatherPlan<Binding>,
     table: &CubeTensor,
     indices: &CubeTensor,
     output: &CubeTensor,
 ) {
     let (client, width, count) = (&output.client, table.elem_size(), indices.meta.num_elements());
-    let slower = pick.picks().iter().copied();
-    let mut axes: PerAxis<Axis> = slower.chain(pick.row().axes().iter().copied()).rev().collect();
-    let starts =
-        axes.iter().fold(pick.axis().src as usize | pick.row().offsets().0, |all, axis| {
+    let slower = gather_plan.outer_axes().iter().copied();
+    let mut axes: PerAxis<Axis> =
+        slower.chain(gather_plan.row().axes().iter().copied()).rev().collect();
+    let starts = axes
+        .iter()
+        .fold(gather_plan.axis().src as usize | gather_plan.row().offsets().0, |all, axis| {
             all | axis.src as usize
         });
-    let aligned = 1 << (starts | pick.row().unit()).trailing_zeros();
+    let aligned = 1 << (starts | gather_plan.row().unit()).trailing_zeros();
     let lanes = widest(client, [table, output].into_iter(), width).min(aligned / width);
     let vector = lanes * width;
     axes.iter_mut().for_each(|axis| axis.src /= vector as isize);
-    axes.insert(0, Axis { len: pick.row().unit() / vector, src: 1, dst: 1 });
-    let steps = LaunchTable::single([pick.row().offsets().0 / vector, 0], &axes);
+    axes.insert(0, Axis { len: gather_plan.row().unit() / vector, src: 1, dst: 1 });
+    let steps = LaunchTable::single([gather_plan.row().offsets().0 / vector, 0], &axes);
     assert!(
-        holds(table, pick.row().source().bytes)
+        holds(table, gather_plan.row().source().bytes)
             && holds(indices, count * indices.elem_size())
             && holds(output, steps.steps() * vector)
     );
@@ -88,11 +90,11 @@ pub(in super::super) fn take(
             lanes,
             buffer(table, table.dtype),
             buffer(indices, indices.dtype),
-            carrying(output, &steps),
-            (pick.row().bytes() / vector) as u32,
+            with_table_as_shape(output, &steps),
+            (gather_plan.row().bytes() / vector) as u32,
             count as u32,
-            pick.axis().len as u32,
-            (pick.axis().src / vector as isize) as u32,
+            gather_plan.axis().len as u32,
+            (gather_plan.axis().src / vector as isize) as u32,
             missing,
             [element, index, wide],
         );

@@ -122,12 +122,12 @@ fn grid(client: &Client, cubes: usize) -> CubeCount {
 }
 
 /// Assigns cubes to each row of the table.
-fn share_out(
+fn assign_cubes(
     client: &Client,
     table: &mut LaunchTable,
     cubes_for: impl Fn(usize) -> usize,
 ) -> (CubeCount, TableRowsLaunch) {
-    let (cubes, alike) = table.share_out(cubes_for);
+    let (cubes, alike) = table.assign_cubes(cubes_for);
     let (rows, row_len) = table.size();
     let order = match (rows, alike) {
         (1, _) => Order::Single,
@@ -169,7 +169,7 @@ fn buffer(tensor: &CubeTensor, dtype: DType) -> BufferArg {
 }
 
 /// The output's buffer, with the table in place of its shape.
-fn carrying(output: &CubeTensor, table: &LaunchTable) -> TensorArg {
+fn with_table_as_shape(output: &CubeTensor, table: &LaunchTable) -> TensorArg {
     let words: Shape = table.words().iter().map(|&word| word as usize).collect::<Vec<_>>().into();
     // SAFETY: these kernels index the buffer directly, and read the shape only as the table.
     unsafe { TensorArg::from_raw_parts(output.handle.clone(), Strides::new(&[1]), words) }

@@ -271,8 +271,8 @@ fn run(
     for batch in batches(sums) {
         let mut table = LaunchTable::of_sums(batch, &mut before);
         let (grid, rows) =
-            share_out(client, &mut table, |count| (count * parts * team).div_ceil(CUBE));
-        let (input, output) = (buffer(input, input.dtype), carrying(output, &table));
+            assign_cubes(client, &mut table, |count| (count * parts * team).div_ceil(CUBE));
+        let (input, output) = (buffer(input, input.dtype), with_table_as_shape(output, &table));
         let [parts, elements, divisor] = [parts, elements, divisor].map(|number| number as u32);
         // SAFETY: the table describes checked sums, the buffers were checked against them above,
         // and the kernel skips the threads past a row's.

@@ -10,8 +10,11 @@ use super::formula::evaluate::evaluate;
 use super::index::indices::Indices;
 use super::index::scatter::InitialValues;
 use super::index::scatter_operands::ScatterValues;
+use super::index::{scatter, take};
 use super::isa::Isa;
+use super::memory::caches::thresholds;
 use super::memory::output::Unwritten;
+use super::reduce::max_grad;
 use crate::backend::flex::tiles::Thresholds;
 use crate::error::Cause;
 use crate::plan::{FusedOp, Output, product};
@@ -25,9 +28,16 @@ unsafe fn fresh(
     write: impl FnOnce(&mut [MaybeUninit<u8>], Isa, &Thresholds) -> Result<(), Cause>,
 ) -> Result<Bytes, Cause> {
     let mut output = Unwritten::new(len)?;
-    write(output.memory(), Isa::best(), super::memory::caches::thresholds())?;
+    write(output.memory(), Isa::best(), thresholds())?;
     // SAFETY: the caller's promise.
     Ok(unsafe { output.into_bytes() })
+}
+
+/// # Safety
+/// Only initialised bytes are stored through the result.
+unsafe fn as_output(bytes: &mut [u8]) -> &mut [MaybeUninit<u8>] {
+    // SAFETY: the two types have one layout, and the caller keeps the bytes initialised.
+    unsafe { core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) }
 }
 
 /// Hands each output of a fused operation to `emit`.
@@ -43,7 +53,7 @@ pub(crate) fn compute<'a>(
     }
     let mut memories = SmallVec::<[_; 4]>::new();
     outputs.iter_mut().for_each(|output| memories.push(output.memory()));
-    evaluate(fused, input, &mut memories, Isa::best(), super::memory::caches::thresholds())?;
+    evaluate(fused, input, &mut memories, Isa::best(), thresholds())?;
     drop(memories);
     for (output, written) in fused.outputs.iter().zip(outputs) {
         // SAFETY: an evaluation that succeeds writes every byte.
@@ -67,21 +77,20 @@ pub(crate) fn copy_to_new(copy_plan: &CopyPlan<&[u8]>) -> Result<Bytes, Cause> {
 /// Writes a copy plan into a tensor's own bytes.
 pub(crate) fn update(copy_plan: &CopyPlan<&[u8]>, bytes: &mut [u8]) {
     // SAFETY: the bytes are initialised, and `write` stores only initialised ones.
-    unsafe {
-        let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
-        write(copy_plan, out, Isa::best(), super::memory::caches::thresholds());
-    }
+    unsafe { write(copy_plan, as_output(bytes), Isa::best(), thresholds()) }
 }
 
 /// The rows that the indices name, or `None` if one is out of range.
 #[inline]
-pub(crate) fn take(pick: &GatherPlan<&[u8]>, indices: Indices<'_>) -> Result<Option<Bytes>, Cause> {
-    let (len, mut are_inside) =
-        (super::index::take::taken_bytes(pick).unwrap_or(usize::MAX), false);
+pub(crate) fn take(
+    gather_plan: &GatherPlan<&[u8]>,
+    indices: Indices<'_>,
+) -> Result<Option<Bytes>, Cause> {
+    let (len, mut are_inside) = (take::taken_bytes(gather_plan).unwrap_or(usize::MAX), false);
     // SAFETY: a take writes every byte.
     let rows = unsafe {
         fresh(len, |out, isa, limits| {
-            are_inside = super::index::take::take(pick, indices, out, isa, limits);
+            are_inside = take::take(gather_plan, indices, out, isa, limits);
             Ok(())
         })
     };
@@ -93,7 +102,7 @@ pub(crate) fn max_grad(extreme: &CopyPlan<&[u8]>, grad: &[u8]) -> Result<Bytes, 
     // SAFETY: it writes every byte.
     unsafe {
         fresh(extreme.sums()[0].source().len(), |out, isa, limits| {
-            super::reduce::max_grad::max_grad(extreme, grad, out, isa, limits);
+            max_grad::max_grad(extreme, grad, out, isa, limits);
             Ok(())
         })
     }
@@ -106,13 +115,10 @@ pub(crate) fn scatter(
 ) -> Result<Option<Bytes>, Cause> {
     let mut output =
         Unwritten::new(product(&scattered.lookup.table).saturating_mul(scattered.element.width()))?;
-    let (before, limits) = (
-        table.map_or(InitialValues::Zeros, InitialValues::Bytes),
-        super::memory::caches::thresholds(),
-    );
+    let (before, limits) = (table.map_or(InitialValues::Zeros, InitialValues::Bytes), thresholds());
     // SAFETY: it is not in place, and has written every byte if it says so.
     unsafe {
-        Ok(super::index::scatter::scatter(scattered, before, output.memory(), Isa::best(), limits)?
+        Ok(scatter::scatter(scattered, before, output.memory(), Isa::best(), limits)?
             .then(|| output.into_bytes()))
     }
 }
@@ -124,14 +130,8 @@ pub(crate) fn scatter_in_place(
 ) -> Result<bool, Cause> {
     // SAFETY: the bytes are initialised, and a scatter stores only initialised ones.
     unsafe {
-        let out = core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len());
-        super::index::scatter::scatter(
-            scattered,
-            InitialValues::InPlace,
-            out,
-            Isa::best(),
-            super::memory::caches::thresholds(),
-        )
+        let out = as_output(bytes);
+        scatter::scatter(scattered, InitialValues::InPlace, out, Isa::best(), thresholds())
     }
 }
 

@@ -10,12 +10,12 @@ use crate::backend::flex::tiles::Thresholds;
 
 pub(crate) fn thresholds(rng: &mut Rng) -> Thresholds {
     let mut size = || 1 << rng.u8(3..15);
-    let [tile, stretch, band, band_per_region, task, per_thread, bypass_cache] =
+    let [tile, banded_span, band, band_per_region, task, per_thread, bypass_cache] =
         [(); 7].map(|()| size());
     let column = rng.usize(..24);
     let small = Thresholds {
         tile,
-        stretch,
+        banded_span,
         column,
         band,
         band_per_region,

@@ -21,7 +21,7 @@ pub(crate) struct Blocks {
     pub axis_stride: usize,
     /// For each value of a tile, its offset in the block at position 0, and that of its index.
     pub starts: Vec<usize>,
-    pub picks: Vec<usize>,
+    pub index_offsets: Vec<usize>,
     /// The elements of a block at one position.
     pub width: usize,
     /// The axes that count blocks: in the values and the indices, and in the table.
@@ -56,7 +56,7 @@ impl Blocks {
         // The axes cover the whole table, so the blocks cover it too.
         assert_eq!(product(&lookup.rows) / lookup.max_terms() * len, product(&lookup.table));
 
-        let (mut starts, mut picks, mut width) = (vec![0], vec![0], 1);
+        let (mut starts, mut index_offsets, mut width) = (vec![0], vec![0], 1);
         let mut tiled = TiledAxis { counts_blocks: false, step: 1, last: 1 };
         while let Some(MultiAxis { len: axis_len, strides }) = axes.pop() {
             let mut step = axis_len.min(TILE.min(limits.block) / starts.len());
@@ -66,7 +66,7 @@ impl Blocks {
                 step = step.min(((limits.tile / 4 / len).max(least) / width).max(1));
                 width *= step;
             }
-            for (list, stride) in [(&mut starts, strides[0]), (&mut picks, strides[2])] {
+            for (list, stride) in [(&mut starts, strides[0]), (&mut index_offsets, strides[2])] {
                 let inside = list.len();
                 list.resize(inside * step, 0);
                 (inside..list.len()).for_each(|at| list[at] = list[at - inside] + stride as usize);
@@ -91,7 +91,7 @@ impl Blocks {
         };
         let (in_values, in_table) = (counting(true, 1), counting(true, 0));
         let (tiles, axis_stride) = (counting(false, 1), axis_stride as usize);
-        Self { len, axis_stride, starts, picks, width, in_values, in_table, tiles, tiled }
+        Self { len, axis_stride, starts, index_offsets, width, in_values, in_table, tiles, tiled }
     }
 
     /// A count of a whole tile's elements, for the block at this index.

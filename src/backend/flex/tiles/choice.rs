@@ -14,7 +14,7 @@ const SHORTEST_STREAMED: usize = 2048;
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation in each call")]
 pub(crate) enum CopyOrder {
     /// All at once, interleaved, by one tiling whose inner axis counts the regions.
-    Woven(Tiling),
+    Interleaved(Tiling),
     /// Side by side, in this many rows.
     Columns(usize),
     /// Each by its own tiling, the same fraction of all at a time, in this many bands.
@@ -46,8 +46,8 @@ impl Chooser<'_> {
         {
             return None;
         }
-        if let Some(tiling) = woven(regions, self.limits.tile) {
-            return Some(CopyOrder::Woven(tiling));
+        if let Some(tiling) = interleaved(regions, self.limits.tile) {
+            return Some(CopyOrder::Interleaved(tiling));
         }
         let columns = shared_rows(regions, self.bytes, self.limits).map(CopyOrder::Columns);
         let bands = || band_count(regions, self.bytes, self.limits).map(CopyOrder::Bands);
@@ -118,15 +118,15 @@ fn by_table(
     target: usize,
 ) -> Tiling {
     // Each index of the cross axis also stands for the axes that lie inside it.
-    let cell = Axis { len: table.sources().len() * table.unit(), src: 1, dst: 1 };
-    let inside = bytes / (axes.iter().map(|axis| axis.len).product::<usize>() * cell.len);
-    Tiling::new(&axes, cell, (kernel, cross), target.div_ceil(inside), false).with_table(table)
+    let record = Axis { len: table.sources().len() * table.unit(), src: 1, dst: 1 };
+    let inside = bytes / (axes.iter().map(|axis| axis.len).product::<usize>() * record.len);
+    Tiling::new(&axes, record, (kernel, cross), target.div_ceil(inside), false).with_table(table)
 }
 
 /// One tiling for regions that differ only in their source and write alternate units, as a stack
 /// on the last axis does.
 #[inline]
-pub(super) fn woven(regions: &[Region<&[u8]>], target: usize) -> Option<Tiling> {
+pub(super) fn interleaved(regions: &[Region<&[u8]>], target: usize) -> Option<Tiling> {
     let first = regions.first()?;
     let (element, unit) = (first.elements().1, first.unit());
     let alternates = |(at, region): (usize, &Region<&[u8]>)| {
@@ -155,7 +155,7 @@ fn shared_rows(regions: &[Region<&[u8]>], bytes: usize, limits: &Thresholds) -> 
             && region.elements().0 == region.elements().1
     };
     let mean_run = bytes / (rows * regions.len());
-    let suits = regions.len() > 1 && (limits.column..limits.stretch).contains(&mean_run);
+    let suits = regions.len() > 1 && (limits.column..limits.banded_span).contains(&mean_run);
     (suits && bytes > limits.tile && regions.iter().all(is_column)).then_some(rows)
 }
 
@@ -165,7 +165,7 @@ fn band_count(regions: &[Region<&[u8]>], bytes: usize, limits: &Thresholds) -> O
     if regions.len() < 2 || bytes <= limits.tile {
         return None;
     }
-    let stretches: usize = regions.iter().map(Region::stretches).sum();
+    let spans: usize = regions.iter().map(Region::spans).sum();
     let bands = bytes / limits.band.max(regions.len() * limits.band_per_region);
-    (bytes / stretches < limits.stretch && bands > 1).then_some(bands)
+    (bytes / spans < limits.banded_span && bands > 1).then_some(bands)
 }

@@ -10,16 +10,16 @@ use super::table::ShuffleTable;
 use crate::plan::PerAxis;
 use crate::strided::Axis;
 
-/// A stretch of this many bytes uses its cache lines well, and hides the cost of starting it.
+/// A span of this many bytes uses its cache lines well, and hides the cost of starting it.
 const LONG: usize = 128;
-/// The cycles that it takes to start a stretch, times 16 bytes.
+/// The cycles that it takes to start a span, times 16 bytes.
 const START: f32 = 128.0;
 /// The cycles of each load of a shuffle.
 const LOAD: f32 = 1.4;
-/// The most units in a gather's cell, whose cache lines must all stay in the first-level cache.
+/// The most units in a gather's record, whose cache lines must all stay in the first-level cache.
 const MAX_GATHERED: usize = 256;
 
-/// A copy by a shuffle table. The run of its last axis is the table's cell.
+/// A copy by a shuffle table. The run of its last axis is the table's record.
 pub(super) struct Tabled {
     pub kernel: CopyKernel,
     pub table: ShuffleTable,
@@ -38,7 +38,7 @@ pub(super) fn cheapest_table(
     smallness: f32,
 ) -> Option<Tabled> {
     let plain = plain_cost(axes, run, plain)?;
-    let lines = || lines(axes, run, LONG).filter(|&line| stretch(axes[line]) >= 16);
+    let lines = || lines(axes, run, LONG).filter(|&line| span(axes[line]) >= 16);
     let to_beat = |best: &Option<Tabled>| best.as_ref().map_or(plain, |best| best.cost);
     // Making a table takes time, so each is made only if it can win.
     let listings = lines().filter_map(|line| ListedLayout::cheapest(axes, line, run, smallness));
@@ -52,15 +52,16 @@ pub(super) fn cheapest_table(
         .or_else(|| listing.filter(|listing| listing.cost < plain)?.tabled(axes, run))
 }
 
-/// The axes, from the last, each of whose steps writes a dense cell of at most `most` bytes.
+/// The axes, from the last, each of whose steps writes a dense record of at most `most` bytes.
 fn lines(axes: &[Axis], run: usize, most: usize) -> impl Iterator<Item = usize> {
-    let cell = move |line: usize| axes.get(line + 1).map_or(run, |&inner| stretch(inner));
-    let is_dense = move |&line: &usize| axes[line].dst as usize == cell(line) && cell(line) <= most;
+    let record = move |line: usize| axes.get(line + 1).map_or(run, |&inner| span(inner));
+    let is_dense =
+        move |&line: &usize| axes[line].dst as usize == record(line) && record(line) <= most;
     (0..axes.len()).rev().take_while(is_dense)
 }
 
 /// The bytes of the destination that an axis spans.
-fn stretch(axis: Axis) -> usize {
+fn span(axis: Axis) -> usize {
     axis.len * axis.dst as usize
 }
 
@@ -129,7 +130,7 @@ fn shuffled(
     to_beat: f32,
 ) -> Option<Tabled> {
     let (cross, wasted) = spread(axes, line, run);
-    let fixed = 0.5 + START / stretch(axes[line]) as f32 + 4.0 * wasted + 6.0 * smallness;
+    let fixed = 0.5 + START / span(axes[line]) as f32 + 4.0 * wasted + 6.0 * smallness;
     let most_loads = ((to_beat - fixed) / LOAD) as usize;
     let table = ShuffleTable::shuffle(axes[line], &axes[line + 1..], run, most_loads)?;
     let cost = fixed + LOAD * table.loads() as f32;
@@ -141,7 +142,7 @@ fn gathered(axes: &[Axis], run: usize, to_beat: f32) -> Option<Tabled> {
     let line = lines(axes, run, MAX_GATHERED * unit).last().filter(|&line| axes[line].dst >= 32)?;
     let cost = 19.0 / unit as f32 + START / axes[line].dst as f32;
     (cost < to_beat).then(|| {
-        // A cell reads a little from many cache lines, and the next cells should read the rest.
+        // A record reads a little from many cache lines, and the next records should read the rest.
         let mut outer: PerAxis<Axis> = axes[..=line].into();
         outer.sort_unstable_by_key(|axis| Reverse(axis.src.unsigned_abs()));
         let table = ShuffleTable::gather(&axes[line + 1..], run, unit);
@@ -173,11 +174,11 @@ impl ListedLayout {
                 break;
             }
             kept *= axes[cross].len;
-            let stretches = [stretch(axes[line]), step * axes[cross].len];
-            let starts: f32 = stretches.iter().map(|&bytes| 0.5 + 0.7 * START / bytes as f32).sum();
-            let moves = read * (0.6 + 0.3 * (16 / unit).ilog2() as f32);
-            let cost = moves + starts + 2.0 * smallness;
-            if stretches[1] >= 16 && best.as_ref().is_none_or(|best| cost < best.cost) {
+            let spans = [span(axes[line]), step * axes[cross].len];
+            let starts: f32 = spans.iter().map(|&bytes| 0.5 + 0.7 * START / bytes as f32).sum();
+            let shuffles = read * (0.6 + 0.3 * (16 / unit).ilog2() as f32);
+            let cost = shuffles + starts + 2.0 * smallness;
+            if spans[1] >= 16 && best.as_ref().is_none_or(|best| cost < best.cost) {
                 best = Some(Self { line, cross, within: outer[..count].into(), unit, cost });
             }
         }
@@ -186,11 +187,11 @@ impl ListedLayout {
 
     fn tabled(self, axes: &[Axis], run: usize) -> Option<Tabled> {
         let Self { line, cross, within, unit, cost } = self;
-        let pick = |positions: &[usize]| positions.iter().map(|&at| axes[at]).collect();
-        let inside: PerAxis<Axis> = pick(&within);
+        let axes_at = |positions: &[usize]| positions.iter().map(|&at| axes[at]).collect();
+        let inside: PerAxis<Axis> = axes_at(&within);
         let table = ShuffleTable::transpose(&axes[line + 1..], run, unit, axes[cross], &inside)?;
         let left: PerAxis<usize> = (0..=line).filter(|at| !within.contains(at)).collect();
         let cross = left.iter().position(|&at| at == cross);
-        Some(Tabled { kernel: CopyKernel::Listed, table, axes: pick(&left), cross, cost })
+        Some(Tabled { kernel: CopyKernel::Listed, table, axes: axes_at(&left), cross, cost })
     }
 }

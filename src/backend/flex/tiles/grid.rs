@@ -18,7 +18,7 @@ struct TileLoop {
 
 /// A tile is some rows of the outputs' last axis. The tiles cover each element once.
 pub(crate) struct Grid<'a> {
-    lines: &'a [MultiAxis],
+    axes: &'a [MultiAxis],
     /// The slowest first. The last runs along the rows.
     levels: SmallVec<[TileLoop; 4]>,
     /// The level that runs across them, if a tile has several.
@@ -33,12 +33,12 @@ impl<'a> Grid<'a> {
     #[inline(always)]
     pub fn new(nest: &'a LoopNest<'_>, block: usize) -> Self {
         let mut levels = SmallVec::<[TileLoop; 4]>::new();
-        let lines = nest.axes();
-        for (axis, &MultiAxis { len, .. }) in lines.iter().enumerate() {
+        let axes = nest.axes();
+        for (axis, &MultiAxis { len, .. }) in axes.iter().enumerate() {
             levels.push(TileLoop { axis, len, step: 1, count: len });
         }
         let Some((along, others)) = levels.split_last_mut() else {
-            return Self { lines, levels, across: None };
+            return Self { axes, levels, across: None };
         };
         let crossing = crossing(nest);
         along.cut(if crossing.is_some() { block.min(CROSSED_ROW) } else { block });
@@ -51,14 +51,11 @@ impl<'a> Grid<'a> {
         let reads = nest.reads().len();
         others.sort_by_key(|&TileLoop { axis, step, .. }| {
             Reverse(
-                lines[axis].strides[..reads]
-                    .iter()
-                    .map(|stride| stride.unsigned_abs() * step)
-                    .max(),
+                axes[axis].strides[..reads].iter().map(|stride| stride.unsigned_abs() * step).max(),
             )
         });
         let across = others.iter().position(|level| Some(level.axis) == across);
-        Self { lines, levels, across }
+        Self { axes, levels, across }
     }
 
     pub fn count(&self) -> usize {
@@ -82,7 +79,7 @@ impl<'a> Grid<'a> {
     /// An operand's strides across the rows and along them.
     #[inline]
     pub fn strides(&self, operand: usize) -> [isize; 2] {
-        self.tiled().map(|at| at.map_or(0, |at| self.lines[self.levels[at].axis].strides[operand]))
+        self.tiled().map(|at| at.map_or(0, |at| self.axes[self.levels[at].axis].strides[operand]))
     }
 
     #[inline(always)]
@@ -131,7 +128,7 @@ impl Place<'_> {
         let levels = self.0.levels.iter().zip(self.1);
         levels
             .map(|(level, &number)| {
-                (number * level.step) as isize * self.0.lines[level.axis].strides[operand]
+                (number * level.step) as isize * self.0.axes[level.axis].strides[operand]
             })
             .sum()
     }
@@ -145,7 +142,7 @@ const CROSSED_ROW: usize = 32;
 fn crossing(nest: &LoopNest<'_>) -> Option<usize> {
     const CACHE_LINE: usize = 64;
     let (along, others) = nest.axes().split_last()?;
-    let stride = |line: &MultiAxis, read: usize| line.strides[read].unsigned_abs();
+    let stride = |axis: &MultiAxis, read: usize| axis.strides[read].unsigned_abs();
     let mut crossed = (0..nest.reads().len()).filter(|&read| stride(along, read) >= CACHE_LINE);
     crossed.find_map(|read| {
         let near =

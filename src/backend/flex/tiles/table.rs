@@ -1,7 +1,7 @@
 //! Precomputed offsets and byte shuffles, which replace strides in the kernels for short axes.
 //!
-//! The output's last few axes form a cell, which the tiling treats as one run. For BGR to RGB in
-//! u8, a cell is one pixel, and its sources are the offsets 2, 1 and 0.
+//! The output's last few axes form a record, which the tiling treats as one run. For BGR to RGB in
+//! u8, a record is one pixel, and its sources are the offsets 2, 1 and 0.
 
 use alloc::{vec, vec::Vec};
 
@@ -22,16 +22,16 @@ pub(crate) type Load = (isize, [u8; VECTOR]);
 #[derive(Clone, Debug)]
 pub(crate) struct ShuffleTable {
     unit: usize,
-    /// Where each unit of a cell comes from.
+    /// Where each unit of a record comes from.
     sources: Vec<isize>,
-    /// The cells that one round of stores writes.
+    /// The records that one round of stores writes.
     group: usize,
     stores: Vec<usize>,
-    /// For each store, this many of the picks: where to load, and which bytes go where.
+    /// For each store, this many of the masked loads: where to load, and which bytes go where.
     loads: usize,
-    picks: Vec<Load>,
+    masked_loads: Vec<Load>,
     /// A faster way through the middle of a long line: one load and one store for this many
-    /// cells, where the store's other bytes are written again by the next.
+    /// records, where the store's other bytes are written again by the next.
     stride: Option<(usize, isize, [u8; VECTOR])>,
     /// For each unit in one step of the cross axis, where its line goes, if it is kept.
     targets: Vec<Option<isize>>,
@@ -57,8 +57,8 @@ fn offsets(axes: &[Axis], stride: fn(&Axis) -> isize, units: usize, unit: usize)
     offsets
 }
 
-fn sources(cell: &[Axis], run: usize, unit: usize) -> Vec<isize> {
-    offsets(cell, |axis| axis.src, run / unit, unit)
+fn sources(record: &[Axis], run: usize, unit: usize) -> Vec<isize> {
+    offsets(record, |axis| axis.src, run / unit, unit)
 }
 
 /// The next load that a store needs, among the bytes from `from` on.
@@ -75,21 +75,21 @@ fn next_load(wanted: &[isize; VECTOR], from: isize, last_load: isize) -> Option<
 
 impl ShuffleTable {
     fn new(unit: usize, sources: Vec<isize>) -> Self {
-        let (group, stores, loads, picks, stride, targets, span) = Default::default();
-        Self { unit, sources, group, stores, loads, picks, stride, targets, span }
+        let (group, stores, loads, masked_loads, stride, targets, span) = Default::default();
+        Self { unit, sources, group, stores, loads, masked_loads, stride, targets, span }
     }
 
-    /// For runs of `run` bytes on the axes of `cell`, which are dense in the destination.
-    pub fn gather(cell: &[Axis], run: usize, unit: usize) -> Self {
-        Self::new(unit, sources(cell, run, unit))
+    /// For runs of `run` bytes on the axes of `record`, which are dense in the destination.
+    pub fn gather(record: &[Axis], run: usize, unit: usize) -> Self {
+        Self::new(unit, sources(record, run, unit))
     }
 
-    /// For runs of `run` bytes on the axes of `cell` and then of `line`, which are dense in the
+    /// For runs of `run` bytes on the axes of `record` and then of `line`, which are dense in the
     /// destination. No load reaches past the bytes that its group reads. `None` if a store needs
     /// more than `most_loads`.
-    pub fn shuffle(line: Axis, cell: &[Axis], run: usize, most_loads: usize) -> Option<Self> {
+    pub fn shuffle(line: Axis, record: &[Axis], run: usize, most_loads: usize) -> Option<Self> {
         let room = LOADS.into_iter().rfind(|&loads| loads <= most_loads)?;
-        let sources = sources(cell, run, 1);
+        let sources = sources(record, run, 1);
         let waste = |&group: &usize| {
             let groups = u32::try_from(line.len).unwrap_or(u32::MAX).div_ceil(group as u32);
             groups as usize * ((group * sources.len()).div_ceil(VECTOR) + 1)
@@ -102,35 +102,36 @@ impl ShuffleTable {
         let last_store = bytes.len().checked_sub(VECTOR).filter(|_| last_load >= lowest)?;
         let stores: Vec<_> =
             (0..bytes.len()).step_by(VECTOR).map(|at| at.min(last_store)).collect();
-        let (mut picks, mut loads) = (vec![(lowest, [NOTHING; VECTOR]); room * stores.len()], 0);
-        for (&store, picks) in stores.iter().zip(picks.chunks_exact_mut(room)) {
+        let (mut masked_loads, mut loads) =
+            (vec![(lowest, [NOTHING; VECTOR]); room * stores.len()], 0);
+        for (&store, masked_loads) in stores.iter().zip(masked_loads.chunks_exact_mut(room)) {
             let (wanted, mut from, mut count) = (bytes[store..].first_chunk()?, lowest, 0);
-            while let Some(pick) = next_load(wanted, from, last_load) {
-                *picks.get_mut(count)? = pick;
-                (from, count) = (pick.0 + VECTOR as isize, count + 1);
+            while let Some(masked_load) = next_load(wanted, from, last_load) {
+                *masked_loads.get_mut(count)? = masked_load;
+                (from, count) = (masked_load.0 + VECTOR as isize, count + 1);
             }
             loads = loads.max(count);
         }
         let loads = LOADS.into_iter().find(|&enough| enough >= loads)?;
         (1..stores.len())
-            .for_each(|at| picks.copy_within(at * room..at * room + loads, at * loads));
-        picks.truncate(stores.len() * loads);
-        let one_load = |cells: usize| {
-            let wanted = &bytes[..cells * sources.len()];
+            .for_each(|at| masked_loads.copy_within(at * room..at * room + loads, at * loads));
+        masked_loads.truncate(stores.len() * loads);
+        let one_load = |records: usize| {
+            let wanted = &bytes[..records * sources.len()];
             let load = *wanted.iter().min()?;
             let mask = core::array::from_fn(|at| {
                 wanted.get(at).map_or(NOTHING, |byte| (byte - load) as u8)
             });
             let fits = wanted.iter().all(|byte| byte - load < VECTOR as isize);
-            (fits && 2 * wanted.len() * loads > VECTOR).then_some((cells, load, mask))
+            (fits && 2 * wanted.len() * loads > VECTOR).then_some((records, load, mask))
         };
         let stride = (1..=VECTOR / sources.len()).rev().find_map(one_load);
-        Some(Self { group, stores, loads, picks, stride, ..Self::new(1, sources) })
+        Some(Self { group, stores, loads, masked_loads, stride, ..Self::new(1, sources) })
     }
 
     /// The axes `within` lie inside one step of `cross` in the source, in whole units.
     pub fn transpose(
-        cell: &[Axis],
+        record: &[Axis],
         run: usize,
         unit: usize,
         cross: Axis,
@@ -146,7 +147,8 @@ impl ShuffleTable {
             }
         }
         let span = targets.iter().rposition(Option::is_some)? + 1;
-        let sources = sources(cell, run, unit).into_iter().map(|source| source + lowest).collect();
+        let sources =
+            sources(record, run, unit).into_iter().map(|source| source + lowest).collect();
         Some(Self { targets, span, ..Self::new(unit, sources) })
     }
 
@@ -176,8 +178,8 @@ impl ShuffleTable {
     }
 
     #[inline(always)]
-    pub fn picks(&self) -> &[Load] {
-        &self.picks
+    pub fn masked_loads(&self) -> &[Load] {
+        &self.masked_loads
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@ use alloc::{vec, vec::Vec};
 
 use fastrand::Rng;
 
-use super::choice::{by_strides, woven};
+use super::choice::{by_strides, interleaved};
 use super::*;
 use crate::plan::{Dims, Partition, ShapeOp};
 use crate::strided::samples::{
@@ -46,7 +46,7 @@ fn tiles_write_each_byte_once_with_the_right_value() {
         let case = Case::random(rng, element, &[element]);
         let (copy_plan, target) = (case.copy_plan(), 1 << rng.u8(..13));
         let mut out = vec![None; copy_plan.bytes()];
-        if let Some(tiling) = woven(copy_plan.regions(), target) {
+        if let Some(tiling) = interleaved(copy_plan.regions(), target) {
             woven_cases += 1;
             interpret(&tiling, copy_plan.regions(), &mut out);
         } else {
@@ -131,13 +131,13 @@ fn inputs_that_alternate_in_short_units_are_woven_and_never_divided() {
         let copy_plan =
             assembled(&ShapeOp::Join(partition), Element::F32, ZEROS, |_| f32_source(0, &strides))
                 .unwrap();
-        woven(copy_plan.regions(), 64).map(|tiling| (tiling.kernel(), tile_lens(&tiling)))
+        interleaved(copy_plan.regions(), 64).map(|tiling| (tiling.kernel(), tile_lens(&tiling)))
     };
     assert_eq!(joined(2, 1), Some((CopyKernel::Interleave, [1, 1, 64, 2, 1])));
     assert_eq!(joined(3, 2), Some((CopyKernel::Interleave, [1, 1, 64, 3, 2])));
     assert_eq!(joined(100, 1), Some((CopyKernel::Transpose, [1, 1, 64, 100, 1])));
     assert_eq!([joined(1, 1), joined(2, 3)], [None, None]);
-    assert!(woven(&[dense_copy(&[64, 64], 0, &[1, 64])], 64).is_none());
+    assert!(interleaved(&[dense_copy(&[64, 64], 0, &[1, 64])], 64).is_none());
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn rows_cross_to_the_sources_fastest_axis() {
     let cross = |strides: &[isize]| by_strides(dense_copy(&[4, 5, 3], 0, strides).axes(), 12);
     assert_eq!(cross(&[3, 12, 1]), (CopyKernel::Rows, Some(0)));
     assert_eq!(cross(&[100, 4, 1]), (CopyKernel::Rows, None));
-    assert_eq!(dense_copy(&[4, 5, 3], 0, &[3, 12, 1]).stretches(), 1);
+    assert_eq!(dense_copy(&[4, 5, 3], 0, &[3, 12, 1]).spans(), 1);
 }
 
 #[test]

@@ -6,7 +6,7 @@ pub(crate) struct Thresholds {
     /// What one kernel call writes. A smaller output is not divided at all.
     pub tile: usize,
     /// Regions that alternate in runs shorter than this are copied together, in bands.
-    pub stretch: usize,
+    pub banded_span: usize,
     /// From this mean length of a run, regions that lie side by side go row by row.
     pub column: usize,
     /// What all regions together write in a band, and the least for one on average.
@@ -30,7 +30,7 @@ impl Thresholds {
     /// For 512 KiB of second-level cache and 32 MiB of third.
     pub const TUNED: Self = Self {
         tile: 128 << 10,
-        stretch: 2 << 10,
+        banded_span: 2 << 10,
         column: 20,
         band: 16 << 10,
         band_per_region: 1 << 10,

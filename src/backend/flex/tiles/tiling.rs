@@ -43,14 +43,14 @@ pub(crate) struct Tiling {
 
 impl Tiling {
     /// Tiles that write about `target` bytes each. `cross` is the position of the kernel's cross
-    /// axis. If `woven`, the inner axis counts regions, and is never divided.
+    /// axis. If `interleaved`, the inner axis counts regions, and is never divided.
     #[inline(always)]
     pub(super) fn new(
         axes: &[Axis],
         run: Axis,
         (kernel, cross): (CopyKernel, Option<usize>),
         target: usize,
-        woven: bool,
+        interleaved: bool,
     ) -> Self {
         let mut rest = PerAxis::from_slice(axes);
         let mut whole = [Axis::UNIT, Axis::UNIT, Axis::UNIT, rest.pop().unwrap_or(Axis::UNIT), run];
@@ -65,14 +65,14 @@ impl Tiling {
 
         let mut tiling = Self { kernel, table: None, full: whole, grid: SmallVec::new() };
         if whole.iter().map(|axis| axis.len).product::<usize>() * run.dst as usize > target {
-            tiling.shrink(target / run.dst as usize, cross.is_some(), woven);
+            tiling.shrink(target / run.dst as usize, cross.is_some(), interleaved);
         }
         tiling.grid.extend(rest.iter().rev().map(|&tiles| GridAxis { tiles, clip: None }));
         tiling
     }
 
     /// Cuts the tile down to about `budget` elements, fastest axis first.
-    fn shrink(&mut self, mut budget: usize, crossed: bool, woven: bool) {
+    fn shrink(&mut self, mut budget: usize, crossed: bool, interleaved: bool) {
         for slot in (0..=RUN).rev() {
             let axis = self.full[slot];
             let wanted = match (slot, self.kernel) {
@@ -80,8 +80,8 @@ impl Tiling {
                 (RUN, _) | (INNER, CopyKernel::Interleave) | (CROSS, CopyKernel::Deinterleave) => {
                     axis.len
                 }
-                (INNER, _) if woven => axis.len,
-                (CROSS, _) if woven => budget.max(64),
+                (INNER, _) if interleaved => axis.len,
+                (CROSS, _) if interleaved => budget.max(64),
                 // Both sides should use whole cache lines, so the tile is near to square.
                 (INNER, _) if crossed => budget.isqrt().max(budget / self.full[CROSS].len),
                 _ => budget,

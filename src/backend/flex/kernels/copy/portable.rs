@@ -172,7 +172,7 @@ impl<T: Copy> TileCopy for Transpose<T> {
     }
 }
 
-/// Each cell of a table, one unit at a time.
+/// Each record of a table, one unit at a time.
 pub(crate) struct Gather<T>(PhantomData<T>);
 
 impl<T: Copy> TileCopy for Gather<T> {

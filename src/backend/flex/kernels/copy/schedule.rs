@@ -164,7 +164,7 @@ fn copy_regions(
     // borrows, and each is run once.
     unsafe {
         match method {
-            CopyOrder::Woven(tiling) => {
+            CopyOrder::Interleaved(tiling) => {
                 run_in_turn(&[Job::new(&regions[0], tiling, &origins, out, isa)], bytes, limits);
             }
             CopyOrder::Columns(rows) => {

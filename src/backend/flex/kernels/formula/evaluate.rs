@@ -44,7 +44,7 @@ pub(crate) fn evaluate<'a>(
     assert_eq!(outputs.len(), fused.outputs.len());
     for (at, output) in fused.outputs.iter().enumerate() {
         assert_eq!(outputs[at].len(), LoopNest::output_bytes(fused, output)?);
-        if output.cut.rest > 0 && !outputs[at].is_empty() {
+        if output.chunks.rest > 0 && !outputs[at].is_empty() {
             let copy = COPY.call_once(|| Formula::of(|[x]| [x]));
             let rest = LoopNest::rest(fused, at, copy.program(), &input)?;
             // SAFETY: the loop nest is of this fused operation, and its output has the fused

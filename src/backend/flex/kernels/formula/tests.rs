@@ -33,13 +33,13 @@ fn random_passes_write_each_byte_with_its_value() {
         let mut shape: Dims = (0..rng.usize(1..5)).map(|_| rng.usize(1..5)).collect();
         let (long, axis) = (rng.usize(..shape.len()), rng.usize(..shape.len()));
         shape[long] = rng.usize(1..if shape.len() > 2 { 40 } else { 200 });
-        let cut = Chunks {
+        let chunks = Chunks {
             axis,
             parts: 2,
             interleaved: rng.bool(),
             rest: rng.usize(..2) * rng.usize(..4),
         };
-        let whole = cut.whole(&shape);
+        let whole = chunks.whole(&shape);
         let shapes = [
             whole.clone(),
             shape.iter().map(|&len| if rng.u8(..3) == 0 { 1 } else { len }).collect(),
@@ -48,9 +48,9 @@ fn random_passes_write_each_byte_with_its_value() {
             let dtype = if rng.u8(..4) == 0 { rng.choice(INTS) } else { rng.choice(FLOATS) };
             Sample::random(rng, Element::of(dtype.unwrap()), shape).with_small_values(rng)
         });
-        let outputs = [(cut, 0), (Chunks::WHOLE, 2), (Chunks::WHOLE, 3), (Chunks::WHOLE, 4)]
-            .map(|(cut, first)| Output::new(cut, first, rng.choice(FLOATS).unwrap()));
-        let (inputs, precision) = ([cut, Chunks::WHOLE][..].into(), FLOATS[rng.usize(2..4)]);
+        let outputs = [(chunks, 0), (Chunks::WHOLE, 2), (Chunks::WHOLE, 3), (Chunks::WHOLE, 4)]
+            .map(|(chunks, first)| Output::new(chunks, first, rng.choice(FLOATS).unwrap()));
+        let (inputs, precision) = ([chunks, Chunks::WHOLE][..].into(), FLOATS[rng.usize(2..4)]);
         let fused = FusedOp {
             is_backward: false,
             formula: formula.clone(),
@@ -65,7 +65,7 @@ fn random_passes_write_each_byte_with_its_value() {
         for index in indices(&shape) {
             let [first, second] = [0, 1].map(|part| {
                 let mut in_whole = index.clone();
-                in_whole[axis] = if cut.interleaved {
+                in_whole[axis] = if chunks.interleaved {
                     2 * in_whole[axis] + part
                 } else {
                     in_whole[axis] + part * shape[axis]

@@ -168,7 +168,7 @@ impl<T: Pod, const TO_PLACES: bool> Kernel for CopyPairs<T, TO_PLACES> {
             for at in (0..tile.len).step_by(MIN_PAIRS) {
                 // The last ones overlap those before them.
                 let at = at.min(tile.len - MIN_PAIRS);
-                let woven = line.wrapping_add(at).cast::<[[T; 2]; MIN_PAIRS]>();
+                let interleaved = line.wrapping_add(at).cast::<[[T; 2]; MIN_PAIRS]>();
                 let in_register = |side: usize| {
                     places[side]
                         .cast::<T>()
@@ -180,7 +180,7 @@ impl<T: Pod, const TO_PLACES: bool> Kernel for CopyPairs<T, TO_PLACES> {
                     let (mut pairs, mut sides) =
                         ([[T::zeroed(); 2]; MIN_PAIRS], [[T::zeroed(); MIN_PAIRS]; 2]);
                     if TO_PLACES {
-                        pairs = woven.read_unaligned();
+                        pairs = interleaved.read_unaligned();
                         (0..MIN_PAIRS)
                             .for_each(|lane| [sides[0][lane], sides[1][lane]] = pairs[lane]);
                         in_register(0).write_unaligned(sides[0]);
@@ -189,7 +189,7 @@ impl<T: Pod, const TO_PLACES: bool> Kernel for CopyPairs<T, TO_PLACES> {
                         sides = [in_register(0).read_unaligned(), in_register(1).read_unaligned()];
                         (0..MIN_PAIRS)
                             .for_each(|lane| pairs[lane] = [sides[0][lane], sides[1][lane]]);
-                        woven.write_unaligned(pairs);
+                        interleaved.write_unaligned(pairs);
                     }
                 }
             }

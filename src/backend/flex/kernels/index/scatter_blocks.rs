@@ -73,19 +73,19 @@ impl<T: Summand, R: Reduction> Kernel for ScatterBlocks<T, R> {
         for _ in numbers {
             let width = blocks.in_block(blocks.width, block.index());
             let most = blocks.in_block(blocks.starts.len(), block.index());
-            // A block is one stretch of the table, or one at each position.
-            let (stretches, stretch) =
+            // A block is one span of the table, or one at each position.
+            let (spans, span_len) =
                 if width < axis_stride { (len, width) } else { (1, width * len) };
             let origin = place.src as usize;
             let out = table.out.cast::<T>().wrapping_add(origin);
-            for at in 0..if has_totals || !table.is_in_place() { stretches } else { 0 } {
+            for at in 0..if has_totals || !table.is_in_place() { spans } else { 0 } {
                 // SAFETY: the block lies in the table.
                 unsafe {
                     if has_totals {
-                        let totals = &mut totals[at * stretch..][..stretch];
+                        let totals = &mut totals[at * span_len..][..span_len];
                         load::<T>(table, origin + at * axis_stride, totals, &mut scratch.wide);
                     } else {
-                        table.keep::<T>(origin + at * axis_stride, stretch);
+                        table.keep::<T>(origin + at * axis_stride, span_len);
                     }
                 }
             }
@@ -97,14 +97,17 @@ impl<T: Summand, R: Reduction> Kernel for ScatterBlocks<T, R> {
             };
             for _ in 0..tiles {
                 let count = blocks.in_tile(most, tile.index());
-                let (starts, picks) = (&blocks.starts[..count], &blocks.picks[..count]);
-                let (first, span) = ((block.dst + tile.dst) as usize, picks[count - 1] + 1);
-                if core::mem::replace(&mut resolved, first..first + span) != resolved
-                    && !scattered.indices.resolve(first, len, &mut positions[..span])
+                let (starts, index_offsets) =
+                    (&blocks.starts[..count], &blocks.index_offsets[..count]);
+                let (first, index_count) =
+                    ((block.dst + tile.dst) as usize, index_offsets[count - 1] + 1);
+                if core::mem::replace(&mut resolved, first..first + index_count) != resolved
+                    && !scattered.indices.resolve(first, len, &mut positions[..index_count])
                 {
                     work.is_outside.store(true, Relaxed);
                 }
-                let places = TilePositions { starts, picks, positions: &positions[..span] };
+                let places =
+                    TilePositions { starts, index_offsets, positions: &positions[..index_count] };
                 // SAFETY: the tile is in the values, and each position is on the axis. Where
                 // totals are used, `load` has written those of the block.
                 unsafe {
@@ -112,17 +115,17 @@ impl<T: Summand, R: Reduction> Kernel for ScatterBlocks<T, R> {
                     let before = table.before.map_or(values, <*const u8>::cast);
                     let ahead = [
                         values.wrapping_add(count).cast(),
-                        before.wrapping_add(origin + stretch + tile.src as usize).cast(),
-                        scattered.indices.address(first + span),
+                        before.wrapping_add(origin + span_len + tile.src as usize).cast(),
+                        scattered.indices.address(first + index_count),
                     ];
                     spot.apply::<R>(action, places, values, &mut scratch, ahead);
                 }
                 tile.advance();
             }
-            for at in 0..if has_totals { stretches } else { 0 } {
-                // SAFETY: `load` wrote these totals, for this stretch of the table.
+            for at in 0..if has_totals { spans } else { 0 } {
+                // SAFETY: `load` wrote these totals, for this span of the table.
                 unsafe {
-                    let totals = totals[at * stretch..][..stretch].assume_init_ref();
+                    let totals = totals[at * span_len..][..span_len].assume_init_ref();
                     store::<T>(totals, out.add(at * axis_stride), &mut scratch.wide);
                 }
             }
@@ -145,7 +148,7 @@ struct BlockMemory<T> {
 #[derive(Clone, Copy)]
 struct TilePositions<'a> {
     starts: &'a [usize],
-    picks: &'a [usize],
+    index_offsets: &'a [usize],
     positions: &'a [usize],
 }
 
@@ -153,17 +156,17 @@ impl TilePositions<'_> {
     /// Each value's offset in a block whose positions lie `axis_stride` apart.
     #[inline(always)]
     fn locate(self, axis_stride: usize, offsets: &mut [usize]) {
-        let Self { starts, picks, positions } = self;
+        let Self { starts, index_offsets, positions } = self;
         let pairs = offsets.iter_mut().zip(starts);
         // With an index for each value, the compiler vectorises the loop.
-        match (positions.len() == picks.len(), axis_stride) {
+        match (positions.len() == index_offsets.len(), axis_stride) {
             (true, 1) => pairs.zip(positions).for_each(|((to, start), at)| *to = start + at),
             (true, _) => {
                 pairs.zip(positions).for_each(|((to, start), at)| *to = start + at * axis_stride)
             }
-            _ => pairs
-                .zip(picks)
-                .for_each(|((to, start), &pick)| *to = start + positions[pick] * axis_stride),
+            _ => pairs.zip(index_offsets).for_each(|((to, start), &index_offset)| {
+                *to = start + positions[index_offset] * axis_stride
+            }),
         }
     }
 }

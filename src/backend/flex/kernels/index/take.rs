@@ -21,7 +21,7 @@ const MAX_RUNS: usize = 16;
 
 /// The rows of a take, with their addresses.
 pub(crate) struct TakeRows<'a> {
-    pick: &'a GatherPlan<&'a [u8]>,
+    gather_plan: &'a GatherPlan<&'a [u8]>,
     indices: Indices<'a>,
     /// Whether an index was out of range.
     failed: AtomicBool,
@@ -40,7 +40,7 @@ impl Kernel for TakeRuns {
 
     #[inline(always)]
     unsafe fn run(rows: &TakeRows<'_>, numbers: Range<usize>) {
-        let row = rows.pick.row();
+        let row = rows.gather_plan.row();
         let (bytes, axes, unit) = (row.bytes(), row.axes(), row.unit());
         // SAFETY: the caller's promise, and each arm copies one whole row.
         unsafe {
@@ -72,8 +72,9 @@ fn each_row(
 ) {
     const ROWS_AHEAD: usize = 4;
     const LINES_AHEAD: isize = 8;
-    let (&TakeRows { pick, indices, origin, out, .. }, axis) = (rows, rows.pick.axis());
-    let (&inner, outer) = pick.picks().split_last().unwrap_or((&Axis::UNIT, &[]));
+    let (&TakeRows { gather_plan, indices, origin, out, .. }, axis) =
+        (rows, rows.gather_plan.axis());
+    let (&inner, outer) = gather_plan.outer_axes().split_last().unwrap_or((&Axis::UNIT, &[]));
     let (&lines, outer) = outer.split_last().unwrap_or((&Axis::UNIT, &[]));
     let mut plane = Cursor::new(outer, number / inner.len / lines.len);
     let (mut line, mut first) = (number / inner.len % lines.len, number % inner.len);
@@ -117,24 +118,27 @@ fn each_row(
 }
 
 /// The size of a take's output, if it has one.
-pub(crate) fn taken_bytes(pick: &GatherPlan<&[u8]>) -> Option<usize> {
-    pick.picks().iter().try_fold(pick.row().bytes(), |bytes, axis| bytes.checked_mul(axis.len))
+pub(crate) fn taken_bytes(gather_plan: &GatherPlan<&[u8]>) -> Option<usize> {
+    gather_plan
+        .outer_axes()
+        .iter()
+        .try_fold(gather_plan.row().bytes(), |bytes, axis| bytes.checked_mul(axis.len))
 }
 
 /// Initialises every byte of `out`, and tells whether all the indices are in range.
 #[inline]
 pub(crate) fn take(
-    pick: &GatherPlan<&[u8]>,
+    gather_plan: &GatherPlan<&[u8]>,
     indices: Indices<'_>,
     out: &mut [MaybeUninit<u8>],
     isa: Isa,
     limits: &Thresholds,
 ) -> bool {
-    assert_eq!(taken_bytes(pick), Some(out.len()));
-    let (row, bytes, out) = (pick.row(), out.len(), out.as_mut_ptr().cast());
+    assert_eq!(taken_bytes(gather_plan), Some(out.len()));
+    let (row, bytes, out) = (gather_plan.row(), out.len(), out.as_mut_ptr().cast());
     let origins = [row.source().as_ptr().wrapping_add(row.offsets().0)];
-    let rows = &TakeRows { pick, indices, failed: false.into(), origin: origins[0], out };
-    let count: usize = pick.picks().iter().map(|axis| axis.len).product();
+    let rows = &TakeRows { gather_plan, indices, failed: false.into(), origin: origins[0], out };
+    let count: usize = gather_plan.outer_axes().iter().map(|axis| axis.len).product();
     if row.bytes() <= (row.unit() * MAX_RUNS).min(limits.tile) {
         // A short row takes about as long as this many bytes of a copy.
         let (entry, work) = (isa.kernel::<TakeRuns>(), bytes.max(count.saturating_mul(16)));
@@ -146,13 +150,14 @@ pub(crate) fn take(
     let job = Job::new(row, tiling, &origins, out, isa);
     let tiles = job.tiles();
     parallel_for(count * tiles, bytes, limits, &|numbers| {
-        let mut cursor = Cursor::new(pick.picks(), numbers.start / tiles);
+        let mut cursor = Cursor::new(gather_plan.outer_axes(), numbers.start / tiles);
         for at in numbers.start / tiles..numbers.end.div_ceil(tiles) {
             let mut position = [0];
-            if !indices.resolve(cursor.dst as usize, pick.axis().len, &mut position) {
+            if !indices.resolve(cursor.dst as usize, gather_plan.axis().len, &mut position) {
                 rows.failed.store(true, Relaxed);
             }
-            let shift = (cursor.src + position[0] as isize * pick.axis().src, at * row.bytes());
+            let shift =
+                (cursor.src + position[0] as isize * gather_plan.axis().src, at * row.bytes());
             let its_tiles =
                 numbers.start.saturating_sub(at * tiles)..tiles.min(numbers.end - at * tiles);
             // SAFETY: a gather plan allows its row at any position, and each tile of each row is

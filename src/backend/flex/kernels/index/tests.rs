@@ -38,9 +38,9 @@ fn random_takes() {
         let planes = bytes.chunks(len * row);
         let rows =
             planes.flat_map(|plane| positions.iter().map(move |at| &plane[at * row..][..row]));
-        let pick = GatherPlan::new(&lookup, &table.source()).unwrap();
+        let gather_plan = GatherPlan::new(&lookup, &table.source()).unwrap();
         check(rng, None, &rows.collect::<Vec<_>>().concat(), |out, isa, limits| {
-            assert!(take(&pick, Indices::of(&positions), out, isa, limits))
+            assert!(take(&gather_plan, Indices::of(&positions), out, isa, limits))
         });
     }
 }
@@ -77,13 +77,13 @@ fn random_takes_along_an_axis() {
         let rng = &mut Rng::with_seed(seed);
         let ((lookup, positions, targets), element) = (random_along(rng), BITS[rng.usize(..4)]);
         let table = Sample::random(rng, element, &lookup.table);
-        let (items, pick) = (
+        let (items, gather_plan) = (
             table.elements().collect::<Vec<_>>(),
             GatherPlan::new(&lookup, &table.source()).unwrap(),
         );
         let rows: Vec<u8> = targets.iter().flat_map(|&at| items[at].to_vec()).collect();
         check(rng, None, &rows, |out, isa, limits| {
-            assert!(take(&pick, Indices::of(&positions), out, isa, limits))
+            assert!(take(&gather_plan, Indices::of(&positions), out, isa, limits))
         });
     }
 }

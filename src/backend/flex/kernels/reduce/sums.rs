@@ -47,7 +47,7 @@ impl<'a> SumSteps<'a> {
             count <= LONGEST_RUN || addend_stride == *row as isize
         };
         if term.strides[outer.len()] != 1
-            || !matches!(&term.reduced_axes[..], [reduced_axes] if fits(reduced_axes))
+            || !matches!(&term.reduced_axes[..], [reduced_axis] if fits(reduced_axis))
             || outer.last().is_some_and(|&(_, stride)| stride != *row as isize)
         {
             return Self::by_lines(sum, combine, out);

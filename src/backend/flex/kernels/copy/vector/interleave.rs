@@ -10,15 +10,15 @@ use super::{Vector128, Vector256};
 /// For each output vector, the bytes that it takes from each input vector. 0x80 takes none.
 const fn masks<const W: usize, const K: usize>(weave: bool) -> [[[u8; 16]; K]; K] {
     let mut masks = [[[0x80; 16]; K]; K];
-    let mut woven = 0;
-    while woven < 16 * K {
-        let (stream, at) = (woven / W % K, woven / W / K * W + woven % W);
+    let mut interleaved = 0;
+    while interleaved < 16 * K {
+        let (stream, at) = (interleaved / W % K, interleaved / W / K * W + interleaved % W);
         if weave {
-            masks[woven / 16][stream][woven % 16] = at as u8;
+            masks[interleaved / 16][stream][interleaved % 16] = at as u8;
         } else {
-            masks[stream][woven / 16][at] = (woven % 16) as u8;
+            masks[stream][interleaved / 16][at] = (interleaved % 16) as u8;
         }
-        woven += 1;
+        interleaved += 1;
     }
     masks
 }
@@ -117,8 +117,8 @@ unsafe fn weave_pairs<const W: usize, const K: usize>(block: &Block<'_>) {
                             prefetch(src.wrapping_add(AHEAD), 1);
                             *vector = Vector256::load_lanes(src, src.offset(fast.src));
                         }
-                        let woven = shuffle::<_, W, K, true>(vectors);
-                        for (index, &vector) in woven.iter().enumerate() {
+                        let interleaved = shuffle::<_, W, K, true>(vectors);
+                        for (index, &vector) in interleaved.iter().enumerate() {
                             let dst = plane.add($at * K + 16 * index);
                             vector.store_lanes(dst, dst.offset(fast.dst));
                         }

@@ -32,16 +32,16 @@ impl TileCopy for Shuffle {
 /// # Safety
 /// Needs the vector instructions and a sound block, whose lines hold two groups.
 #[inline(always)]
-unsafe fn middles(block: &Block<'_>, &(cells, load, mask): &(usize, isize, [u8; 16])) {
+unsafe fn middles(block: &Block<'_>, &(records, load, mask): &(usize, isize, [u8; 16])) {
     let (group, cross, inner) = (block.table().group(), block.cross(), block.inner());
-    let strides = [inner.src, inner.dst].map(|stride| stride * cells as isize);
+    let strides = [inner.src, inner.dst].map(|stride| stride * records as isize);
     each_plane!(block, |offset, plane| {
         for line in 0..cross.len as isize {
             let mut src = block
                 .stream(0)
                 .wrapping_offset(offset + line * cross.src + group as isize * inner.src + load);
             let mut dst = plane.wrapping_offset(line * cross.dst + group as isize * inner.dst);
-            for _ in 0..(inner.len - 2 * group).div_ceil(cells) {
+            for _ in 0..(inner.len - 2 * group).div_ceil(records) {
                 // SAFETY: a group spans a vector in the source and in the destination, and there
                 // is one on each side of this place.
                 unsafe { Vector128::zero().or_picked(Vector128::load(src), &mask).store(dst) };
@@ -77,7 +77,7 @@ unsafe fn groups(block: &Block<'_>) {
 #[inline(always)]
 unsafe fn lines<const K: usize>(block: &Block<'_>) {
     let (table, cross, inner) = (block.table(), block.cross(), block.inner());
-    let (stores, loads) = (table.stores(), table.picks().as_chunks::<K>().0);
+    let (stores, loads) = (table.stores(), table.masked_loads().as_chunks::<K>().0);
     let (together, len) = match inner.len >= 8 * table.group() || cross.len == 1 {
         true => (1, inner.len.div_ceil(2).max(table.group())),
         false => (2, inner.len),
@@ -92,12 +92,12 @@ unsafe fn lines<const K: usize>(block: &Block<'_>) {
                 let src =
                     block.stream(0).wrapping_offset(offset + line * cross.src + first * inner.src);
                 let dst = plane.wrapping_offset(line * cross.dst + first * inner.dst);
-                for (&store, picks) in stores.iter().zip(loads) {
+                for (&store, masked_loads) in stores.iter().zip(loads) {
                     // SAFETY: a table's loads lie between bytes that its group reads, and its
                     // stores inside the group.
                     unsafe {
                         let mut vector = Vector256::zero();
-                        for (at, mask) in picks {
+                        for (at, mask) in masked_loads {
                             let src = src.offset(*at);
                             vector = vector.or_picked(
                                 Vector256::load_lanes(src, src.offset(strides[0])),

@@ -176,10 +176,10 @@ unsafe fn half_tiles<const W: usize, const H: usize>(block: &Block<'_>) {
                             [line.offset(offset).add(at * W).cast::<u64>().read_unaligned(), 0];
                         *vector = Vector128::load((&raw const low).cast());
                     }
-                    let woven = riffle::<Vector128, W, H>(vectors, H.ilog2());
+                    let interleaved = riffle::<Vector128, W, H>(vectors, H.ilog2());
                     for line in 0..H {
                         let dst = plane.offset((at + line) as isize * cross.dst).add(first * W);
-                        move_bytes::<8>(woven.as_ptr().cast::<u8>().add(8 * line), dst);
+                        move_bytes::<8>(interleaved.as_ptr().cast::<u8>().add(8 * line), dst);
                     }
                 }
             }

@@ -13,7 +13,7 @@ use crate::timing::Bench;
 
 type Call = Box<dyn Fn(Tensor<4>) -> Tensor<4>>;
 
-const MOVES: [&str; 14] = [
+const SHAPE_OPS: [&str; 14] = [
     "merge",
     "permute",
     "repeat",
@@ -138,7 +138,7 @@ fn reader(name: &str, dims: [usize; 4], dtype: DType, device: &Device) -> Call {
 }
 
 /// Each contender's shortest time for a call, in microseconds. They take turns of this many calls.
-fn race(calls: u32, sides: [&dyn Fn() -> Tensor<4>; 2]) -> [f64; 2] {
+fn time_in_turns(calls: u32, sides: [&dyn Fn() -> Tensor<4>; 2]) -> [f64; 2] {
     let (mut least, start) = ([f64::MAX; 2], Instant::now());
     for _ in (0..400).take_while(|&turn| turn < 5 || start.elapsed().as_secs_f64() < 0.08) {
         for (side, least) in sides.iter().zip(&mut least) {
@@ -175,9 +175,9 @@ fn random_pair(name: &str, rng: &mut Rng) -> f64 {
         (rng.choice((0..4).filter(|&at| dims[at] >= 4).collect::<Vec<_>>()).unwrap(), [0, 1, 2, 3]);
     rng.shuffle(&mut order);
     let calls = spellings(name, dims, axis, order, rng, &device);
-    let moved =
+    let shaped =
         |side: usize, x: Tensor<4>| calls[side](if is_swapped { x.swap_dims(1, 2) } else { x });
-    let [ours, stock] = [0, 1].map(|side| moved(side, x.clone()).cast(DType::F32));
+    let [ours, stock] = [0, 1].map(|side| shaped(side, x.clone()).cast(DType::F32));
     let then = rng.choice(READERS).unwrap();
     let read = reader(then, stock.dims(), dtype, &device);
     assert!(
@@ -186,16 +186,16 @@ fn random_pair(name: &str, rng: &mut Rng) -> f64 {
     );
     let step = |side: usize| {
         if !trains {
-            return read(moved(side, x.clone()));
+            return read(shaped(side, x.clone()));
         }
         // The product stands for an optimiser, which reads the gradient.
         let leaf = x.clone().detach().require_grad();
-        leaf.grad(&read(moved(side, leaf.clone())).sum().backward()).unwrap() * 0.5
+        leaf.grad(&read(shaped(side, leaf.clone())).sum().backward()).unwrap() * 0.5
     };
     // A busy machine can spoil one measurement, so a slow case is measured again.
-    let mut times = race(1, [&|| step(0), &|| step(1)]);
+    let mut times = time_in_turns(1, [&|| step(0), &|| step(1)]);
     if times[0] > 1.1 * times[1] {
-        times = race(1, [&|| step(0), &|| step(1)]);
+        times = time_in_turns(1, [&|| step(0), &|| step(1)]);
     }
     let (ratio, time) = (times[0] / times[1], times[0]);
     if ratio > LOSS {
@@ -210,15 +210,15 @@ fn random_pair(name: &str, rng: &mut Rng) -> f64 {
     ratio
 }
 
-fn regret() {
+fn random_pairs() {
     let seed = std::env::var("SHAPE_LAYERS_SEED")
         .map_or(1, |seed| seed.parse().expect("the seed is a number"));
-    let (rng, mut by_move) = (&mut Rng::with_seed(seed), BTreeMap::<&str, Vec<f64>>::new());
-    for name in MOVES.into_iter().cycle().take(PAIRS) {
-        by_move.entry(name).or_default().push(random_pair(name, rng));
+    let (rng, mut by_op) = (&mut Rng::with_seed(seed), BTreeMap::<&str, Vec<f64>>::new());
+    for name in SHAPE_OPS.into_iter().cycle().take(PAIRS) {
+        by_op.entry(name).or_default().push(random_pair(name, rng));
     }
-    let all: Vec<f64> = by_move.values().flatten().copied().collect();
-    for (name, ratios) in by_move.iter().chain([(&"all", &all)]) {
+    let all: Vec<f64> = by_op.values().flatten().copied().collect();
+    for (name, ratios) in by_op.iter().chain([(&"all", &all)]) {
         let lost = 100.0 * ratios.iter().filter(|&&ratio| ratio > LOSS).count() as f64
             / ratios.len() as f64;
         println!(
@@ -302,7 +302,7 @@ fn small_calls() {
             ours(x.clone()).all_close(stock(x.clone()), Some(1e-4), Some(1e-4)),
             "{name} differs from stock Burn"
         );
-        let [ours, stock] = race(200, [&|| ours(x.clone()), &|| stock(x.clone())]);
+        let [ours, stock] = time_in_turns(200, [&|| ours(x.clone()), &|| stock(x.clone())]);
         println!("{name:10} {ours:.2} µs, stock {stock:.2} µs");
         ours / stock
     });
@@ -314,6 +314,6 @@ fn small_calls() {
 }
 
 pub fn run(bench: &mut Bench) {
-    bench.once("race/regret", regret);
-    bench.once("race/small_calls", small_calls);
+    bench.once("against_stock/random_pairs", random_pairs);
+    bench.once("against_stock/small_calls", small_calls);
 }

@@ -18,7 +18,7 @@ pub struct FusionCase {
     calls: [Call; 2],
 }
 
-fn seam<const D: usize>(
+fn case<const D: usize>(
     name: &'static str,
     shape: [usize; 4],
     ours: impl Fn(Tensor<4>) -> Tensor<D> + 'static,
@@ -87,7 +87,7 @@ pub fn formulas(n: usize, device: &Device) -> Vec<FusionCase> {
     let (turns, scales) = ([ours.clone(), stock.clone()], [ours.clone(), stock.clone()]);
     let ([our_turn, stock_turn], [our_scale, stock_scale]) = (turns, scales);
     vec![
-        seam(
+        case(
             "gate",
             [1, n, 128, 1024],
             move |x| swiglu.forward(x),
@@ -96,7 +96,7 @@ pub fn formulas(n: usize, device: &Device) -> Vec<FusionCase> {
                 silu(gate) * value
             },
         ),
-        seam(
+        case(
             "rotary",
             [n, 8, 128, 64],
             move |x| x.rotated(our_turn[0].clone(), our_turn[1].clone(), Pairs::Halves),
@@ -108,13 +108,13 @@ pub fn formulas(n: usize, device: &Device) -> Vec<FusionCase> {
                 )
             },
         ),
-        seam(
+        case(
             "bias_gelu",
             [n, 8, 128, 32],
             move |x| bias_gelu.forward_concat([x, ours[0].clone()], 0),
             move |x| gelu(x + stock[0].clone()),
         ),
-        seam(
+        case(
             "lstm_cell",
             [1, n, 128, 512],
             move |x| cell.forward_concat(x.chunked(3), 3),
@@ -124,18 +124,18 @@ pub fn formulas(n: usize, device: &Device) -> Vec<FusionCase> {
                 Tensor::cat(vec![sigmoid(o) * tanh(state.clone()), state], 3)
             },
         ),
-        seam(
+        case(
             "normalize",
             [n, 8, 128, 32],
             move |x| x.normalized(our_scale[0].clone(), our_scale[1].clone()),
             move |x| (x - stock_scale[0].clone()) / stock_scale[1].clone(),
         ),
-        seam("cast", [n, 8, 128, 64], |x| x.converted(FloatDType::F16), |x| x.cast(DType::F16)),
+        case("cast", [n, 8, 128, 64], |x| x.converted(FloatDType::F16), |x| x.cast(DType::F16)),
     ]
 }
 
 /// `n` is the batch size.
-pub fn moves(n: usize, device: &Device) -> Vec<FusionCase> {
+pub fn shape_ops(n: usize, device: &Device) -> Vec<FusionCase> {
     let heads = [n, 8, 128, 64];
     let gates = |[i, f, o, g]: [Tensor<4>; 4]| sigmoid(o) * tanh(sigmoid(f) + sigmoid(i) * tanh(g));
     let swiglu = |[gate, value]: [Tensor<4>; 2]| silu(gate) * value;
@@ -143,46 +143,46 @@ pub fn moves(n: usize, device: &Device) -> Vec<FusionCase> {
     let [our_picks, stock_picks] =
         std::array::repeat(Tensor::<1, Int>::from_data(&picks[..], device));
     vec![
-        seam(
+        case(
             "reshape",
             heads,
             move |x| x.reshaped([n, 1024, 64]),
             move |x| x.reshape([n, 1024, 64]),
         ),
-        seam::<5>("expand_dims", heads, |x| x.unsqueezed(&[2]), |x| x.unsqueeze_dim(2)),
-        seam("slice", heads, |x| x.sliced(s![.., .., 8..]), |x| x.slice(s![.., .., 8..])),
-        seam(
+        case::<5>("expand_dims", heads, |x| x.unsqueezed(&[2]), |x| x.unsqueeze_dim(2)),
+        case("slice", heads, |x| x.sliced(s![.., .., 8..]), |x| x.slice(s![.., .., 8..])),
+        case(
             "concat",
             heads,
             |x| ops::concat([x.clone(), -x], 1),
             |x| Tensor::cat(vec![x.clone(), -x], 1),
         ),
-        seam::<5>(
+        case::<5>(
             "stack",
             heads,
             |x| ops::stack([x.clone(), -x], 4),
             |x| Tensor::stack(vec![x.clone(), -x], 4),
         ),
-        seam("permute", [n, 128, 8, 64], |x| x.permuted(&[0, 2, 1, 3]), |x| x.swap_dims(1, 2)),
-        seam(
+        case("permute", [n, 128, 8, 64], |x| x.permuted(&[0, 2, 1, 3]), |x| x.swap_dims(1, 2)),
+        case(
             "heads",
             [1, n, 128, 512],
             |x| rearrange!(x, "1 b t (h d) -> b h t d", h = 8),
             move |x| x.reshape([n, 128, 8, 64]).swap_dims(1, 2),
         ),
-        seam(
+        case(
             "merge_heads",
             heads,
             |x| rearrange!(x, "b h t d -> b t (h d)"),
             move |x| x.swap_dims(1, 2).reshape([n, 128, 512]),
         ),
-        seam(
+        case(
             "swiglu",
             [1, n, 128, 1024],
             move |x| swiglu(x.chunked(3)),
             move |x| swiglu(pieces(x)),
         ),
-        seam(
+        case(
             "rope",
             heads,
             |x| {
@@ -194,25 +194,25 @@ pub fn moves(n: usize, device: &Device) -> Vec<FusionCase> {
                 x + Tensor::cat(vec![-high, low], 3)
             },
         ),
-        seam(
+        case(
             "lstm_gates",
             [1, n, 128, 512],
             move |x| gates(x.chunked(3)),
             move |x| gates(pieces(x)),
         ),
-        seam(
+        case(
             "share_heads",
             [n, 2, 128, 64],
             |x| repeat!(x, "b h t d -> b (h 4) t d"),
             move |x| x.unsqueeze_dim::<5>(2).expand([n, 2, 4, 128, 64]).reshape(heads),
         ),
-        seam(
+        case(
             "shuffle",
             [n, 64, 32, 32],
             |x| rearrange!(x, "b (g c) h w -> b (c g) h w", g = 2),
             move |x| x.reshape([n, 2, 32, 32, 32]).swap_dims(1, 2).reshape([n, 64, 32, 32]),
         ),
-        seam(
+        case(
             "patchify",
             [n, 3, 128, 128],
             |x| rearrange!(x, "b c (h i) (w j) -> b (h w) (i j c)", i = 16, j = 16),
@@ -220,32 +220,32 @@ pub fn moves(n: usize, device: &Device) -> Vec<FusionCase> {
                 x.reshape([n, 3, 8, 16, 8, 16]).permute([0, 2, 4, 3, 5, 1]).reshape([n, 64, 768])
             },
         ),
-        seam("flip", heads, |x| x.flipped(&[3]), |x| x.flip([3])),
-        seam::<4>(
+        case("flip", heads, |x| x.flipped(&[3]), |x| x.flip([3])),
+        case::<4>(
             "take",
             heads,
             move |x| x.taken(2, our_picks.clone()),
             move |x| x.select(2, stock_picks.clone()),
         ),
-        seam(
+        case(
             "mean",
             heads,
             |x| reduce!(x, "b c h w -> b c h 1", ReduceOp::Mean),
             |x| x.mean_dim(3),
         ),
-        seam(
+        case(
             "global_mean",
             [n, 2, 256, 256],
             |x| reduce!(x, "b c h w -> b c", ReduceOp::Mean),
             move |x| x.reshape([n, 2, 65536]).mean_dim(2).reshape([n, 2]),
         ),
-        seam(
+        case(
             "pad",
             [n, 64, 32, 32],
             |x| x.padded(&[(1, 1); 2], Padding::Constant(0.0)),
             |x| x.pad([(1, 1); 2], PadMode::Constant(0.0)),
         ),
-        seam(
+        case(
             "roll",
             [n, 32, 32, 64],
             |x| x.rolled(&[-3, -3], &[1, 2]),
