@@ -60,8 +60,8 @@ def measure_family(folder: Path) -> Rows:
     return rows
 
 
-def measure_arithmetic(folder: Path) -> Rows:
-    rows = bench("^(other_)?arithmetic/", folder)
+def measure_arithmetic(folder: Path, groups: str = "^(other_)?arithmetic/") -> Rows:
+    rows = bench(groups, folder)
     for name, times in rows.items():
         file = folder / name.replace("/", "-").removesuffix("_grad")
         shapes = json.loads(file.with_suffix(".json").read_text())
@@ -169,6 +169,29 @@ def report_arithmetic(rows: Rows) -> str:
     return table(header, lines, means)
 
 
+def report_rows(rows: Rows) -> str:
+    def cell(name: str) -> str:
+        times: Times | None = rows.get(name)
+        return " / ".join(f"{times[rival] / times['ours']:.1f}" for rival in RIVALS[:2]) if times else ""
+
+    modes: dict[str, str] = {"inference": "", "training": "_grad"}
+    columns: list[tuple[str, str]] = [(dtype, mode) for dtype in ["f32", "f16"] for mode in modes]
+    cases: list[str] = [name.removesuffix("_f32_grad") for name in only(rows, "f32_grad")]
+    lines: list[list[str]] = [
+        ["`{}`, {:,}".format(case[5:].rsplit("_", 1)[0], int(case.rsplit("_", 1)[1]))]
+        + [cell(f"{case}_{dtype}{modes[mode]}") for dtype, mode in columns]
+        for case in sorted(cases, key=lambda case: case.rsplit("_", 1)[0])
+    ]
+    inference, training = only(rows, r"f\d\d$"), only(rows, "_grad$")
+    summary: str = (
+        f"In the median, inference is {spread(inference, 'stock Burn')} stock Burn and "
+        f"{spread(inference, 'PyTorch')} PyTorch.\n"
+        f"Training is {spread(training, 'stock Burn')} stock Burn and {spread(training, 'PyTorch')} PyTorch.\n"
+        f"The geometric mean of all cells is {gain(rows, 'PyTorch'):.2f}× PyTorch."
+    )
+    return table(["Formula, row length", *(f"{dtype} {mode}" for dtype, mode in columns)], lines, summary)
+
+
 def by_block(rows: Rows) -> dict[str, list[Times]]:
     """Each block's cases: inference at each batch, then training."""
     blocks: dict[str, list[Times]] = {}
@@ -245,6 +268,7 @@ def chart_copies(rows: Rows) -> None:
 PARTS = {
     "models": (lambda folder: bench("^model(_f16)?/", folder), report_models, chart_models),
     "arithmetic": (measure_arithmetic, report_arithmetic, None),
+    "rows": (lambda folder: measure_arithmetic(folder, "^rows/"), report_rows, None),
     "copies": (measure_copies, report_copies, chart_copies),
     "family": (measure_family, report_family, None),
     "gathers": (measure_gathers, report_gathers, None),

@@ -6,6 +6,7 @@ import time
 import timeit
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from statistics import median
 
 import numpy as np
@@ -307,6 +308,25 @@ def images(x: torch.Tensor, mean: torch.Tensor, std: torch.Tensor) -> torch.Tens
 
 
 # The rows of layers/arithmetic.rs: how many inputs get a gradient, and the spellings.
+@cache
+def padding(length: int) -> torch.Tensor:
+    """The last quarter of a row."""
+    return torch.arange(length) >= length * 3 // 4
+
+
+@cache
+def penalty(length: int, dtype: torch.dtype) -> torch.Tensor:
+    return padding(length).to(dtype) * -1e4
+
+
+def layer_norm(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    return F.layer_norm(x, x.shape[-1:], gain.view(-1), bias.view(-1))
+
+
+def rms_norm_by_hand(x: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
+    return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + 1e-5) * gain
+
+
 ARITHMETIC: dict[str, tuple[int, list[Callable]]] = {
     "swiglu": (1, [swiglu]),
     "rotary": (1, [rotary, rotary_by_swap]),
@@ -314,14 +334,28 @@ ARITHMETIC: dict[str, tuple[int, list[Callable]]] = {
     "bias_gelu": (2, [lambda x, bias: F.gelu(x + bias)]),
     "lstm_cell": (2, [lstm_cell]),
     "images": (0, [images]),
+    "layer_norm": (3, [layer_norm]),
+    "rms_norm": (
+        2,
+        [lambda x, gain: F.rms_norm(x, x.shape[-1:], gain.view(-1), 1e-5), rms_norm_by_hand],
+    ),
+    "masked_softmax": (
+        1,
+        [
+            lambda x: x.masked_fill(padding(x.shape[-1]), -1e4).softmax(-1),
+            lambda x: (x + penalty(x.shape[-1], x.dtype)).softmax(-1),
+        ],
+    ),
+    "log_softmax": (1, [lambda x: x.log_softmax(-1)]),
+    "dropout": (1, [lambda x: F.dropout(x, 0.1, training=x.requires_grad)]),
 }
 
 
 def measure_arithmetic(name: str, shapes: list[list[int]], expected: bytes) -> float:
-    """As `measure_family`, for a name that has its dtype after the row's."""
+    """As `measure_family`, for a name that has its dtype, and maybe a length, after the row's."""
     torch.set_num_threads(os.cpu_count())
     row, precision = name.removesuffix("_grad").rsplit("_", 1)
-    trained, spellings = ARITHMETIC[row]
+    trained, spellings = ARITHMETIC[row.rstrip("_0123456789")]
     dtype = {"f32": torch.float32, "f16": torch.float16}[precision]
     xs = [torch.from_numpy(x) for x in make_inputs({"shapes": shapes}, np.uint8)]
     if row == "images":

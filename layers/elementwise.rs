@@ -1,7 +1,9 @@
 use crate::formula::{Step, Steps, record};
 use crate::layer::prelude::*;
+use crate::run::{Argument, FormulaInputs};
 
-/// A formula of `N` inputs and `M` outputs, which runs as one kernel, and so does its gradient.
+/// A formula of `N` inputs and `M` outputs, which runs as one kernel, and so does its gradient. [`Term`]
+/// lists what a formula can say: functions, comparisons, sums over the last axis, and dropout.
 ///
 /// On the CPU that kernel is vectorised and threaded, and reads split pieces, views and broadcasts
 /// where they lie. The tape keeps only the inputs. On other devices it is Burn's own operations.
@@ -59,6 +61,30 @@ impl<const N: usize, const M: usize> Elementwise<N, M> {
         #[twin(try_forward)]
         pub fn forward<const D: usize>(&self, inputs: [Tensor<D>; N]) -> [Tensor<D>; M] {
             run::compute(&self.0, &mut inputs.map(run::operand))
+        }
+
+        /// [`Self::forward`] for a tuple of mixed inputs. The first is a float tensor, and gives the outputs
+        /// their rank, and their dtype unless [`Self::with_dtype`] does. The others are float, int or bool
+        /// tensors of that rank or less, which broadcast as in NumPy, or plain numbers.
+        ///
+        /// ```
+        /// # use burn::prelude::*;
+        /// # use burn_shape_layers::prelude::*;
+        /// let masked = Elementwise::new(|[x, is_padding, scale]| [is_padding.select(0.0, x * scale)]);
+        /// let is_padding = Tensor::<1, Bool>::from([false, true]);
+        /// let [y] = masked.apply((Tensor::<2>::from([[1.0, 2.0], [3.0, 4.0]]), is_padding, 10.0));
+        /// y.into_data().assert_eq(&[[10.0, 0.0], [30.0, 0.0]].into(), false);
+        /// ```
+        #[twin(try_apply)]
+        pub fn apply<const D: usize>(&self, inputs: impl FormulaInputs<D, N>) -> [Tensor<D>; M] {
+            let (mut tensors, mut numbers) = (PerTensor::new(), Vec::new());
+            for (position, argument) in inputs.into_arguments().into_iter().enumerate() {
+                match argument {
+                    Argument::Tensor(tensor) => tensors.push(Some(tensor)),
+                    Argument::Number(number) => numbers.push((position, Generated::Number(number))),
+                }
+            }
+            run::compute(&Mixed { computation: &self.0, numbers }, &mut tensors)
         }
 
         /// The outputs, written straight into their concat along `axis`.
@@ -127,6 +153,69 @@ impl Plan for Computation {
     #[inline(always)]
     fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
         FusedOp::new(&self.formula, broadcast_shape(inputs)?, self.arity())
+    }
+
+    /// Only a graph can give it ints and bools. The first input then names the dtype, as in `apply`.
+    #[inline]
+    fn formula_dtype(
+        &self,
+        inputs: &[DType],
+        _: impl FnOnce() -> DType,
+    ) -> Result<Option<DType>, Cause> {
+        let is_mixed: bool = inputs.iter().any(|dtype| !dtype.is_float());
+        check_float(inputs[0]).map(|()| self.output_dtype().or(is_mixed.then_some(inputs[0])))
+    }
+}
+
+/// A computation whose inputs are tensors of any ranks and dtypes, and numbers.
+struct Mixed<'a> {
+    computation: &'a Computation,
+    numbers: Vec<(usize, Generated)>,
+}
+
+impl LayerName for Mixed<'_> {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+}
+
+impl Rule for Mixed<'_> {
+    fn settings(&self) -> String {
+        self.computation.settings()
+    }
+}
+
+impl Plan for Mixed<'_> {
+    type Op = FusedOp;
+
+    fn arity(&self) -> Arity {
+        let (inputs, outputs): (usize, usize) = self.computation.arity().counts();
+        Arity::Exactly { inputs: inputs - self.numbers.len(), outputs }
+    }
+
+    fn plan(&self, inputs: &[impl Deref<Target = [usize]>]) -> Result<FusedOp, Cause> {
+        // A number has no axes. It stays in the list, so that an error counts the inputs as the caller does.
+        let mut shapes: PerTensor<&[usize]> = inputs.iter().map(Deref::deref).collect();
+        self.numbers.iter().for_each(|&(position, _)| shapes.insert(position, &[]));
+        if let Some(input) = shapes.iter().position(|shape| shape.len() > shapes[0].len()) {
+            return Err(Cause::RankAboveFirst {
+                input,
+                shape: shapes[input].into(),
+                rank: shapes[0].len(),
+            });
+        }
+        let mut fused =
+            FusedOp::new(&self.computation.formula, broadcast_shape(&shapes)?, self.arity())?;
+        fused.generated.clone_from(&self.numbers);
+        Ok(fused)
+    }
+
+    fn formula_dtype(
+        &self,
+        inputs: &[DType],
+        _: impl FnOnce() -> DType,
+    ) -> Result<Option<DType>, Cause> {
+        Ok(Some(self.computation.output_dtype().unwrap_or(inputs[0])))
     }
 }
 

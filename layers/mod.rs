@@ -24,6 +24,7 @@ mod reshape;
 mod roll;
 mod rotary;
 mod slice;
+mod softmax;
 mod split;
 mod squeeze;
 mod stack;
@@ -80,7 +81,7 @@ macro_rules! each_layer {
     };
 }
 #[cfg(feature = "std")]
-pub(crate) use {each_layer, elementwise::Computation};
+pub(crate) use {each_layer, elementwise::Computation, softmax::Softmax};
 
 macro_rules! export {
     ($($file:ident: $name:ident($config:ident, $layer:ident), $($function:ident)*;)*) => {
@@ -92,7 +93,7 @@ macro_rules! export {
 
         /// What `ops` exports.
         pub(crate) mod functions {
-            pub use super::{contiguous::*, narrow::*};
+            pub use super::{contiguous::*, narrow::*, softmax::*};
             $(pub use super::$file::{$($function),*};)*
         }
     };

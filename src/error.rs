@@ -116,6 +116,11 @@ pub enum Cause {
     #[error("input {input} has shape {shape:?}, but input 0 has {first:?}; the ranks must match")]
     RankMismatch { input: usize, shape: Vec<usize>, first: Vec<usize> },
     /// Two inputs differ on an axis that is not joined.
+    #[error(
+        "input {input} has shape {shape:?}, but may have at most the rank of input 0, which is {rank}"
+    )]
+    #[non_exhaustive]
+    RankAboveFirst { input: usize, shape: Vec<usize>, rank: usize },
     #[error("input {input} has shape {shape:?}, but input 0 has {first:?}; axis {axis} must match")]
     ShapeMismatch { input: usize, axis: usize, shape: Vec<usize>, first: Vec<usize> },
     /// An input has a length that is neither 1 nor that of the inputs before it.

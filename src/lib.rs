@@ -32,7 +32,7 @@
 //! | write einops patterns | [`rearrange!`], [`repeat!`], [`reduce!`] |
 //! | pad, shift and slide | [`PadLayer`], [`RollLayer`], [`FlipLayer`], [`UnfoldLayer`], [`FoldLayer`], [`Unfold4dLayer`], [`Fold4dLayer`] |
 //! | gather and scatter | [`TakeLayer`], [`TakeAlongLayer`], [`PutAlongLayer`], [`AssignLayer`] |
-//! | fuse arithmetic into one kernel | [`Elementwise`], [`GateLayer`], [`RotaryLayer`], [`NormalizeLayer`], [`CastLayer`] |
+//! | fuse arithmetic into one kernel | [`Elementwise`], [`ops::softmax()`], [`GateLayer`], [`RotaryLayer`], [`NormalizeLayer`], [`CastLayer`] |
 //! | keep a decoder's keys and values | [`AppendBuffer`] |
 //! | wire layers and modules by name | [`Graph`] |
 //!
@@ -84,6 +84,7 @@ pub use graph::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operato
 pub use layers::types::*;
 pub use ops::chain::{FloatOps, ShapeOps};
 pub use plan::{Padding, ReduceOp, Update};
+pub use run::{FormulaInput, FormulaInputs};
 
 /// What the macros expand to.
 #[doc(hidden)]

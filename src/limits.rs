@@ -57,7 +57,7 @@ pub const MAX_ELEMENTS: usize = 1 << if usize::BITS >= 64 { 38 } else { 30 };
 /// ```
 pub const MAX_FORMULA_STEPS: usize = 1024;
 
-/// The most inputs, and the most outputs, of an [`Elementwise`](crate::Elementwise).
+/// The most inputs, the most outputs and the most dropouts of an [`Elementwise`](crate::Elementwise).
 pub const MAX_FORMULA_TENSORS: usize = 32;
 
 #[inline]

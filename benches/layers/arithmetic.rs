@@ -11,17 +11,17 @@ use crate::spellings::{input, stock_dense};
 use crate::timing::{Bench, Contender, export_folder, fastest, on};
 
 type Inputs = Vec<Tensor<4>>;
-type Spelling = Rc<dyn Fn(Inputs) -> Tensor<4>>;
+pub type Spelling = Rc<dyn Fn(Inputs) -> Tensor<4>>;
 
-struct Row {
-    shapes: Vec<[usize; 4]>,
+pub struct Row {
+    pub shapes: Vec<[usize; 4]>,
     /// How many of the inputs get a gradient.
-    trained: usize,
-    ours: Spelling,
-    stock: Vec<Spelling>,
+    pub trained: usize,
+    pub ours: Spelling,
+    pub stock: Vec<Spelling>,
 }
 
-fn spelling<const N: usize>(work: impl Fn([Tensor<4>; N]) -> Tensor<4> + 'static) -> Spelling {
+pub fn spelling<const N: usize>(work: impl Fn([Tensor<4>; N]) -> Tensor<4> + 'static) -> Spelling {
     Rc::new(move |inputs| work(inputs.try_into().unwrap()))
 }
 
@@ -115,13 +115,16 @@ fn centred(shape: &[usize], seed: usize, dtype: DType) -> Tensor<4> {
     ((input::<4, Float>(shape, seed, F32) - 125) / 32).cast(dtype)
 }
 
+fn is_close(ours: Tensor<4>, stock: Tensor<4>) -> bool {
+    ours.cast(F32).all_close(stock.cast(F32), Some(2e-2), Some(2e-2))
+}
+
 /// Checks a result against stock Burn's, and hands it to `compare.py` with its inputs' shapes.
 fn check(name: &str, shapes: &[[usize; 4]], ours: Tensor<4>, stock: Tensor<4>) {
-    let [ours, stock] = [ours, stock].map(|result| result.cast(F32));
-    assert!(ours.clone().all_close(stock, Some(2e-2), Some(2e-2)), "stock Burn has another result");
+    assert!(is_close(ours.clone(), stock), "stock Burn has another result");
     if let Some(folder) = export_folder() {
         let file = folder.join(name.replace('/', "-"));
-        std::fs::write(file.with_extension("bin"), ours.into_data().as_bytes()).unwrap();
+        std::fs::write(file.with_extension("bin"), ours.cast(F32).into_data().as_bytes()).unwrap();
         std::fs::write(file.with_extension("json"), serde_json::json!(shapes).to_string()).unwrap();
     }
 }
@@ -131,29 +134,38 @@ fn in_f32(work: Spelling) -> Spelling {
     Rc::new(move |inputs| work(inputs.into_iter().map(|x| x.cast(F32)).collect()).cast(F16))
 }
 
-fn time(
-    bench: &mut Bench,
-    name: &str,
-    dtype: DType,
-    Row { shapes, trained, ours, mut stock }: Row,
-) {
-    if dtype == F16 {
-        stock.extend(stock.clone().into_iter().map(in_f32));
-    }
-    let name = format!("{name}_{}", dtype.name());
-    let inputs = || -> Inputs {
-        (0..).zip(&shapes).map(|(seed, shape)| centred(shape, seed, dtype)).collect()
-    };
-    bench.case(&name, ["ours", "stock"], || {
-        let inputs = inputs();
+impl Row {
+    /// The inputs, and the stock spellings that give our result. On long rows of f16, some do not.
+    fn prepare(&self, name: &str, dtype: DType) -> (Inputs, Vec<Spelling>) {
+        let inputs: Inputs =
+            (0..).zip(&self.shapes).map(|(seed, shape)| centred(shape, seed, dtype)).collect();
+        let (ours, mut stock) = ((self.ours)(inputs.clone()), self.stock.clone());
+        if dtype == F16 {
+            stock.retain(|stock| is_close(ours.clone(), stock(inputs.clone())));
+            stock.extend(self.stock.iter().cloned().map(in_f32));
+        }
         stock
             .iter()
-            .for_each(|stock| check(&name, &shapes, ours(inputs.clone()), stock(inputs.clone())));
+            .for_each(|stock| check(name, &self.shapes, ours.clone(), stock(inputs.clone())));
+        (inputs, stock)
+    }
+}
+
+pub fn time_forward(bench: &mut Bench, name: &str, dtype: DType, row: &Row) {
+    let name: String = format!("{name}_{}", dtype.name());
+    bench.case(&name, ["ours", "stock"], || {
+        let (inputs, stock) = row.prepare(&name, dtype);
         let forward = |work: Spelling| on(&inputs, move |inputs| work(inputs));
-        [forward(ours.clone()), fastest(stock.iter().cloned().map(forward).collect())]
+        [forward(row.ours.clone()), fastest(stock.into_iter().map(forward).collect())]
     });
+}
+
+/// The forward pass, the sum of its result, and the backward pass.
+pub fn time_training(bench: &mut Bench, name: &str, dtype: DType, row: &Row) {
+    let name: String = format!("{name}_{}", dtype.name());
     bench.case(&format!("{name}_grad"), ["ours", "stock", "burns_sum"], || {
-        let inputs = inputs();
+        let ((inputs, stock), trained, ours) =
+            (row.prepare(&name, dtype), row.trained, row.ours.clone());
         let step = |work: Spelling, sum: fn(Tensor<4>) -> Tensor<1>| -> Contender {
             let track =
                 move |(at, x): (usize, Tensor<4>)| x.autodiff().set_require_grad(at < trained);
@@ -210,7 +222,8 @@ pub fn run(bench: &mut Bench) {
             ];
             let adjacent = (at > 0).then(|| ("rotary_adjacent", rotary(heads, Pairs::Adjacent)));
             for (name, row) in rows.into_iter().chain(adjacent) {
-                time(bench, &format!("{group}/{name}"), dtype, row);
+                time_forward(bench, &format!("{group}/{name}"), dtype, &row);
+                time_training(bench, &format!("{group}/{name}"), dtype, &row);
             }
             let shape = [[32, 224, 224, 3], [5, 301, 257, 3], [1, 3, 7, 3]][at];
             images(bench, &format!("{group}/images"), dtype, shape);

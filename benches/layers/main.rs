@@ -17,6 +17,7 @@ mod gathers;
 mod gradients;
 mod models;
 mod pipelines;
+mod rows;
 mod spellings;
 mod sums;
 mod timing;
@@ -35,6 +36,7 @@ fn main() {
     family::run(&mut bench);
     gathers::run(&mut bench);
     arithmetic::run(&mut bench);
+    rows::run(&mut bench);
     sums::run(&mut bench);
     awkward::run(&mut bench);
     against_stock::run(&mut bench);

@@ -5,70 +5,17 @@ use alloc::{format, vec, vec::Vec};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::Op;
 use crate::error::Cause;
 use crate::limits::{MAX_FORMULA_STEPS, MAX_FORMULA_TENSORS, check_limit};
 use crate::number::Number;
-
-/// What a step computes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Op {
-    Constant(Number),
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Neg,
-    Exp,
-    Log,
-    Sqrt,
-    Tanh,
-    Sigmoid,
-    Silu,
-    Gelu,
-    GeluTanh,
-    Relu,
-    // Only gradients have the rest.
-    #[serde(skip)]
-    GeluSlope,
-    #[serde(skip)]
-    GeluTanhSlope,
-    /// The second value, or 0 where the first is 0 or less.
-    #[serde(skip)]
-    IfPositive,
-}
-
-impl Op {
-    /// `gelu_tanh(x)` is `x * sigmoid(a x + b x³)`, with these `a` and `b`.
-    pub const GELU_CUBIC: [f64; 2] = [1.595_769_121_605_730_8, 1.595_769_121_605_730_8 * 0.044_715];
-    /// The normal density at 0.
-    pub const NORMAL_PEAK: f64 = 0.398_942_280_401_432_7;
-
-    pub fn constant(value: f64) -> Self {
-        Self::Constant(Number(value))
-    }
-
-    /// Whether it needs more than the four operations, a root and comparisons.
-    pub fn is_transcendental(self) -> bool {
-        self.arity() == 1 && !matches!(self, Self::Neg | Self::Sqrt | Self::Relu)
-    }
-
-    /// The values that it reads.
-    pub fn arity(self) -> usize {
-        match self {
-            Self::Constant(_) => 0,
-            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::IfPositive => 2,
-            _ => 1,
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Step {
     pub op: Op,
     #[serde(default, skip_serializing_if = "SmallVec::is_empty")]
-    pub of: SmallVec<[usize; 2]>,
+    pub of: SmallVec<[usize; Op::MAX_ARITY]>,
 }
 
 /// Values are numbered from 0: the inputs, then each step's result.
@@ -89,14 +36,69 @@ impl Steps {
         (self.inputs..self.values()).zip(&self.list)
     }
 
-    /// The number of this result. A step that is there already is not added again.
+    /// The step that gives this value, unless it is an input.
+    pub fn step(&self, value: usize) -> Option<&Step> {
+        self.list.get(value.checked_sub(self.inputs)?)
+    }
+
+    pub fn constant(&self, value: usize) -> Option<f64> {
+        if let Op::Constant(Number(number)) = self.step(value)?.op { Some(number) } else { None }
+    }
+
+    /// Each dropout's probability, in order.
+    pub fn dropouts(&self) -> impl Iterator<Item = f64> {
+        let probability =
+            |step: &Step| if let Op::Dropout(Number(p)) = step.op { Some(p) } else { None };
+        self.list.iter().filter_map(probability)
+    }
+
+    /// The number of this result. A step that is there already is not added again, except for a
+    /// dropout, since each has its own mask.
     pub fn push(&mut self, op: Op, of: &[usize]) -> usize {
-        let known = self.list.iter().position(|step| step.op == op && *step.of == *of);
-        self.inputs
-            + known.unwrap_or_else(|| {
-                self.list.push(Step { op, of: of.into() });
-                self.list.len() - 1
-            })
+        let first: usize = of.iter().fold(self.inputs, |first, &value| first.max(value + 1));
+        let is_same =
+            |step: &Step| step.op == op && *step.of == *of && !matches!(op, Op::Dropout(_));
+        let known: Option<usize> = self.list[first - self.inputs..].iter().position(is_same);
+        known.map(|at| first + at).unwrap_or_else(|| {
+            self.list.push(Step { op, of: of.into() });
+            self.values() - 1
+        })
+    }
+
+    /// Adds what `rewrite` makes of each step of `other`, whose inputs are the first ones here. Returns
+    /// the number that each of its values has here.
+    pub fn extend(
+        &mut self,
+        other: &Self,
+        mut rewrite: impl FnMut(&mut Self, Op, &[usize]) -> usize,
+    ) -> Vec<usize> {
+        let mut values: Vec<usize> = (0..other.inputs).collect();
+        for Step { op, of } in &other.list {
+            let of: Vec<usize> = of.iter().map(|&value| values[value]).collect();
+            values.push(rewrite(self, *op, &of));
+        }
+        values
+    }
+
+    /// The formula with `added_inputs` more inputs, and with each step as `rewrite` makes it.
+    pub fn rewritten(
+        &self,
+        added_inputs: usize,
+        rewrite: impl FnMut(&mut Self, Op, &[usize]) -> usize,
+    ) -> Self {
+        let mut steps = Self { inputs: self.inputs + added_inputs, ..Self::default() };
+        let values: Vec<usize> = steps.extend(self, rewrite);
+        steps.outputs = self.outputs.iter().map(|&value| values[value]).collect();
+        steps.without_unused()
+    }
+
+    /// For each value, whether it is the same for all elements of a row, whatever the inputs are.
+    pub fn per_row(&self) -> Vec<bool> {
+        let mut per_row: Vec<bool> = vec![false; self.inputs];
+        for Step { op, of } in &self.list {
+            per_row.push(op.is_reduction() || of.iter().all(|&value| per_row[value]));
+        }
+        per_row
     }
 
     pub fn check(&self) -> Result<(), Cause> {
@@ -110,7 +112,15 @@ impl Steps {
         check_limit("the number of inputs", self.inputs, MAX_FORMULA_TENSORS)?;
         check_limit("the number of outputs", self.outputs.len(), MAX_FORMULA_TENSORS)?;
         check_limit("the number of steps", self.list.len(), MAX_FORMULA_STEPS)?;
+        check_limit("the number of dropouts", self.dropouts().count(), MAX_FORMULA_TENSORS)?;
         let refuse = |problem| Err(Cause::Formula { problem });
+        if let Some(probability) =
+            self.dropouts().find(|probability| !(0.0..1.0).contains(probability))
+        {
+            return refuse(format!(
+                "a dropout's probability is {probability}, but must be at least 0 and below 1"
+            ));
+        }
         for (value, Step { op, of }) in self.numbered() {
             let (step, arity) = (value - self.inputs, op.arity());
             if of.len() != arity {

@@ -1,16 +1,13 @@
-//! Records the arithmetic that a closure does.
+//! The values in a formula's closure, with their operators and functions.
 
-use alloc::{collections::BTreeMap, format};
-use core::ops::{Add, Div, Mul, Neg, Sub};
+use alloc::format;
+use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
-use spin::mutex::SpinMutex;
-
-use super::{Op, Steps};
-use crate::error::Cause;
-use crate::limits::MAX_FORMULA_STEPS;
+use super::Op;
+use crate::number::Number;
 
 /// A value inside the formula of an [`Elementwise`](crate::Elementwise). It has negation, and `+`,
-/// `-`, `*` and `/` with a term or a number on either side.
+/// `-`, `*` and `/` with a term or a number on either side. `+=` and its kin work too.
 ///
 /// A number on the right is an `f32` or an `f64`, and keeps all its digits. A number on the left is
 /// an `f32`, because Rust could not infer the type of `(1.0 + x).log()` if it might be either. If
@@ -26,74 +23,11 @@ use crate::limits::MAX_FORMULA_STEPS;
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Term {
-    formula: u64,
-    value: usize,
+    pub(super) formula: u64,
+    pub(super) value: usize,
 }
 
-/// The formulas whose closures are running. A term is `Copy`, so it cannot own its formula.
-struct Recordings {
-    begun: u64,
-    open: BTreeMap<u64, Steps>,
-}
-
-static RECORDINGS: SpinMutex<Recordings> =
-    SpinMutex::new(Recordings { begun: 0, open: BTreeMap::new() });
-
-/// Ends a recording, also if its closure panics.
-struct Recording(u64);
-
-impl Drop for Recording {
-    fn drop(&mut self) {
-        RECORDINGS.lock().open.remove(&self.0);
-    }
-}
-
-/// Runs the closure once, and gives its checked steps.
-pub(crate) fn record<const N: usize, const M: usize>(
-    formula: impl FnOnce([Term; N]) -> [Term; M],
-) -> Result<Steps, Cause> {
-    let recording = {
-        let recordings = &mut *RECORDINGS.lock();
-        recordings.begun += 1;
-        recordings.open.insert(recordings.begun, Steps { inputs: N, ..Steps::default() });
-        Recording(recordings.begun)
-    };
-    let outputs = formula(core::array::from_fn(|value| Term { formula: recording.0, value }));
-    let mut steps = RECORDINGS.lock().open.remove(&recording.0).expect("the recording is open");
-    if steps.list.len() > MAX_FORMULA_STEPS {
-        let problem = format!("it has more steps than the limit of {MAX_FORMULA_STEPS}");
-        return Err(Cause::Formula { problem });
-    }
-    if let Some(output) = outputs.iter().position(|term| term.formula != recording.0) {
-        return Err(Cause::ForeignTerm { output });
-    }
-    steps.outputs = outputs.map(|term| term.value).into();
-    steps.check().map(|()| steps)
-}
-
-impl Term {
-    /// The result of combining terms of different formulas, or of a finished one. Real formulas
-    /// count from 1.
-    const FOREIGN: Self = Self { formula: 0, value: 0 };
-
-    /// A step in this term's formula. One step past the limit is enough to refuse it.
-    fn step(self, op: Op, of: &[usize]) -> Self {
-        match RECORDINGS.lock().open.get_mut(&self.formula) {
-            Some(steps) if steps.list.len() > MAX_FORMULA_STEPS => self,
-            Some(steps) => Self { value: steps.push(op, of), ..self },
-            None => Self::FOREIGN,
-        }
-    }
-
-    fn with(self, op: Op, other: Self) -> Self {
-        match self.formula == other.formula {
-            true => self.step(op, &[self.value, other.value]),
-            false => Self::FOREIGN,
-        }
-    }
-}
-
-/// What a formula can combine with a [`Term`]: another term, an `f32` or an `f64`.
+/// What a formula can combine with a [`Term`]: another term, an `f32`, an `f64` or an `i32`.
 pub trait IntoTerm: sealed::TermOrNumber {}
 
 impl<T: sealed::TermOrNumber> IntoTerm for T {}
@@ -124,6 +58,12 @@ impl TermOrNumber for f32 {
     }
 }
 
+impl TermOrNumber for i32 {
+    fn in_formula_of(self, other: Term) -> Term {
+        f64::from(self).in_formula_of(other)
+    }
+}
+
 /// The decimal that was typed for an `f32` literal. Any decimal of six digits survives the trip
 /// through an `f32`. Where no such decimal fits, this is the `f32`'s own value.
 fn as_typed(number: f32) -> f64 {
@@ -131,53 +71,195 @@ fn as_typed(number: f32) -> f64 {
     decimal.filter(|&decimal| decimal as f32 == number).unwrap_or(number.into())
 }
 
-macro_rules! functions {
-    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {
-        impl Term {$(
-            $(#[$doc])*
-            pub fn $name(self) -> Self {
-                self.step(Op::$op, &[self.value])
-            }
-        )*}
-    };
-}
+impl Term {
+    /// `|x|`. Its gradient at 0 is 0.
+    pub fn abs(self) -> Self {
+        self.with(Op::Abs, &[])
+    }
 
-functions! {
-    /// `e` to this power.
-    exp = Exp;
-    /// The natural logarithm.
-    log = Log;
+    /// `x * x`.
+    pub fn square(self) -> Self {
+        self.with(Op::Square, &[])
+    }
+
+    /// `1 / x`.
+    pub fn recip(self) -> Self {
+        self.with(Op::Recip, &[])
+    }
+
     /// The square root.
-    sqrt = Sqrt;
+    pub fn sqrt(self) -> Self {
+        self.with(Op::Sqrt, &[])
+    }
+
+    /// `e` to this power.
+    pub fn exp(self) -> Self {
+        self.with(Op::Exp, &[])
+    }
+
+    /// The natural logarithm.
+    pub fn log(self) -> Self {
+        self.with(Op::Log, &[])
+    }
+
+    /// `log(1 + x)`, which stays accurate for a tiny `x`.
+    pub fn log1p(self) -> Self {
+        self.with(Op::Log1p, &[])
+    }
+
+    /// `x` to this power. A negative `x` needs a whole exponent. For a square, [`Self::square`] is faster.
+    pub fn powf(self, exponent: impl IntoTerm) -> Self {
+        self.with(Op::Powf, &[exponent.in_formula_of(self)])
+    }
+
+    /// The sine of an angle in radians.
+    pub fn sin(self) -> Self {
+        self.with(Op::Sin, &[])
+    }
+
+    /// The cosine of an angle in radians.
+    pub fn cos(self) -> Self {
+        self.with(Op::Cos, &[])
+    }
+
+    /// The error function.
+    pub fn erf(self) -> Self {
+        self.with(Op::Erf, &[])
+    }
+
     /// The hyperbolic tangent.
-    tanh = Tanh;
+    pub fn tanh(self) -> Self {
+        self.with(Op::Tanh, &[])
+    }
+
     /// `1 / (1 + exp(-x))`.
-    sigmoid = Sigmoid;
+    pub fn sigmoid(self) -> Self {
+        self.with(Op::Sigmoid, &[])
+    }
+
+    /// `log(1 + exp(x))`, without overflow.
+    pub fn softplus(self) -> Self {
+        self.with(Op::Softplus, &[])
+    }
+
     /// `x * sigmoid(x)`.
-    silu = Silu;
+    pub fn silu(self) -> Self {
+        self.with(Op::Silu, &[])
+    }
+
     /// The exact GELU, `x * (1 + erf(x / √2)) / 2`.
-    gelu = Gelu;
+    pub fn gelu(self) -> Self {
+        self.with(Op::Gelu, &[])
+    }
+
     /// GELU by way of `tanh`, as Burn's `gelu_approximate`.
-    gelu_tanh = GeluTanh;
+    pub fn gelu_tanh(self) -> Self {
+        self.with(Op::GeluTanh, &[])
+    }
+
     /// `x`, or 0 where it is negative. A NaN passes.
-    relu = Relu;
+    pub fn relu(self) -> Self {
+        self.with(Op::Relu, &[])
+    }
+
+    /// The lesser of the two. A NaN wins, and equal values share the gradient.
+    pub fn min(self, other: impl IntoTerm) -> Self {
+        self.with(Op::Min, &[other.in_formula_of(self)])
+    }
+
+    /// The greater of the two. A NaN wins, and equal values share the gradient.
+    pub fn max(self, other: impl IntoTerm) -> Self {
+        self.with(Op::Max, &[other.in_formula_of(self)])
+    }
+
+    /// `x.max(low).min(high)`, except that `x` gets the whole gradient where it equals a limit.
+    pub fn clamp(self, low: impl IntoTerm, high: impl IntoTerm) -> Self {
+        self.with(Op::Clamp, &[low.in_formula_of(self), high.in_formula_of(self)])
+    }
+
+    /// 1 where `x > other`, and 0 elsewhere. No comparison has a gradient.
+    pub fn greater(self, other: impl IntoTerm) -> Self {
+        self.with(Op::Greater, &[other.in_formula_of(self)])
+    }
+
+    /// 1 where `x >= other`, and 0 elsewhere.
+    pub fn greater_equal(self, other: impl IntoTerm) -> Self {
+        self.with(Op::GreaterEqual, &[other.in_formula_of(self)])
+    }
+
+    /// 1 where `x < other`, and 0 elsewhere.
+    pub fn lower(self, other: impl IntoTerm) -> Self {
+        self.with(Op::Lower, &[other.in_formula_of(self)])
+    }
+
+    /// 1 where `x <= other`, and 0 elsewhere.
+    pub fn lower_equal(self, other: impl IntoTerm) -> Self {
+        self.with(Op::LowerEqual, &[other.in_formula_of(self)])
+    }
+
+    /// 1 where `x == other`, and 0 elsewhere.
+    pub fn equal(self, other: impl IntoTerm) -> Self {
+        self.with(Op::Equal, &[other.in_formula_of(self)])
+    }
+
+    /// `then` where this condition is not 0, and `otherwise` where it is. The other branch reaches
+    /// neither the value nor the gradient, even if it is NaN or infinite.
+    #[doc(alias("where", "masked_fill"))]
+    pub fn select(self, then: impl IntoTerm, otherwise: impl IntoTerm) -> Self {
+        self.with(Op::Select, &[then.in_formula_of(self), otherwise.in_formula_of(self)])
+    }
+
+    /// The same value, with no gradient.
+    pub fn detach(self) -> Self {
+        self.with(Op::Detach, &[])
+    }
+
+    /// The sum over the last axis, for each element of that row.
+    pub fn row_sum(self) -> Self {
+        self.with(Op::RowSum, &[])
+    }
+
+    /// The mean over the last axis, for each element of that row.
+    pub fn row_mean(self) -> Self {
+        self.with(Op::RowMean, &[])
+    }
+
+    /// The maximum over the last axis, for each element of that row. A NaN wins, and equal elements
+    /// share the gradient.
+    pub fn row_max(self) -> Self {
+        self.with(Op::RowMax, &[])
+    }
+
+    /// On an autodiff device, sets each element to 0 with this probability, and divides the others by
+    /// `1 - probability`. Each call draws a new mask, which follows `device.seed`. On any other device
+    /// it does nothing.
+    pub fn dropout(self, probability: impl Into<f64>) -> Self {
+        let probability: f64 = probability.into();
+        if probability == 0.0 { self } else { self.with(Op::Dropout(Number(probability)), &[]) }
+    }
 }
 
 impl Neg for Term {
     type Output = Self;
 
     fn neg(self) -> Self {
-        self.step(Op::Neg, &[self.value])
+        self.with(Op::Neg, &[])
     }
 }
 
 macro_rules! operators {
-    ($($op:ident $method:ident),*) => {$(
+    ($($op:ident $method:ident $assign:ident $assign_method:ident),*) => {$(
+        impl<T: IntoTerm> $assign<T> for Term {
+            fn $assign_method(&mut self, other: T) {
+                *self = self.$method(other);
+            }
+        }
+
         impl<T: IntoTerm> $op<T> for Term {
             type Output = Self;
 
             fn $method(self, other: T) -> Self {
-                self.with(Op::$op, other.in_formula_of(self))
+                self.with(Op::$op, &[other.in_formula_of(self)])
             }
         }
 
@@ -185,10 +267,15 @@ macro_rules! operators {
             type Output = Term;
 
             fn $method(self, term: Term) -> Term {
-                as_typed(self).in_formula_of(term).with(Op::$op, term)
+                as_typed(self).in_formula_of(term).with(Op::$op, &[term])
             }
         }
     )*};
 }
 
-operators!(Add add, Sub sub, Mul mul, Div div);
+operators!(
+    Add add AddAssign add_assign,
+    Sub sub SubAssign sub_assign,
+    Mul mul MulAssign mul_assign,
+    Div div DivAssign div_assign
+);

@@ -1,8 +1,8 @@
 //! The nodes that compute without parameters.
 
-use std::{format, vec, vec::Vec};
+use std::{vec, vec::Vec};
 
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, ops::ActivationOps};
+use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::DType;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ use super::value::{Value, take_all};
 use crate::backend::{check_room, check_together};
 use crate::layers::Computation;
 use crate::number::Number;
-use crate::plan::{Arity, broadcast_shape, checked_size, resolve_axis};
+use crate::plan::{Arity, broadcast_shape, checked_size};
 use crate::run::erased::common_dtype;
 use crate::{Elementwise, Term};
 
@@ -40,6 +40,9 @@ impl Layer for Binary {
     fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
         let dtype: DType = values[0].0.dtype();
         if !dtype.is_int() && !dtype.is_uint() {
+            if !values[1].0.dtype().is_float() {
+                common_dtype([&values[0].0, &values[1].0].into_iter().enumerate())?;
+            }
             return self.0.run(values);
         }
         let [left, right]: [Value; 2] = take_all(values)?;
@@ -73,27 +76,4 @@ pub(super) struct Scale {
 #[serde(deny_unknown_fields)]
 pub(super) struct Softmax {
     pub axis: isize,
-}
-
-impl Layer for Softmax {
-    fn arity(&self) -> Arity {
-        Arity::to_one(1)
-    }
-
-    fn shapes(&self, inputs: &[SymbolicShape]) -> Result<Option<Vec<SymbolicShape>>, Fault> {
-        resolve_axis(self.axis, inputs[0].len())?;
-        Ok(Some(inputs.into()))
-    }
-
-    fn run(&self, values: &mut Vec<Value>) -> Result<(), Fault> {
-        let input: Value = take_all::<Value>(values)?.dequantized()?;
-        let (axis, dtype): (usize, DType) =
-            (resolve_axis(self.axis, input.0.rank())?, input.0.dtype());
-        if !dtype.is_float() {
-            return Err(format!("the input has dtype {}, but must be a float", dtype.name()).into());
-        }
-        check_room(&input.0, input.0.shape().num_elements().saturating_mul(dtype.size()))?;
-        values.push(if input.is_empty() { input } else { Value(Dispatch::softmax(input.0, axis)) });
-        Ok(())
-    }
 }

@@ -6,13 +6,13 @@ use burn::backend::{Dispatch, ops::IntTensorOps};
 use burn::nn::activation;
 use burn::tensor::Device;
 
-use super::arithmetic::{Binary, Scale};
+use super::arithmetic::{Binary, Scale, Softmax};
 use super::config::LayerConfig;
 use super::error::Fault;
 use super::layer::Layer;
 use super::nn::{self, Builtin, burns, each_module};
 use super::operator::Operator;
-use crate::layers::{Computation, each_layer, types};
+use crate::layers::{self, Computation, each_layer, types};
 use crate::number::Number;
 
 /// A node's label, and its layer unless it is a module.
@@ -38,7 +38,7 @@ macro_rules! layers {
                     let scale = Computation::from(types::Elementwise::new(|[x]| [x * *factor]));
                     labelled(format!("Scale({factor})"), scale)
                 }
-                LayerConfig::Softmax(softmax) => labelled(format!("Softmax(axis {})", softmax.axis), *softmax),
+                &LayerConfig::Softmax(Softmax { axis }) => labelled(format!("Softmax(axis {axis})"), layers::Softmax { axis, is_log: false }),
                 _ => (config.module_label().unwrap_or_default().into(), None),
             })
         }

@@ -1,6 +1,6 @@
 //! A fused operation: a formula, and the parts of tensors that it reads and writes.
 
-use alloc::sync::Arc;
+use alloc::{sync::Arc, vec::Vec};
 use core::ops::{Deref, Range};
 
 use burn::tensor::DType;
@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::{Arity, Dims, Len, PerAxis, SubAxis, Window, checked_size};
 use crate::error::Cause;
 use crate::formula::{Formula, Subset};
+use crate::limits::MAX_RANK;
 
 /// One entry for each tensor of a fused operation.
 pub(crate) type PerTensor<T> = SmallVec<[T; 5]>;
@@ -51,11 +52,17 @@ pub(crate) struct Output {
     pub dtype: DType,
     /// If the tensor has elements after its chunks, they are copied from this input.
     pub rest_of: usize,
+    /// If it is the gradient of a broadcast input, a bit for each axis that the caller will sum over.
+    /// A backend may do some or all of that itself, and so give these axes any length, in any dtype
+    /// that is at least as wide.
+    pub summed_axes: u32,
 }
+
+const _: () = assert!(MAX_RANK <= u32::BITS as usize);
 
 impl Output {
     pub fn new(chunks: Chunks, first: usize, dtype: DType) -> Self {
-        Self { chunks, first, dtype, rest_of: 0 }
+        Self { chunks, first, dtype, rest_of: 0, summed_axes: 0 }
     }
 
     /// The formula's outputs that it holds.
@@ -64,13 +71,33 @@ impl Output {
     }
 }
 
-/// The formula's inputs are the parts of the fused operation's inputs, in order. They have one
-/// rank, and broadcast to `shape`.
+/// An input of a formula that is no tensor.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Generated {
+    Number(f64),
+    #[cfg(feature = "flex")]
+    DropoutMask(DropoutMask),
+}
+
+/// A mask that the CPU computes from each element's index, so that the tape need not keep it.
+#[cfg(feature = "flex")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DropoutMask {
+    pub probability: f64,
+    pub seed: u64,
+}
+
+/// The formula's inputs are the parts of the fused operation's inputs, in order, with the generated
+/// ones between them. The tensors have one rank, and broadcast to `shape`.
 #[derive(Clone, Debug)]
 pub(crate) struct FusedOp {
     pub formula: Arc<Formula>,
     pub shape: Dims,
+    /// The axis that the formula's reductions run along.
+    pub row_axis: usize,
     pub inputs: PerTensor<Chunks>,
+    /// Each with its position among the formula's inputs, in ascending order.
+    pub generated: Vec<(usize, Generated)>,
     pub outputs: SmallVec<[Output; 2]>,
     /// The dtype of the arithmetic: f32 or f64.
     pub precision: DType,
@@ -89,12 +116,26 @@ impl FusedOp {
         let ((inputs, count), mut outputs) = (arity.counts(), SmallVec::new());
         (0..count).for_each(|first| outputs.push(Output::new(Chunks::WHOLE, first, DType::F32)));
         let (formula, inputs) = (formula.clone(), PerTensor::from_elem(Chunks::WHOLE, inputs));
-        Ok(Self { formula, shape, inputs, outputs, precision: DType::F32, is_backward: false })
+        let (row_axis, generated, precision) = (shape.len() - 1, Vec::new(), DType::F32);
+        Ok(Self {
+            formula,
+            shape,
+            row_axis,
+            inputs,
+            generated,
+            outputs,
+            precision,
+            is_backward: false,
+        })
     }
 
     /// Each input's parts, as a range of the formula's inputs.
     pub fn input_values(&self) -> impl Iterator<Item = Range<usize>> {
-        self.inputs.iter().scan(0, |next, chunks| {
+        let mut generated = self.generated.iter().peekable();
+        self.inputs.iter().scan(0, move |next, chunks| {
+            while generated.next_if(|(position, _)| position == next).is_some() {
+                *next += 1;
+            }
             *next += chunks.parts;
             Some(*next - chunks.parts..*next)
         })
@@ -107,7 +148,7 @@ impl FusedOp {
         given: impl Fn(usize) -> bool,
     ) -> Arc<Formula> {
         let bits = |values: Range<usize>| values.map(|value| 1 << value).sum::<Subset>();
-        let wanted = self.input_values().zip(requests).filter(|(_, requests)| requests.is_some());
+        let wanted = self.input_values().zip(requests).filter(|(_, request)| request.is_some());
         let given = self.outputs.iter().enumerate().filter(|&(at, _)| given(at));
         self.formula.gradient(
             wanted.map(|(values, _)| bits(values)).sum(),
@@ -116,7 +157,7 @@ impl FusedOp {
     }
 
     /// The backward operation, from the inputs and the outputs' gradients to the requested
-    /// gradients. They are not yet summed over any broadcast. For each input, it also returns which
+    /// gradients, which the caller must still sum over any broadcast. For each input, it also returns which
     /// output has its gradient.
     pub fn adjoint(
         &self,
@@ -125,41 +166,38 @@ impl FusedOp {
     ) -> (Self, PerTensor<Option<usize>>) {
         let formula = self.gradient_formula(requests, given);
         let (mut wanted, mut first) = (PerTensor::new(), 0);
-        for (input, (&chunks, requests)) in self.inputs.iter().zip(requests).enumerate() {
-            let Some((shape, dtype)) = requests else { continue };
+        for (input, (&chunks, request)) in self.inputs.iter().zip(requests).enumerate() {
+            let Some((shape, dtype)) = request else { continue };
             let has_rest = |output: &Output| output.chunks.rest > 0 && output.rest_of == input;
             let rest_of = self.inputs.len() + self.outputs.iter().position(has_rest).unwrap_or(0);
-            let is_summed = *shape != chunks.whole(&self.shape);
-            wanted.push((is_summed, input, Output { chunks, first, dtype: *dtype, rest_of }));
+            let whole: Dims = chunks.whole(&self.shape);
+            let summed_axes: u32 =
+                (0..whole.len()).map(|axis| u32::from(shape[axis] != whole[axis]) << axis).sum();
+            let dtype: DType = if summed_axes == 0 { *dtype } else { self.precision };
+            wanted.push((input, Output { chunks, first, dtype, rest_of, summed_axes }));
             first += chunks.parts;
         }
         // The terms of a sum may be another input's gradient, as those of a bias are, unless that
         // gradient is rounded to a narrower dtype.
-        wanted.sort_by_key(|&(is_summed, ..)| is_summed);
-        let values = |output: &Output| (output.chunks, &formula.steps().outputs[output.values()]);
+        wanted.sort_by_key(|(_, output)| output.summed_axes);
+        let values = |output: &Output| {
+            (output.chunks, output.dtype, &formula.steps().outputs[output.values()])
+        };
         let mut outputs = SmallVec::<[Output; 2]>::new();
         let mut places = PerTensor::from_elem(None, requests.len());
-        for (is_summed, input, output) in wanted {
-            let dtype = if is_summed { self.precision } else { output.dtype };
-            let serves = |other: &Output| values(other) == values(&output) && other.dtype == dtype;
+        for (input, output) in wanted {
+            let serves = |other: &Output| {
+                values(other) == values(&output) && other.summed_axes & !output.summed_axes == 0
+            };
             places[input] = outputs.iter().position(serves).or_else(|| {
-                outputs.push(Output { dtype, ..output });
+                outputs.push(output);
                 Some(outputs.len() - 1)
             });
         }
         let grads = self.outputs.iter().map(|output| output.chunks);
         let inputs = self.inputs.iter().copied().chain(grads).collect();
-        (
-            Self {
-                formula,
-                shape: self.shape.clone(),
-                inputs,
-                outputs,
-                is_backward: true,
-                ..*self
-            },
-            places,
-        )
+        let (shape, generated) = (self.shape.clone(), self.generated.clone());
+        (Self { formula, shape, inputs, generated, outputs, is_backward: true, ..*self }, places)
     }
 }
 

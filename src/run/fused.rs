@@ -1,15 +1,19 @@
 //! Runs a formula: checks the tensors, finds the dtypes, and sends both to their backend.
 
-use alloc::vec::Vec;
+use alloc::{sync::Arc, vec::Vec};
 
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, get_device_settings};
+use burn::backend::{
+    Dispatch, DispatchAutodiffContext, DispatchTensor, TensorMetadata, get_device_settings,
+};
 use burn::tensor::{DType, Device, Tensor, kind::Basic};
 
 use super::erased::{Execute, OutputRequest, check_gradient, common_dtype, dequantize, present};
 use crate::backend::{
-    Emit, ShapeBackend, apply, check_together, dims_of, first_present, fused_gradients,
+    Emit, ShapeBackend, apply, autodiff_context, check_together, dims_of, draw_dropout_mask,
+    first_present, fused_gradients,
 };
 use crate::error::{Cause, LayerError};
+use crate::formula::Formula;
 use crate::plan::{Chunks, Dims, FusedOp, GradRequest, PerTensor, Plan, ShapeOp};
 
 type Slot = Option<DispatchTensor>;
@@ -41,6 +45,10 @@ fn backward(
 ) -> Result<PerTensor<Slot>, Cause> {
     let shapes: PerTensor<Dims> = present(&inputs).map(|(_, input)| dims_of(input)).collect();
     let mut fused: FusedOp = rule.checked_plan(&shapes)?;
+    if training_formula(&fused, &inputs).is_some() {
+        let reason = "only the tape knows a dropout's mask; call `backward()` on the loss instead";
+        return Err(Cause::Setting { reason });
+    }
     let constants: Vec<Slot> = prepare(rule, &mut fused, &mut inputs)?;
     dequantize(&mut grads)?;
     for ((at, grad), output) in present(&grads).zip(&fused.outputs) {
@@ -69,13 +77,32 @@ impl Execute for FusedOp {
         _: OutputRequest,
         emit: Emit<'_, DispatchTensor>,
     ) -> Result<(), Cause> {
-        let mut constants: Vec<Slot> = prepare(rule, self, inputs)?;
-        if constants.is_empty() {
+        let mut added: Vec<Slot> = prepare(rule, self, inputs)?;
+        if let Some(training) = training_formula(self, inputs) {
+            let inference: Arc<Formula> = core::mem::replace(&mut self.formula, training);
+            for mask in (inference.steps().inputs..).zip(inference.steps().dropouts()) {
+                if let Some(tensor) = draw_dropout_mask(self, mask, first_present(inputs))? {
+                    self.inputs.push(Chunks::WHOLE);
+                    added.push(Some(tensor));
+                }
+            }
+        }
+        if added.is_empty() {
             return Dispatch::compute(self, inputs, emit);
         }
-        constants.splice(..0, inputs.iter_mut().map(Option::take));
-        Dispatch::compute(self, &mut constants, emit)
+        added.splice(..0, inputs.iter_mut().map(Option::take));
+        Dispatch::compute(self, &mut added, emit)
     }
+}
+
+/// The formula with masks, if it has dropouts and they are active. As in Burn, that is on an autodiff
+/// device.
+#[inline]
+fn training_formula(fused: &FusedOp, inputs: &[Slot]) -> Option<Arc<Formula>> {
+    let training: &Arc<Formula> = fused.formula.training()?;
+    let is_training: bool =
+        autodiff_context(inputs.iter().flatten()) != DispatchAutodiffContext::Disabled;
+    (is_training && !fused.shape.contains(&0)).then(|| training.clone())
 }
 
 /// Dequantizes the inputs, gives them all one rank, and sets the dtypes of `fused`. Returns the rule's

@@ -25,6 +25,8 @@ mod region;
 #[cfg(test)]
 pub(crate) mod samples;
 mod sections;
+#[cfg(feature = "flex")]
+mod slabs;
 mod sum;
 #[cfg(test)]
 mod tests;
@@ -43,5 +45,5 @@ pub(crate) use view::{View, dense_strides, reshaped_strides};
 #[cfg(feature = "flex")]
 pub(crate) use {
     axes::MultiAxis, cursor::Cursor, loop_nest::FusedInput, loop_nest::LoopNest,
-    loop_nest::TensorAccess, sections::SumInput,
+    loop_nest::TensorAccess, sections::SumInput, slabs::Slabs, slabs::is_summed,
 };

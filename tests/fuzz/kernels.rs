@@ -87,7 +87,7 @@ fn views(
     Ok(places.into_iter().map(view).collect())
 }
 
-/// A random formula or a rotation, forward and backward. The inputs are small whole numbers, so
+/// A random formula, a rotation, or a formula with rows, a mask and a broadcast, forward and backward. The inputs are small whole numbers, so
 /// every result is exact until it is rounded to the output.
 fn run_formula(input: &mut Unstructured, shape: [usize; 3], axis: usize) -> Result<()> {
     let dtype = *input.choose(&[DType::F32, DType::F16, DType::BF16, DType::F64])?;
@@ -119,6 +119,42 @@ fn run_formula(input: &mut Unstructured, shape: [usize; 3], axis: usize) -> Resu
                 last => x * cos + on_last(last - 1)[0] * sin,
             }
         });
+        return Ok(());
+    }
+    if input.ratio(1, 3)? {
+        let ([a, b, grad], summed) = (tensors, input.arbitrary::<[bool; 3]>()?);
+        let rows = Elementwise::new(|[a, b]| {
+            [a.greater(b).select(a.row_max(), (a * b).row_sum().clamp(-9, 9))]
+        });
+        let of_row = |number: usize| -> [f64; 2] {
+            let row = (0..shape[2]).map(|last| at(&[number / shape[1], number % shape[1], last]));
+            row.fold([-3.0, 0.0], |[most, dot], [a, b, _]| [a.max(most), dot + a * b])
+        };
+        let totals: Vec<[f64; 2]> = (0..shape[0] * shape[1]).map(of_row).collect();
+        expect(rows.forward_concat([a.clone(), b.clone()], 0), &|index| {
+            let ([a, b, _], [most, dot]) = (at(&index), totals[index[0] * shape[1] + index[1]]);
+            if a > b { most } else { dot.clamp(-9.0, 9.0) }
+        });
+        // The gradient of a broadcast factor of 1 is the sum of the elements that the mask has kept.
+        let thin: [usize; 3] =
+            std::array::from_fn(|axis| if summed[axis] { 1 } else { shape[axis] });
+        let scale = Tensor::<3>::ones(thin, &Device::flex().autodiff()).require_grad();
+        let [kept] =
+            Elementwise::new(|[scale, x]| [(x * scale).dropout(0.5)]).apply((scale.clone(), grad));
+        let mut sums = vec![0.0; thin.iter().product()];
+        let position = |index: &[usize]| {
+            (0..3).fold(0, |flat, axis| flat * thin[axis] + index[axis] % thin[axis])
+        };
+        let mut terms = kept.to_data().iter::<f64>().collect::<Vec<f64>>().into_iter();
+        Array::from_fn(&shape, |index| {
+            let term = terms.next().unwrap();
+            assert!(term == 0.0 || term == 2.0 * at(&index)[2]);
+            sums[position(&index)] += term;
+            0
+        });
+        if !shape.contains(&0) {
+            expect(scale.grad(&kept.sum().backward()).unwrap(), &|index| sums[position(&index)]);
+        }
         return Ok(());
     }
     // Each step is an operation and two earlier values. A product's second factor is an input.

@@ -89,7 +89,7 @@ fn wrong_json_is_refused_alone_and_as_a_node() {
     let cases = [
         (r#"{"op": "exp", "of": [1]}"#, 1, "step 0 reads value 1"),
         (r#"{"op": "add", "of": [0]}"#, 1, "names 1 values, but takes 2"),
-        (r#"{"op": "cos", "of": [0]}"#, 1, "unknown variant `cos`"),
+        (r#"{"op": "tan", "of": [0]}"#, 1, "unknown variant `tan`"),
         (r#"{"op": "gelu_slope", "of": [0]}"#, 1, "unknown variant"),
         (r#"{"op": "exp", "on": [0]}"#, 1, "unknown field `on`"),
         (r#"{"op": "exp", "of": [0]}"#, 2, "an output is value 2"),

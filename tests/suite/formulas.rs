@@ -9,7 +9,6 @@ use fastrand::Rng;
 
 use crate::support::floats::{self, *};
 use crate::support::random::{self, property};
-use crate::support::*;
 
 type Function<T> = fn(T) -> T;
 

@@ -1,12 +1,12 @@
 //! All of the model but its products, with this crate and with stock Burn.
 
 use burn::prelude::*;
-use burn::tensor::{DType, FloatDType, activation::silu, activation::softmax};
+use burn::tensor::{DType, activation::silu, activation::softmax};
 use burn_shape_layers::prelude::*;
 
 use crate::weights::Llama;
 
-/// The moves, the element-wise arithmetic and the caches. Heads are `[batch, heads, tokens, width]`.
+/// The shape operations, the element-wise arithmetic and the caches. Heads are `[batch, heads, tokens, width]`.
 pub trait Spelling {
     /// The caches keep the last `window` of at most `len` tokens.
     fn new(model: &Llama, window: usize, len: usize) -> Self;
@@ -39,35 +39,33 @@ pub trait Spelling {
 
 pub struct Layers {
     width: usize,
-    square: Elementwise<1, 1>,
-    norm: Elementwise<3, 1>,
+    norm: Elementwise<2, 1>,
     add: Elementwise<2, 1>,
-    exp: Elementwise<2, 1>,
-    divide: Elementwise<2, 1>,
+    softmax: Elementwise<1, 1>,
     caches: Vec<[AppendBuffer<4>; 2]>,
 }
 
 impl Spelling for Layers {
     fn new(model: &Llama, window: usize, _: usize) -> Self {
         let (width, epsilon) = (model.sizes.head_width(), model.sizes.rms_norm_eps);
-        let norm = Elementwise::new(|[x, mean, gain]| [x / (mean + epsilon).sqrt() * gain]);
-        let (dtype, scale) = (FloatDType::from(model.norm.dtype()), (width as f64).powf(-0.5));
+        let softmax = Elementwise::new(|[scores]| {
+            let weight: Term = ((scores - scores.row_max()) * (width as f64).powf(-0.5)).exp();
+            [weight / weight.row_sum()]
+        });
         let cache = |_| [(); 2].map(|()| AppendBuffer::sliding(2, window, 0).single_threaded());
         Self {
             width,
-            square: Elementwise::new(|[x]| [x * x]).with_dtype(FloatDType::F32),
-            norm: norm.with_dtype(dtype),
+            norm: Elementwise::new(|[x, gain]| {
+                [x / (x.square().row_mean() + epsilon).sqrt() * gain]
+            }),
             add: Elementwise::new(|[x, change]| [x + change]),
-            exp: Elementwise::new(|[scores, most]| [((scores - most) * scale).exp()]),
-            divide: Elementwise::new(|[weights, total]| [weights / total]).with_dtype(dtype),
+            softmax,
             caches: model.blocks.iter().map(cache).collect(),
         }
     }
 
     fn norm(&self, x: Tensor<3>, gain: &Tensor<3>) -> Tensor<3> {
-        let [squares] = self.square.forward([x.clone()]);
-        let mean = reduce!(squares, "b t c -> b t 1", ReduceOp::Mean);
-        let [normed] = self.norm.forward([x, mean, gain.clone()]);
+        let [normed] = self.norm.forward([x, gain.clone()]);
         normed
     }
 
@@ -97,12 +95,7 @@ impl Spelling for Layers {
     }
 
     fn weigh(&self, scores: Tensor<4>) -> Tensor<4> {
-        let most = reduce!(scores.clone(), "b h t s -> b h t 1", ReduceOp::Max);
-        let [weights] = self.exp.forward([scores, most]);
-        // An f16 total would overflow on a long row.
-        let total =
-            reduce!(weights.clone(), "b h t s -> b h t 1", ReduceOp::Sum => FloatDType::F32);
-        let [weights] = self.divide.forward([weights, total]);
+        let [weights] = self.softmax.forward([scores]);
         weights
     }
 

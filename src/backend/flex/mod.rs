@@ -10,7 +10,8 @@ mod views;
 
 use burn::backend::Flex;
 use burn::backend::flex::{FlexTensor, Layout};
-use burn::tensor::DType;
+use burn::backend::ops::IntTensorOps;
+use burn::tensor::{DType, Distribution, IntDType};
 use burn_std::Bytes;
 
 pub(crate) use kernels::{DEFAULT_CAP, POOL};
@@ -94,11 +95,17 @@ impl ShapeBackend for Flex {
         let input = |at: usize| {
             inputs[at].as_ref().map(|tensor| (source(tensor), &tensor.layout().shape()[..]))
         };
-        kernels::compute(fused, input, |output, data| {
-            let shape = output.chunks.whole(&fused.shape);
-            emit(written(data, &shape, &dense_strides(&shape), output.dtype))
+        kernels::compute(fused, input, |data, (shape, dtype)| {
+            emit(written(data, &shape, &dense_strides(&shape), dtype))
         })
     }
+}
+
+/// Random bits from Flex's generator, which `device.seed` resets.
+pub(super) fn draw_seed() -> u64 {
+    let bits =
+        Flex::int_random([1].into(), Distribution::Default, &Default::default(), IntDType::U64);
+    bytemuck::pod_read_unaligned(bits.bytes())
 }
 
 #[inline]

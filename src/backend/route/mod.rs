@@ -6,12 +6,12 @@ mod native;
 
 use alloc::{format, vec::Vec};
 
-use burn::backend::ops::QTensorOps;
+use burn::backend::ops::{FloatTensorOps, QTensorOps};
 use burn::backend::{
     AutodiffBackend, Backend, Dispatch, DispatchAutodiffContext as Context, DispatchDevice,
     DispatchTensor, DispatchTensorKind as Kind, TensorMetadata,
 };
-use burn::tensor::{DType, Device};
+use burn::tensor::{DType, Device, Distribution};
 
 use super::groups::Groups;
 use super::{Emit, ShapeBackend, Target, all_inputs, first_present, stock, upload};
@@ -137,7 +137,7 @@ impl ShapeBackend for Dispatch {
         {
             return Err(Cause::unsupported(
                 DType::F64,
-                "wgpu has no `exp`, `log` or `tanh` for it",
+                "wgpu has no `exp`, `log` or other such function for it",
             ));
         }
         try_native!(native::Call::Compute(fused), inputs, emit);
@@ -146,6 +146,32 @@ impl ShapeBackend for Dispatch {
         check_room(first_present(inputs), stock::fused_peak_bytes(fused, taped))?;
         stock::compute::<Self, _>(fused, inputs, taped, emit)
     }
+}
+
+/// Gives a fused operation a new dropout mask as its input at this position. The CPU needs only a seed.
+/// For any other device, this returns the mask as a tensor. Both come from the device's generator.
+pub(crate) fn draw_dropout_mask(
+    fused: &mut FusedOp,
+    (position, probability): (usize, f64),
+    like: &DispatchTensor,
+) -> Result<Option<DispatchTensor>, Cause> {
+    let (device, dtype): (DispatchDevice, DType) = (like.device().inner(), fused.outputs[0].dtype);
+    match path_of(like) {
+        #[cfg(feature = "flex")]
+        BackendPath::Cpu => {
+            let mask = crate::plan::DropoutMask { probability, seed: super::flex::draw_seed() };
+            fused.generated.push((position, crate::plan::Generated::DropoutMask(mask)));
+            return Ok(None);
+        }
+        #[cfg(feature = "cube")]
+        BackendPath::Gpu if let DispatchDevice::Cube(gpu) = &device => {
+            super::cube::check_fused_op(fused, gpu)?
+        }
+        _ => check_room(like, stock::fused_peak_bytes(fused, true))?,
+    }
+    _ = position;
+    let kept = Distribution::Bernoulli(1.0 - probability);
+    Ok(Some(Dispatch::float_random(super::to_shape(&fused.shape), kept, &device, dtype.into())))
 }
 
 /// Puts all inputs on the autodiff device if one is there, as Burn does for an operation's inputs.

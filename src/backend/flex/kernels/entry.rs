@@ -2,6 +2,7 @@
 
 use core::mem::MaybeUninit;
 
+use burn::tensor::DType;
 use burn_std::Bytes;
 use smallvec::SmallVec;
 
@@ -17,8 +18,8 @@ use super::memory::output::Unwritten;
 use super::reduce::max_grad;
 use crate::backend::flex::tiles::Thresholds;
 use crate::error::Cause;
-use crate::plan::{FusedOp, Output, product};
-use crate::strided::{CopyPlan, FusedInput, GatherPlan, LoopNest};
+use crate::plan::{Dims, FusedOp, product};
+use crate::strided::{CopyPlan, FusedInput, GatherPlan, LoopNest, Slabs};
 
 /// # Safety
 /// `write` initialises every byte that it is given, unless it returns an error.
@@ -40,24 +41,25 @@ unsafe fn as_output(bytes: &mut [u8]) -> &mut [MaybeUninit<u8>] {
     unsafe { core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) }
 }
 
-/// Hands each output of a fused operation to `emit`.
+/// Hands each output of a fused operation to `emit`, with its shape and its dtype.
 #[inline]
 pub(crate) fn compute<'a>(
     fused: &'a FusedOp,
     input: impl Fn(usize) -> FusedInput<'a>,
-    mut emit: impl FnMut(&Output, Bytes),
+    mut emit: impl FnMut(Bytes, (Dims, DType)),
 ) -> Result<(), Cause> {
-    let mut outputs = SmallVec::<[Unwritten; 4]>::new();
+    let (mut outputs, slabs) =
+        (SmallVec::<[Unwritten; 4]>::new(), Slabs::new(fused, thresholds().slab));
     for output in &fused.outputs {
-        outputs.push(Unwritten::new(LoopNest::output_bytes(fused, output)?)?);
+        outputs.push(Unwritten::new(LoopNest::output_bytes(fused, slabs, output)?)?);
     }
     let mut memories = SmallVec::<[_; 4]>::new();
     outputs.iter_mut().for_each(|output| memories.push(output.memory()));
-    evaluate(fused, input, &mut memories, Isa::best(), thresholds())?;
+    evaluate(fused, slabs, input, &mut memories, Isa::best(), thresholds())?;
     drop(memories);
     for (output, written) in fused.outputs.iter().zip(outputs) {
         // SAFETY: an evaluation that succeeds writes every byte.
-        emit(output, unsafe { written.into_bytes() });
+        emit(unsafe { written.into_bytes() }, slabs.output_layout(fused, output));
     }
     Ok(())
 }

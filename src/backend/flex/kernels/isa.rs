@@ -2,14 +2,19 @@
 
 use half::{bf16, f16};
 
+#[cfg(all(target_arch = "x86_64", feature = "std"))]
+use super::avx512;
 use super::copy::convert::{Convert, RoundedOnce};
 use super::copy::portable::{Gather, General};
 use super::copy::routines::{CopyFn, InstructionSet, Portable};
 use super::copy::rows::Rows;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use super::copy::vector;
-use super::formula::execute::{Registers, RunInstructions};
-use super::formula::functions::{Double, Single};
+use super::formula::dropout::{DrawMask, MaskTile};
+use super::formula::execute::{Execution, RunInstructions};
+use super::formula::functions::Double;
+use super::formula::single::Single;
+use super::formula::sums::{AddTile, TileSum};
 use super::formula::transfer::{Cast, CopyPairs, CopyTile, PairTransfer, Transfer};
 use super::kernel::{Kernel, KernelFn};
 use super::reduce::arithmetic::{Add, Extreme, Reduction, Summand};
@@ -27,12 +32,17 @@ enum Level {
     Portable,
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     Vectors,
+    /// Formulas are bound by arithmetic, and use AVX-512. Copies gain nothing from it.
+    #[cfg(all(target_arch = "x86_64", feature = "std"))]
+    Avx512,
 }
 
 impl Isa {
     /// The fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
         let levels = [
+            #[cfg(all(target_arch = "x86_64", feature = "std"))]
+            avx512::is_available().then_some(Level::Avx512),
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             vector::is_available().then_some(Level::Vectors),
             Some(Level::Portable),
@@ -54,7 +64,7 @@ impl Isa {
         match self.0 {
             Level::Portable => entry::<Portable>(tiling, elements),
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            Level::Vectors => entry::<vector::Vectors>(tiling, elements),
+            _ => entry::<vector::Vectors>(tiling, elements),
         }
     }
 
@@ -62,21 +72,46 @@ impl Isa {
         match self.0 {
             Level::Portable => portable::<T>(),
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            Level::Vectors => vector::kernel::<T> as KernelFn<T::Work<'a>>,
+            _ => vector::kernel::<T> as KernelFn<T::Work<'a>>,
         }
+    }
+
+    /// [`Self::kernel`], with the widest vectors that there are.
+    #[inline]
+    fn widest<'a, T: Kernel>(self) -> KernelFn<T::Work<'a>> {
+        #[cfg(all(target_arch = "x86_64", feature = "std"))]
+        if self.0 == Level::Avx512 {
+            return avx512::kernel::<T>;
+        }
+        self.kernel::<T>()
     }
 
     /// The instructions of a formula that computes in f32 or f64.
     #[inline]
-    pub fn execution<'a>(self, precision: Element) -> KernelFn<Registers<'a>> {
+    pub fn execution<'a>(self, precision: Element) -> KernelFn<Execution<'a>> {
         match (precision, self.has_vectors()) {
             // Without `std`, a fused multiply-add is a call into a library.
-            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             (Element::F32, true) => {
-                vector::kernel::<RunInstructions<Single<{ cfg!(feature = "std") }>>>
+                self.widest::<RunInstructions<Single<{ cfg!(feature = "std") }>>>()
             }
-            (Element::F32, _) => portable::<RunInstructions<Single<false>>>(),
+            (Element::F32, false) => portable::<RunInstructions<Single<false>>>(),
             _ => self.kernel::<RunInstructions<Double>>(),
+        }
+    }
+
+    pub fn draw_mask(self, precision: Element) -> KernelFn<MaskTile> {
+        match precision {
+            Element::F32 => self.widest::<DrawMask<f32>>(),
+            _ => portable::<DrawMask<f64>>(),
+        }
+    }
+
+    /// For terms in the precision, and totals that are at least as wide.
+    pub fn add_tile(self, precision: Element, width: usize) -> KernelFn<TileSum> {
+        match (precision, width) {
+            (Element::F32, 4) => self.kernel::<AddTile<f32, f32>>(),
+            (Element::F32, _) => self.widest::<AddTile<f32, f64>>(),
+            _ => portable::<AddTile<f64, f64>>(),
         }
     }
 

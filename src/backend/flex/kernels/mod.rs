@@ -6,6 +6,8 @@
 //! slices. The constructors of those three have checked every offset.
 #![allow(unsafe_code)]
 
+#[cfg(all(target_arch = "x86_64", feature = "std"))]
+mod avx512;
 mod copy;
 mod entry;
 mod formula;

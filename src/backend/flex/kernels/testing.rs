@@ -25,6 +25,8 @@ pub(crate) fn thresholds(rng: &mut Rng) -> Thresholds {
         direct: rng.usize(..2) * 40,
         table: 0,
         block: rng.usize(1..100),
+        whole_rows: 1 << rng.u8(6..14),
+        slab: rng.usize(1..100),
     };
     if rng.u8(..3) == 0 { Thresholds::TUNED } else { small }
 }

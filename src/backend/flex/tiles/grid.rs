@@ -6,6 +6,9 @@ use smallvec::SmallVec;
 
 use crate::strided::{Axis, Cursor, LoopNest, MultiAxis};
 
+/// The numbers that an instruction computes at a time.
+pub(crate) const LANES: usize = 16;
+
 /// A loop over tiles.
 #[derive(Clone, Copy)]
 struct TileLoop {
@@ -29,9 +32,10 @@ pub(crate) struct Grid<'a> {
 pub(crate) struct Place<'a>(&'a Grid<'a>, &'a [usize]);
 
 impl<'a> Grid<'a> {
-    /// A tile has at most `block` elements, which is at least 1.
+    /// A tile has at most about `block` elements, which is at least 1. But if the formula reduces rows
+    /// of at most `longest_row` elements, a tile has whole rows.
     #[inline(always)]
-    pub fn new(nest: &'a LoopNest<'_>, block: usize) -> Self {
+    pub fn new(nest: &'a LoopNest<'_>, block: usize, longest_row: usize) -> Self {
         let mut levels = SmallVec::<[TileLoop; 4]>::new();
         let axes = nest.axes();
         for (axis, &MultiAxis { len, .. }) in axes.iter().enumerate() {
@@ -41,8 +45,15 @@ impl<'a> Grid<'a> {
             return Self { axes, levels, across: None };
         };
         let crossing = crossing(nest);
-        along.cut(if crossing.is_some() { block.min(CROSSED_ROW) } else { block });
-        let room = block / along.step;
+        let room: usize = if nest.program().has_reductions() && along.len <= longest_row {
+            along.cut(longest_row);
+            let least: usize =
+                if crossing.is_some() { CROSSED_ROWS.min(longest_row / along.len) } else { 1 };
+            (block / along.len.max(LANES)).max(least)
+        } else {
+            along.cut(if crossing.is_some() { block.min(CROSSED_ROW) } else { block });
+            block / along.step
+        };
         let rows = |at: &usize| others[*at].count.min(room / 4);
         let across = crossing.or_else(|| (0..others.len()).max_by_key(rows)).filter(|_| room > 1);
         across.into_iter().for_each(|axis| others[axis].cut(room));
@@ -62,9 +73,19 @@ impl<'a> Grid<'a> {
         self.levels.iter().map(|level| level.count).product()
     }
 
-    /// The elements of the largest tile.
-    pub fn largest(&self) -> usize {
-        self.levels.iter().map(|level| level.step).product()
+    /// The rows of the largest tile, and their length.
+    pub fn largest(&self) -> [usize; 2] {
+        self.tiled().map(|level| level.map_or(1, |level| self.levels[level].step))
+    }
+
+    /// The consecutive tiles that divide the same rows among them.
+    pub fn tiles_per_row(&self) -> usize {
+        self.levels.last().map_or(1, |along| along.count)
+    }
+
+    /// Whether the rows of some tile do not fill a vector.
+    pub fn has_short_rows(&self) -> bool {
+        self.levels.last().is_none_or(|along| along.len - (along.count - 1) * along.step < LANES)
     }
 
     #[inline(always)]
@@ -134,8 +155,9 @@ impl Place<'_> {
     }
 }
 
-/// The length of a row if an input lies across the rows.
+/// The length of a row if an input lies across the rows, or their number if they must stay whole.
 const CROSSED_ROW: usize = 32;
+const CROSSED_ROWS: usize = 16;
 
 /// The fast axis of an input that has a cache line for each element of a row.
 #[inline(always)]

@@ -20,7 +20,7 @@ mod tiling;
 
 pub(super) use blocks::{Blocks, LONG_ROW, TILE};
 pub(super) use choice::{Chooser, CopyOrder};
-pub(super) use grid::{Grid, Place};
+pub(super) use grid::{Grid, LANES, Place};
 pub(super) use kernel::{CopyKernel, MAX_STREAMS};
 pub(super) use table::ShuffleTable;
 pub(super) use thresholds::Thresholds;

@@ -24,6 +24,10 @@ pub(crate) struct Thresholds {
     pub table: usize,
     /// The most elements that a formula computes at a time.
     pub block: usize,
+    /// What a formula's registers may take to hold whole rows. Longer rows are read in sweeps.
+    pub whole_rows: usize,
+    /// The fewest elements in a slab of a formula that sums gradients.
+    pub slab: usize,
 }
 
 impl Thresholds {
@@ -39,6 +43,8 @@ impl Thresholds {
         bypass_cache: 16 << 20,
         direct: 64,
         table: 16 << 10,
-        block: 512,
+        block: 4096,
+        whole_rows: 512 << 10,
+        slab: 16 << 10,
     };
 }

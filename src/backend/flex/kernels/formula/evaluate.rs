@@ -1,40 +1,41 @@
-//! Runs a formula one tile at a time. It loads the inputs into registers in the first-level cache,
-//! executes the instructions there, and stores the results. An input that is dense and has the
-//! formula's dtype is read where it lies.
+//! Runs a formula one tile at a time. It loads the inputs into registers that stay in the cache,
+//! executes the instructions there, and stores the results. An input whose rows are dense and have the
+//! formula's dtype is read where it lies, and such an output is written where it belongs.
 
-use alloc::{sync::Arc, vec::Vec};
-use core::slice::from_raw_parts_mut;
-use core::{mem::MaybeUninit, ops::Range};
+use alloc::{sync::Arc, vec, vec::Vec};
+use core::{cell::Cell, mem::MaybeUninit, ops::Range};
 
 use smallvec::SmallVec;
 
 use super::super::isa::Isa;
 use super::super::parallel::parallel_for;
-use super::execute::Registers;
+use super::dropout::MaskTile;
+use super::execute::{Execution, Sweep};
 use super::operand::Operand;
-use super::transfer::OperandTile;
-use crate::backend::flex::tiles::{Grid, Place, Thresholds};
+use super::registers::{Numbers, RegisterFile};
+use super::sums::TileSum;
+use super::transfer::{OperandTile, Transfer};
+use crate::backend::flex::tiles::{Grid, LANES, Place, Thresholds};
 use crate::error::Cause;
-use crate::formula::Formula;
+use crate::formula::{Formula, Op, Program};
+use crate::number::Number;
 use crate::plan::FusedOp;
-use crate::strided::{Element, FusedInput, LoopNest};
+use crate::strided::{Element, FusedInput, LoopNest, Slabs, is_summed};
 
-/// The registers take most of a first-level cache, unless there are so many that their blocks
-/// would be shorter than [`MIN_BLOCK`].
-const REGISTER_BYTES: usize = 24 << 10;
+/// The registers stay in the second-level cache, unless there are so many that their blocks would be
+/// shorter than [`MIN_BLOCK`]. Blocks that fit the first-level cache lose more to the cost of starting
+/// each instruction than they gain.
+const REGISTER_BYTES: usize = 160 << 10;
 const MIN_BLOCK: usize = 64;
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct CacheLine(#[expect(dead_code, reason = "it is reached by pointers")] [u8; 64]);
 
 /// Writes every byte of each output.
 ///
 /// # Panics
-/// Unless the outputs have the fused operation's sizes.
+/// Unless the outputs have the sizes that the slabs give them.
 #[inline]
 pub(crate) fn evaluate<'a>(
     fused: &'a FusedOp,
+    slabs: Slabs,
     input: impl Fn(usize) -> FusedInput<'a>,
     outputs: &mut [&mut [MaybeUninit<u8>]],
     isa: Isa,
@@ -42,235 +43,356 @@ pub(crate) fn evaluate<'a>(
 ) -> Result<(), Cause> {
     static COPY: spin::Once<Arc<Formula>> = spin::Once::new();
     assert_eq!(outputs.len(), fused.outputs.len());
+    let mut starts = SmallVec::<[*mut u8; 4]>::new();
+    for (output, memory) in fused.outputs.iter().zip(outputs) {
+        assert_eq!(memory.len(), LoopNest::output_bytes(fused, slabs, output)?);
+        if is_summed(fused, output) {
+            memory.fill(MaybeUninit::new(0));
+        }
+        starts.push(memory.as_mut_ptr().cast());
+    }
+    let setting = Setting {
+        outputs: &starts,
+        precision: Element::of(fused.precision),
+        row_len: fused.shape[fused.row_axis],
+        isa,
+        limits,
+    };
     for (at, output) in fused.outputs.iter().enumerate() {
-        assert_eq!(outputs[at].len(), LoopNest::output_bytes(fused, output)?);
-        if output.chunks.rest > 0 && !outputs[at].is_empty() {
+        if output.chunks.rest > 0 && !output.chunks.whole(&fused.shape).contains(&0) {
             let copy = COPY.call_once(|| Formula::of(|[x]| [x]));
-            let rest = LoopNest::rest(fused, at, copy.program(), &input)?;
-            // SAFETY: the loop nest is of this fused operation, and its output has the fused
-            // operation's size.
-            unsafe { run(&rest, Element::of(fused.precision), outputs, isa, limits) };
+            // SAFETY: the loop nest is of this fused operation, whose outputs are borrowed.
+            unsafe {
+                Evaluation::new(
+                    &LoopNest::rest(fused, (slabs, at), copy.program(), &input)?,
+                    &setting,
+                )
+                .share(limits)
+            };
         }
     }
-    if !fused.shape.contains(&0) {
+    if fused.shape.contains(&0) {
+        return Ok(());
+    }
+    if !fused.outputs.iter().any(|output| is_summed(fused, output)) {
         // A loop nest is large, so it is borrowed from its `Result` and not moved out.
-        match &LoopNest::parts(fused, input) {
-            // SAFETY: as above, for all outputs.
-            Ok(parts) => unsafe { run(parts, Element::of(fused.precision), outputs, isa, limits) },
+        match &LoopNest::parts(fused, (slabs, 0), input) {
+            // SAFETY: as above, and nothing is summed.
+            Ok(nest) => unsafe { Evaluation::new(nest, &setting).share(limits) },
             Err(refusal) => return Err(refusal.clone().into()),
         }
+        return Ok(());
     }
+    let nests = (0..slabs.count()).map(|slab| LoopNest::parts(fused, (slabs, slab), &input));
+    let nests: Vec<LoopNest<'_>> = nests.collect::<Result<_, _>>()?;
+    let work: Vec<Evaluation<'_, '_>> =
+        nests.iter().map(|nest| Evaluation::new(nest, &setting)).collect();
+    parallel_for(work.len(), work[0].bytes().saturating_mul(work.len()), limits, &|slabs| {
+        // SAFETY: as above. The totals are initialised, and each slab goes to one thread.
+        work[slabs].iter().for_each(|slab| unsafe { slab.run(0..slab.steps()) })
+    });
     Ok(())
+}
+
+/// What the loop nests of one fused operation have in common.
+struct Setting<'a> {
+    /// The first byte of each output.
+    outputs: &'a [*mut u8],
+    precision: Element,
+    row_len: usize,
+    isa: Isa,
+    limits: &'a Thresholds,
 }
 
 struct Evaluation<'a, 'fused> {
     nest: &'a LoopNest<'fused>,
+    setting: &'a Setting<'a>,
     grid: Grid<'a>,
+    /// The tiles that go to one thread together. They are several if they divide rows that are reduced.
+    tiles_per_step: usize,
     /// The reads, and then the writes.
     operands: SmallVec<[Operand; 8]>,
-    precision: Element,
-    isa: Isa,
 }
 
 // SAFETY: the inputs are only read, and threads write different tiles of the outputs.
 unsafe impl Sync for Evaluation<'_, '_> {}
 
-/// # Safety
-/// The outputs that the loop nest writes have the sizes of its fused operation.
-unsafe fn run(
-    nest: &LoopNest<'_>,
-    precision: Element,
-    outputs: &mut [&mut [MaybeUninit<u8>]],
-    isa: Isa,
-    limits: &Thresholds,
-) {
-    assert!(matches!(precision, Element::F32 | Element::F64));
-    let fitting = REGISTER_BYTES / ((nest.program().registers() + 2) * precision.width());
-    let block = (fitting / MIN_BLOCK * MIN_BLOCK).max(MIN_BLOCK).min(limits.block);
-    let grid = Grid::new(nest, block);
-    let mut work = Evaluation { nest, grid, operands: SmallVec::new(), precision, isa };
-    for read in nest.reads() {
-        let (memory, strides) = (read.memory.as_ptr(), work.grid.strides(work.operands.len()));
-        work.operands.push(Operand::new::<_, true>(
-            read,
-            memory.cast_mut(),
-            strides,
-            precision,
-            isa,
-        ));
-    }
-    let mut starts = SmallVec::<[*mut u8; 4]>::new();
-    outputs.iter_mut().for_each(|output| starts.push(output.as_mut_ptr().cast()));
-    for write in nest.writes() {
-        let (memory, strides) = (starts[write.memory], work.grid.strides(work.operands.len()));
-        work.operands.push(Operand::new::<_, false>(write, memory, strides, precision, isa));
-    }
-    // The thresholds count bytes that are both read and written.
-    let each = (work.operands.iter().map(|operand| operand.width).sum::<usize>()
-        + nest.program().cost())
-        / 2;
-    let (work, bytes) =
-        (&work, nest.axes().iter().fold(each, |all, line| all.saturating_mul(line.len)));
-    // SAFETY: the caller's promise, the buffers are borrowed, and `parallel_for` gives out each tile once.
-    parallel_for(work.grid.count(), bytes, limits, &|tiles| unsafe { work.run(tiles) });
+/// What a thread knows of its current tile.
+struct Worker<'a> {
+    file: &'a RegisterFile,
+    /// The tile that each operand had last. An input that is broadcast need not be loaded again.
+    latest: &'a mut [OperandTile],
+    /// Where the next tiles are likely to lie.
+    ahead: SmallVec<[Numbers; 8]>,
 }
 
-impl Evaluation<'_, '_> {
+impl<'a, 'fused> Evaluation<'a, 'fused> {
+    #[inline(always)]
+    fn new(nest: &'a LoopNest<'fused>, setting: &'a Setting<'a>) -> Self {
+        let (&Setting { outputs, precision, isa, limits, .. }, program) = (setting, nest.program());
+        assert!(matches!(precision, Element::F32 | Element::F64));
+        let tiles: usize = program.per_row().iter().filter(|&&is_per_row| !is_per_row).count() + 2;
+        let bytes_per_element: usize = tiles * precision.width();
+        let block: usize =
+            (REGISTER_BYTES / bytes_per_element / MIN_BLOCK * MIN_BLOCK).max(MIN_BLOCK);
+        let grid = Grid::new(nest, block.min(limits.block), limits.whole_rows / bytes_per_element);
+        let tiles_per_step: usize = if program.has_reductions() { grid.tiles_per_row() } else { 1 };
+        let mut work = Self { nest, setting, grid, tiles_per_step, operands: SmallVec::new() };
+        for read in nest.reads() {
+            let (memory, strides) =
+                (read.memory.as_ptr().cast_mut(), work.grid.strides(work.operands.len()));
+            work.operands.push(Operand::new::<_, true>(read, memory, strides, precision, isa));
+        }
+        for write in nest.writes() {
+            let (memory, strides) = (outputs[write.memory], work.grid.strides(work.operands.len()));
+            work.operands.push(Operand::new::<_, false>(write, memory, strides, precision, isa));
+        }
+        work
+    }
+
+    fn steps(&self) -> usize {
+        self.grid.count() / self.tiles_per_step
+    }
+
+    /// The size of a copy that would take as long.
+    #[inline(always)]
+    fn bytes(&self) -> usize {
+        // A copy's bytes are both read and written.
+        let moved: usize = self.operands.iter().map(|operand| operand.width).sum();
+        let each: usize = (moved + self.nest.program().cost()) / 2;
+        self.nest.axes().iter().fold(each, |all, axis| all.saturating_mul(axis.len))
+    }
+
     /// # Safety
-    /// The operands' buffers are alive, the grid has these tiles, and nobody else runs them.
-    unsafe fn run(&self, tiles: Range<usize>) {
-        let (program, block) = (self.nest.program(), self.grid.largest());
-        let pitch = (block * self.precision.width()).div_ceil(size_of::<CacheLine>());
-        // Elements that are converted wait after the registers, and may be twice as wide.
-        let lines = (program.registers() + 2) * pitch;
-        let mut near =
-            MaybeUninit::<[CacheLine; REGISTER_BYTES / size_of::<CacheLine>()]>::uninit();
-        let mut far = Vec::<CacheLine>::new();
-        let first: *mut CacheLine = match lines * size_of::<CacheLine>() {
-            ..=REGISTER_BYTES => near.as_mut_ptr().cast(),
-            _ => {
-                far.reserve_exact(lines);
-                far.as_mut_ptr()
-            }
-        };
-        let storage = RegisterFile {
-            first,
-            pitch,
-            staging: first.wrapping_add(program.registers() * pitch).cast(),
-        };
-        // SAFETY: there is room for the lines, and a constant's register is some of them.
-        unsafe {
-            for &(register, value) in program.constants() {
-                match self.precision {
-                    Element::F32 => fill(storage.register(register), block, value as f32),
-                    _ => fill(storage.register(register), block, value),
+    /// The operands' buffers are alive, nobody else writes these outputs, and none of them is summed.
+    #[inline(always)]
+    unsafe fn share(&self, limits: &Thresholds) {
+        // SAFETY: the caller's promise, and `parallel_for` gives out each step once.
+        parallel_for(self.steps(), self.bytes(), limits, &|steps| unsafe { self.run(steps) });
+    }
+
+    /// # Safety
+    /// The operands' buffers are alive, there are these steps, and nobody else writes what they do.
+    unsafe fn run(&self, steps: Range<usize>) {
+        let (program, width): (&Program, usize) =
+            (self.nest.program(), self.setting.precision.width());
+        // SAFETY: the caller's promise, and the registers are for this program and grid.
+        RegisterFile::with(program, &self.grid, width, &mut |file| unsafe {
+            self.run_in(file, steps.clone())
+        })
+    }
+
+    /// # Safety
+    /// As for [`Self::run`], and the registers are for this program and grid.
+    unsafe fn run_in(&self, file: &RegisterFile, steps: Range<usize>) {
+        let (program, &Setting { precision, row_len, .. }) = (self.nest.program(), self.setting);
+        for &(register, op) in program.constants() {
+            let number: f64 =
+                if let Op::Constant(Number(number)) = op { number } else { row_len as f64 };
+            let storage: *mut u8 = file.registers[register].storage;
+            // SAFETY: each register has room for a vector, and is aligned.
+            unsafe {
+                match precision {
+                    Element::F32 => storage.cast::<[f32; LANES]>().write([number as f32; LANES]),
+                    _ => storage.cast::<[f64; LANES]>().write([number; LANES]),
                 }
             }
         }
-        let mut places = SmallVec::<[*mut u8; 24]>::new();
-        (0..program.registers()).for_each(|register| places.push(storage.register(register)));
-        // The tile that each operand had last. An input that is broadcast need not be loaded again.
         let mut latest =
             SmallVec::<[OperandTile; 8]>::from_elem(OperandTile::NONE, self.operands.len());
-        let (places, latest) = (&mut places[..], &mut latest[..]);
-        // SAFETY: the caller's promise. Each stage has what the one before it left.
-        self.grid.visit(tiles, |place| unsafe {
-            self.load(&place, storage, places, latest);
-            self.execute(&place, storage, places, latest);
-            self.store(storage, places, latest);
-        });
+        let worker = &mut Worker { file, latest: &mut latest, ahead: SmallVec::new() };
+        if self.tiles_per_step == 1 {
+            // SAFETY: the caller's promise.
+            return self.grid.visit(steps, |place| unsafe { self.run_tile(&place, None, worker) });
+        }
+        let totals: &[Cell<f64>] =
+            &vec![Cell::new(0.0); file.registers.len() * self.grid.largest()[0]];
+        for step in steps {
+            for number in 0..program.sweeps() {
+                let mut sweep = Sweep { number, is_first_tile: true, totals };
+                self.grid.visit(
+                    step * self.tiles_per_step..(step + 1) * self.tiles_per_step,
+                    |place| {
+                        // SAFETY: the caller's promise, and the earlier sweeps over these rows have run.
+                        unsafe { self.run_tile(&place, Some(sweep), worker) };
+                        sweep.is_first_tile = false;
+                    },
+                );
+            }
+        }
     }
 
-    /// Points each input's entry in `places` at its numbers, after a copy into its register if need be.
+    /// # Safety
+    /// As for [`Self::run_in`], for this tile.
+    #[inline(never)]
+    unsafe fn run_tile(
+        &self,
+        place: &Place<'_>,
+        sweep: Option<Sweep<'_>>,
+        worker: &mut Worker<'_>,
+    ) {
+        let (program, &Setting { precision, isa, .. }) = (self.nest.program(), self.setting);
+        let gives_outputs: bool = sweep.is_none_or(|sweep| sweep.number + 1 == program.sweeps());
+        let is_read = |register: usize| {
+            sweep.is_none_or(|sweep| program.input_sweeps()[register].contains(&sweep.number))
+        };
+        let lens: [usize; 2] = place.lens();
+        worker.ahead.clear();
+        // SAFETY: the caller's promise. Each stage has what the one before it left, and the kernel suits
+        // the precision and the CPU.
+        unsafe {
+            self.load(place, lens, is_read, worker);
+            self.draw_masks(place, lens, is_read, worker);
+            self.offer_outputs(place, lens, gives_outputs, worker);
+            let execution = Execution {
+                instructions: program.instructions(),
+                registers: &worker.file.registers,
+                lens,
+                sweep,
+                ahead: &worker.ahead,
+            };
+            isa.execution(precision)(&execution, 0..1);
+            if gives_outputs {
+                self.store(worker);
+            }
+        }
+    }
+
+    /// Gives each input's register its value, by a copy if need be.
     ///
     /// # Safety
-    /// As for [`Self::run`], for this tile. `storage` has room for the program's registers.
+    /// As for [`Self::run_tile`].
     #[inline(always)]
     unsafe fn load(
         &self,
         place: &Place<'_>,
-        storage: RegisterFile,
-        places: &mut [*mut u8],
-        latest: &mut [OperandTile],
+        lens: [usize; 2],
+        is_read: impl Fn(usize) -> bool,
+        Worker { file, latest, ahead }: &mut Worker<'_>,
     ) {
+        let width: usize = self.setting.precision.width();
         let mut inputs = self.operands[..self.nest.reads().len()].iter().enumerate();
         while let Some((number, input)) = inputs.next() {
-            let tile: OperandTile = input.tile(place, number);
+            let tile: OperandTile = input.tile(place, lens, number);
             let partner = if input.moves_pairs(&tile) { inputs.next() } else { None };
-            let previous: OperandTile = core::mem::replace(&mut latest[number], tile);
-            if previous == tile {
+            if (partner.is_none() && !is_read(input.register)) || latest[number] == tile {
                 continue;
             }
-            tile.prefetch_next(&previous);
+            tile.next(&core::mem::replace(&mut latest[number], tile))
+                .into_iter()
+                .for_each(|next| ahead.push(next));
+            let register = &file.registers[input.register];
             // SAFETY: each tile is part of a checked read, and no larger than a register.
             unsafe {
-                if let Some((partner_number, partner)) = partner {
-                    let registers =
-                        [storage.register(input.register), storage.register(partner.register)];
-                    input.move_pairs(tile, registers, storage.staging, true);
-                    [places[input.register], places[partner.register]] = registers;
-                    latest[partner_number] = OperandTile::NONE;
-                } else {
-                    places[input.register] =
-                        input.load(tile, storage.register(input.register), storage.staging);
+                let Some((partner_number, partner)) = partner else {
+                    register.value.set(input.load(tile, register.storage, file.staging, width));
+                    continue;
+                };
+                let both = [register, &file.registers[partner.register]];
+                input.move_pairs(tile, both.map(|register| register.storage), file.staging, true);
+                for register in both {
+                    register.value.set(Numbers::packed(
+                        register.storage,
+                        tile.len,
+                        width,
+                        [true; 2],
+                    ));
                 }
+                latest[partner_number] = OperandTile::NONE;
             }
         }
     }
 
-    /// Runs the instructions. A result goes straight into its output, where that is dense and has its dtype.
-    ///
     /// # Safety
-    /// [`Self::load`] has run for this tile.
+    /// As for [`Self::run_tile`].
     #[inline(always)]
-    unsafe fn execute(
+    unsafe fn draw_masks(
         &self,
         place: &Place<'_>,
-        storage: RegisterFile,
-        places: &mut [*mut u8],
-        latest: &mut [OperandTile],
+        lens: [usize; 2],
+        is_read: impl Fn(usize) -> bool,
+        worker: &Worker<'_>,
     ) {
-        let (program, [rows, len]) = (self.nest.program(), place.lens());
-        for (number, output) in self.operands.iter().enumerate().skip(self.nest.reads().len()) {
-            let tile: OperandTile = output.tile(place, number);
-            tile.prefetch_next(&core::mem::replace(&mut latest[number], tile));
-            if program.is_result(output.register) {
-                places[output.register] = if output.is_direct(&tile) {
-                    tile.start
-                } else {
-                    storage.register(output.register)
-                };
-            }
+        let (&Setting { precision, isa, .. }, indices) = (self.setting, self.operands.len());
+        for &(register, mask) in self.nest.masks().iter().filter(|(register, _)| is_read(*register))
+        {
+            let first: usize = self.nest.first_index() + place.offset(indices) as usize;
+            let (strides, register) = (
+                self.grid.strides(indices).map(isize::unsigned_abs),
+                &worker.file.registers[register],
+            );
+            // SAFETY: the register has room for the tile, and the kernel suits the precision and the CPU.
+            unsafe {
+                isa.draw_mask(precision)(
+                    &MaskTile { mask, first, strides, lens, register: register.storage },
+                    0..1,
+                )
+            };
+            register.value.set(Numbers::packed(
+                register.storage,
+                lens[1],
+                precision.width(),
+                [true; 2],
+            ));
         }
-        let registers = Registers { instructions: program.instructions(), places };
-        // SAFETY: the inputs are loaded. A result's place is its own register, or its own part of an
-        // output. The kernel suits the precision and the CPU.
-        unsafe { self.isa.execution(self.precision)(&registers, 0..rows * len) };
     }
 
-    /// Copies the results that are still in registers into their outputs.
+    /// Lets a result go straight into its output, where that has dense rows and the formula's dtype.
+    #[inline(always)]
+    fn offer_outputs(
+        &self,
+        place: &Place<'_>,
+        lens: [usize; 2],
+        gives_outputs: bool,
+        Worker { file, latest, ahead }: &mut Worker<'_>,
+    ) {
+        for (number, output) in self.operands.iter().enumerate().skip(self.nest.reads().len()) {
+            let mut direct: Option<Numbers> = None;
+            if gives_outputs {
+                let tile: OperandTile = output.tile(place, lens, number);
+                tile.next(&core::mem::replace(&mut latest[number], tile))
+                    .into_iter()
+                    .for_each(|next| ahead.push(next));
+                direct = output.is_direct(&tile).then(|| tile.numbers());
+            }
+            if !output.is_summed {
+                file.registers[output.register].output.set(direct);
+            }
+        }
+    }
+
+    /// Copies or adds the results that are not yet in their outputs.
     ///
     /// # Safety
-    /// [`Self::execute`] has run for this tile.
+    /// The instructions have run for the worker's latest tile.
     #[inline(always)]
-    unsafe fn store(&self, storage: RegisterFile, places: &[*mut u8], latest: &[OperandTile]) {
-        let first: usize = self.nest.reads().len();
+    unsafe fn store(&self, Worker { file, latest, .. }: &Worker<'_>) {
+        let (&Setting { precision, isa, .. }, first) = (self.setting, self.nest.reads().len());
         let mut outputs = self.operands[first..].iter().zip(&latest[first..]);
         while let Some((output, &tile)) = outputs.next() {
             let partner = if output.moves_pairs(&tile) { outputs.next() } else { None };
+            let value = |output: &Operand| file.registers[output.register].value.get();
+            let dense = |output: &Operand, spare: *mut u8| {
+                let Numbers { start, row_stride, stride } = value(output);
+                if stride != 0 && (tile.rows == 1 || value(output).is_flat(tile.len)) {
+                    return start;
+                }
+                let numbers = OperandTile { start, row_stride, stride, ..tile };
+                // SAFETY: the value has a number for each element of the tile, and `spare` has room for them.
+                unsafe { isa.copy_tile::<true>(precision)(&Transfer(numbers, spare), 0..1) };
+                spare
+            };
             // SAFETY: each tile is part of a checked write, and its register has been written.
             unsafe {
                 if let Some((partner, _)) = partner {
-                    let registers = [places[output.register], places[partner.register]];
-                    output.move_pairs(tile, registers, storage.staging, false);
-                } else if places[output.register] != tile.start {
-                    output.store(tile, places[output.register], storage.staging);
+                    let both = [dense(output, file.spare[0]), dense(partner, file.spare[1])];
+                    output.move_pairs(tile, both, file.staging, false);
+                } else if output.is_summed {
+                    isa.add_tile(precision, output.width)(&TileSum(tile, value(output)), 0..1);
+                } else if value(output).start != tile.start {
+                    output.store(tile, dense(output, file.spare[0]), file.staging);
                 }
             }
         }
     }
-}
-
-/// One thread's registers.
-#[derive(Clone, Copy)]
-struct RegisterFile {
-    first: *mut CacheLine,
-    /// The cache lines of one register.
-    pitch: usize,
-    /// Where elements wait that are being converted.
-    staging: *mut u8,
-}
-
-impl RegisterFile {
-    #[inline(always)]
-    fn register(self, register: usize) -> *mut u8 {
-        self.first.wrapping_add(register * self.pitch).cast()
-    }
-}
-
-/// # Safety
-/// The place is aligned, and has room for `len` numbers.
-unsafe fn fill<T: Copy>(place: *mut u8, len: usize, value: T) {
-    // SAFETY: the caller's promise.
-    unsafe { from_raw_parts_mut(place.cast(), len) }.fill(MaybeUninit::new(value));
 }

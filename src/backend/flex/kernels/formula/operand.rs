@@ -2,8 +2,9 @@
 
 use super::super::isa::Isa;
 use super::super::kernel::KernelFn;
+use super::registers::Numbers;
 use super::transfer::{MIN_PAIRS, OperandTile, PairTransfer, Transfer};
-use crate::backend::flex::tiles::Place;
+use crate::backend::flex::tiles::{LANES, Place};
 use crate::strided::{Element, TensorAccess};
 
 /// An input or an output of the formula.
@@ -13,6 +14,8 @@ pub(crate) struct Operand {
     /// Across a tile's rows, and along them.
     pub strides: [isize; 2],
     pub width: usize,
+    /// Whether it is an output that adds to totals.
+    pub is_summed: bool,
     copy_tile: KernelFn<Transfer>,
     /// `None` if the tensor has the dtype that the formula computes in.
     cast: Option<KernelFn<Transfer>>,
@@ -29,13 +32,15 @@ impl Operand {
         precision: Element,
         isa: Isa,
     ) -> Self {
-        let TensorAccess { register, element, offset, interleaved_with_next, .. } = *operand;
+        let TensorAccess { register, element, offset, interleaved_with_next, is_summed, .. } =
+            *operand;
         let width = element.width();
         Self {
             register,
             origin: memory.wrapping_add(offset),
             strides,
             width,
+            is_summed,
             copy_tile: isa.copy_tile::<IS_READ>(element),
             cast: (element != precision).then(|| isa.cast(element, precision, IS_READ)),
             pair: if interleaved_with_next { isa.copy_pairs::<IS_READ>(width) } else { None },
@@ -44,8 +49,8 @@ impl Operand {
 
     /// Its part of the tile at `place`. `number` is its position among all operands.
     #[inline(always)]
-    pub fn tile(&self, place: &Place<'_>, number: usize) -> OperandTile {
-        let ([rows, len], [row_stride, stride]) = (place.lens(), self.strides);
+    pub fn tile(&self, place: &Place<'_>, [rows, len]: [usize; 2], number: usize) -> OperandTile {
+        let [row_stride, stride] = self.strides;
         OperandTile {
             start: self.origin.wrapping_offset(place.offset(number)),
             rows,
@@ -55,9 +60,10 @@ impl Operand {
         }
     }
 
+    /// Whether the instructions can read or write this tile where it lies.
     #[inline(always)]
     pub fn is_direct(&self, tile: &OperandTile) -> bool {
-        self.cast.is_none() && tile.is_slice(self.width)
+        self.cast.is_none() && tile.stride == self.width as isize && tile.len >= LANES
     }
 
     /// Whether this tile and the next operand's tile are interleaved, and are copied together.
@@ -96,17 +102,34 @@ impl Operand {
         }
     }
 
-    /// Returns where the tile's numbers lie consecutively: in the input itself, or else in
-    /// `register`.
+    /// Returns where the tile's numbers lie: in the input itself, or else in `register`, where each is
+    /// `width` bytes wide.
     ///
     /// # Safety
-    /// The tile can be read. `register` and `staging` are aligned, and have room for the tile.
+    /// The tile can be read. `register` and `staging` are aligned, and have room for the tile, and for
+    /// a vector.
     #[inline(always)]
-    pub unsafe fn load(&self, tile: OperandTile, register: *mut u8, staging: *mut u8) -> *mut u8 {
+    pub unsafe fn load(
+        &self,
+        tile: OperandTile,
+        register: *mut u8,
+        staging: *mut u8,
+        width: usize,
+    ) -> Numbers {
+        if self.is_direct(&tile) {
+            return tile.numbers();
+        }
+        // What a broadcast repeats is loaded once. Short rows are only fast if they follow each other.
+        let varies: [bool; 2] = match [tile.rows > 1 && tile.row_stride != 0, tile.stride != 0] {
+            [true, _] | [_, true] if tile.len < LANES => [true; 2],
+            varies => varies,
+        };
+        let (rows, len) =
+            (if varies[0] { tile.rows } else { 1 }, if varies[1] { tile.len } else { LANES });
+        let tile = OperandTile { rows, len, ..tile };
         // SAFETY: the caller's promise. The kernels suit the operand's elements and the CPU.
         unsafe {
             match self.cast {
-                None if tile.is_slice(self.width) => return tile.start,
                 None => (self.copy_tile)(&Transfer(tile, register), 0..1),
                 Some(cast) if tile.has_long_rows(self.width) => {
                     cast(&Transfer(tile, register), 0..1)
@@ -117,7 +140,7 @@ impl Operand {
                 }
             }
         }
-        register
+        Numbers::packed(register, len, width, varies)
     }
 
     /// # Safety

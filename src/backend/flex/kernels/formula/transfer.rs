@@ -4,9 +4,9 @@ use core::{marker::PhantomData, ops::Range};
 
 use bytemuck::Pod;
 
-use super::super::copy::block::prefetch;
 use super::super::copy::convert::ConvertTo;
 use super::super::kernel::Kernel;
+use super::registers::Numbers;
 
 /// Rows of elements, with their strides in bytes. In a register they follow each other.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,12 +22,10 @@ impl OperandTile {
     pub const NONE: Self =
         Self { start: core::ptr::null_mut(), rows: 0, row_stride: 0, len: 0, stride: 0 };
 
-    /// Whether it is a slice of elements of this width.
+    /// The tile where it lies, as a register's value or output.
     #[inline(always)]
-    pub fn is_slice(&self, width: usize) -> bool {
-        self.stride == width as isize
-            && (self.rows == 1 || self.row_stride == (self.len * width) as isize)
-            && self.start.addr() & (width - 1) == 0
+    pub fn numbers(&self) -> Numbers {
+        Numbers { start: self.start, row_stride: self.row_stride, stride: self.stride }
     }
 
     /// Whether its rows are dense, and long enough to be converted where they lie.
@@ -42,18 +40,14 @@ impl OperandTile {
         Self { start, rows: 1, len: self.rows * self.len, ..Self::NONE }
     }
 
-    /// Prefetches the next tile, on the guess that it lies as far ahead as `previous` lay behind.
+    /// The next tile, on the guess that it lies as far ahead as `previous` lay behind. `None` if it is not
+    /// worth prefetching.
     #[inline(always)]
-    pub fn prefetch_next(&self, previous: &Self) {
-        let next = self.start.wrapping_add(self.start.addr().wrapping_sub(previous.start.addr()));
-        if (1..=16).contains(&self.stride) && !previous.start.is_null() {
-            for row in 0..self.rows as isize {
-                prefetch(
-                    next.wrapping_offset(row * self.row_stride),
-                    self.len * self.stride as usize,
-                );
-            }
-        }
+    pub fn next(&self, previous: &Self) -> Option<Numbers> {
+        let start: *mut u8 =
+            self.start.wrapping_add(self.start.addr().wrapping_sub(previous.start.addr()));
+        let is_worth_it: bool = (1..=16).contains(&self.stride) && !previous.start.is_null();
+        is_worth_it.then_some(Numbers { start, ..self.numbers() })
     }
 
     /// Calls `copy` with each element's address, and its position in a register.

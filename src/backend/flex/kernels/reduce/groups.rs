@@ -55,7 +55,10 @@ unsafe fn read<T: Summand, W: Acc + From<T::Acc>, const N: usize>(first: *const 
 }
 
 #[inline(always)]
-fn apply_all<W: Acc, R: Reduction, const N: usize>(mut lanes: [W; N], others: [W; N]) -> [W; N] {
+pub(crate) fn apply_all<W: Acc, R: Reduction, const N: usize>(
+    mut lanes: [W; N],
+    others: [W; N],
+) -> [W; N] {
     for lane in 0..N {
         lanes[lane] = R::apply(lanes[lane], others[lane]);
     }
