@@ -192,6 +192,20 @@ def report_rows(rows: Rows) -> str:
     return table(["Formula, row length", *(f"{dtype} {mode}" for dtype, mode in columns)], lines, summary)
 
 
+def report_encoder(rows: Rows) -> str:
+    modes: dict[str, str] = {"train": "training", "infer": "inference"}
+    columns: list[tuple[str, str]] = [(dtype, mode) for mode in modes for dtype in ["f32", "f16"]]
+    lines: list[list[str]] = []
+    for name in only(rows, "f32_train"):
+        case: str = name.removesuffix("_f32_train")
+        batch, length, width = case.split("/")[1].split("x")
+        gains: list[float] = [gain(only(rows, f"{case}_{dtype}_{mode}"), "stock Burn") for dtype, mode in columns]
+        lines.append([f"{batch} × {length} tokens, width {width}", *(f"{each:.2f}" for each in gains)])
+    header: list[str] = ["Speed-up", *(f"{modes[mode]}, {dtype}" for dtype, mode in columns)]
+    medians: list[str] = [spread(only(rows, f"{dtype}_train"), "stock Burn") for dtype in ["f32", "f16"]]
+    return table(header, lines, f"In the median, training is {medians[0]} as fast in f32, and {medians[1]} in f16.")
+
+
 def by_block(rows: Rows) -> dict[str, list[Times]]:
     """Each block's cases: inference at each batch, then training."""
     blocks: dict[str, list[Times]] = {}
@@ -268,6 +282,7 @@ def chart_copies(rows: Rows) -> None:
 PARTS = {
     "models": (lambda folder: bench("^model(_f16)?/", folder), report_models, chart_models),
     "arithmetic": (measure_arithmetic, report_arithmetic, None),
+    "encoder": (lambda folder: bench("^encoder/", folder), report_encoder, None),
     "rows": (lambda folder: measure_arithmetic(folder, "^rows/"), report_rows, None),
     "copies": (measure_copies, report_copies, chart_copies),
     "family": (measure_family, report_family, None),

@@ -154,6 +154,9 @@ pub enum Cause {
     #[error("input {input} is on device {device}, but an earlier input is on {first}")]
     DeviceMismatch { input: usize, device: String, first: String },
     /// The layer or the device cannot work with this dtype.
+    #[error("the input is on device {input}, but the weights are on {weights}")]
+    #[non_exhaustive]
+    WeightsDevice { input: String, weights: String },
     #[error("dtype {dtype} is not supported: {reason}")]
     UnsupportedDType { dtype: String, reason: &'static str },
     /// An axis does not exist.

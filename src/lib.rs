@@ -27,6 +27,8 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | speed up Burn's own modules | [`FusedEncoder`], [`FusedAttention`], [`FusedForward`] |
+//! | skip a batch's padding | [`Unpad`] |
 //! | join and split | [`StackLayer`], [`SplitLayer`], [`UnstackLayer`], [`PackLayer`], [`UnpackLayer`] |
 //! | change the axes | [`FlattenLayer`], [`SqueezeLayer`], [`PermuteLayer`] |
 //! | write einops patterns | [`rearrange!`], [`repeat!`], [`reduce!`] |
@@ -64,6 +66,7 @@ mod layers;
 pub mod limits;
 #[cfg(all(any(doc, doctest), feature = "std", feature = "flex"))]
 pub mod manual;
+mod nn;
 mod number;
 pub mod ops;
 mod pattern;
@@ -82,6 +85,7 @@ pub use formula::{IntoTerm, Term};
 #[cfg(feature = "std")]
 pub use graph::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
 pub use layers::types::*;
+pub use nn::{FusedAttention, FusedEncoder, FusedForward, Unpad};
 pub use ops::chain::{FloatOps, ShapeOps};
 pub use plan::{Padding, ReduceOp, Update};
 pub use run::{FormulaInput, FormulaInputs};
@@ -103,7 +107,7 @@ pub mod __private {
 pub mod prelude {
     pub use crate::layers::types::*;
     pub use crate::{AppendBuffer, BackendPath, LayerError, Padding, ReduceOp, Term, Update};
-    pub use crate::{FloatOps, ShapeOps};
+    pub use crate::{FloatOps, FusedAttention, FusedEncoder, FusedForward, ShapeOps, Unpad};
     #[cfg(feature = "std")]
     pub use crate::{Graph, GraphBuilder, GraphConfig, GraphError, InputSpec, Operator, Session};
     pub use crate::{backend_path, ops, ops as shape_ops, rearrange, reduce, repeat};

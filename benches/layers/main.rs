@@ -8,6 +8,8 @@ mod blocks;
 mod caches;
 mod calls;
 mod copies;
+mod encoder;
+mod encoder_steps;
 mod family;
 #[cfg(feature = "cube")]
 mod fusion;
@@ -42,6 +44,7 @@ fn main() {
     against_stock::run(&mut bench);
     caches::run(&mut bench);
     blocks::run(&mut bench);
+    encoder::run(&mut bench);
     #[cfg(feature = "cube")]
     fusion::run(&mut bench);
     bench.report();

@@ -15,7 +15,7 @@ use model::Model;
 /// Trains a model with shape layers on handwritten digits, saves it, reloads it and tests it.
 #[derive(Parser)]
 struct Options {
-    /// The dtype of the shape layers' activations and gradients
+    /// The dtype of the activations; the weights are always f32
     #[arg(long, default_value = "f32")]
     dtype: Precision,
     /// A GPU needs the Cargo feature of its name [default: Burn's default device]

@@ -4,7 +4,7 @@ use burn::nn::conv::{Conv2d, Conv2dConfig};
 use burn::nn::{Dropout, DropoutConfig, Linear, LinearConfig, PaddingConfig2d};
 use burn::prelude::*;
 use burn::tensor::activation::relu;
-use burn::tensor::{DType, FloatDType};
+use burn::tensor::{FloatDType, module::conv2d, ops::ConvOptions};
 use burn_shape_layers::prelude::*;
 
 use crate::common::Classifier;
@@ -20,7 +20,7 @@ pub struct Model {
     flatten: ReshapeLayer,
     dropout: Dropout,
     head: Linear,
-    /// The dtype of what flows through the shape layers. The weights stay in f32.
+    /// The dtype of the activations. The weights and the loss stay in f32.
     #[module(skip)]
     dtype: FloatDType,
 }
@@ -46,14 +46,25 @@ impl Model {
     }
 }
 
+/// A 3 × 3 convolution and its ReLU, in the input's dtype. The gradients of the weights are in f32.
+fn convolve(layer: &Conv2d, input: Tensor<4>) -> Tensor<4> {
+    let dtype: FloatDType = input.dtype().into();
+    let bias: Option<Tensor<1>> = layer.bias.as_ref().map(|bias| bias.val().converted(dtype));
+    relu(conv2d(
+        input,
+        layer.weight.val().converted(dtype),
+        bias,
+        ConvOptions::new([1; 2], [1; 2], [1; 2], 1),
+    ))
+}
+
 impl Classifier for Model {
     fn scores(&self, images: Tensor<3>) -> Tensor<2> {
-        let mixed = images.clone() + self.row_mixer.forward(images);
-        let images: Tensor<4> = self.add_channel.forward(mixed.cast(self.dtype));
-        let edges = relu(self.edges.forward(images.cast(DType::F32)));
-        let strokes = relu(self.strokes.forward(edges.clone()));
-        let both = self.skip.forward([edges.cast(self.dtype), strokes.cast(self.dtype)]);
+        let images: Tensor<3> = images.converted(self.dtype);
+        let mixed: Tensor<3> = images.clone() + self.row_mixer.forward_fused(images);
+        let edges: Tensor<4> = convolve(&self.edges, self.add_channel.forward(mixed));
+        let both: Tensor<4> = self.skip.forward([edges.clone(), convolve(&self.strokes, edges)]);
         let features: Tensor<2> = self.flatten.forward(self.crop.forward(both));
-        self.head.forward(self.dropout.forward(features.cast(DType::F32)))
+        self.head.forward_fused(self.dropout.forward_fused(features)).converted(FloatDType::F32)
     }
 }

@@ -3,7 +3,8 @@
 use burn::backend::DispatchTensor;
 use burn::tensor::{Tensor, kind::Basic};
 
-/// One input of a formula: a float, int or bool tensor of any rank, or a plain number.
+/// One input of a formula: a float, int or bool tensor of any rank, or a plain number. An `Option` of one
+/// counts as 0 if it is `None`, which suits a bias or a mask that may be absent.
 pub trait FormulaInput: sealed::IntoArgument {}
 
 impl<T: sealed::IntoArgument> FormulaInput for T {}
@@ -35,6 +36,12 @@ use sealed::{IntoArgument, IntoArguments};
 impl<const D: usize, K: Basic> IntoArgument for Tensor<D, K> {
     fn into_argument(self) -> Argument {
         Argument::Tensor(self.into_dispatch())
+    }
+}
+
+impl<T: IntoArgument> IntoArgument for Option<T> {
+    fn into_argument(self) -> Argument {
+        self.map_or(Argument::Number(0.0), T::into_argument)
     }
 }
 

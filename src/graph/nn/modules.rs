@@ -3,7 +3,7 @@
 use std::{format, vec, vec::Vec};
 
 use burn::backend::ops::conv::calculate_conv_transpose_output_size;
-use burn::module::{Content, DisplaySettings, ModuleDisplay, Param};
+use burn::module::Param;
 use burn::tensor::{DType, Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,7 @@ use super::window::{Margin1d, Margin2d, Rounding, SlidingAxis, slide};
 use crate::graph::error::caught;
 use crate::graph::symbol::{Expr, SymbolicShape};
 use crate::graph::value::Value;
+use crate::nn::epsilon;
 use crate::number::Number;
 use crate::plan::Len;
 use crate::{Cause, ops};
@@ -51,16 +52,6 @@ fn features(weight: &Param<Tensor<2>>) -> [usize; 2] {
     } else {
         [rows, columns]
     }
-}
-
-/// The field is private, but is among the attributes that the module offers for display.
-fn epsilon(norm: &burns::LayerNorm) -> f64 {
-    let content = norm.custom_content(Content::new(DisplaySettings::new()));
-    let mut attributes = content.into_iter().flat_map(|content| content.attributes);
-    let value = attributes
-        .find(|attribute| attribute.name == "epsilon")
-        .and_then(|attribute| attribute.value.parse().ok());
-    value.expect("LayerNorm shows its epsilon; otherwise make its `LayerNormConfig` the node")
 }
 
 impl From<burns::LayerNormConfig> for LayerNorm {

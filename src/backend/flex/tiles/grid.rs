@@ -83,11 +83,6 @@ impl<'a> Grid<'a> {
         self.levels.last().map_or(1, |along| along.count)
     }
 
-    /// Whether the rows of some tile do not fill a vector.
-    pub fn has_short_rows(&self) -> bool {
-        self.levels.last().is_none_or(|along| along.len - (along.count - 1) * along.step < LANES)
-    }
-
     #[inline(always)]
     pub fn visit(&self, tiles: Range<usize>, mut visit: impl FnMut(Place<'_>)) {
         let mut cursor = Cursor::new(&self.levels, tiles.start);

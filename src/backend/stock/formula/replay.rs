@@ -140,6 +140,7 @@ impl<'a, B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::Devi
         let floats = |value: StockValue<T>| self.floats(value, &shape);
         Ok(Floats(match (op, x, y) {
             (op, x, y) if op.is_comparison() => return Ok(self.compare(op, x, y)),
+            (Op::Powf, x, y) => return self.power(x, y),
             (Op::Min | Op::Max, x, y) => return self.extreme(op, x, y),
             (Op::IfPositive, x, y) => {
                 return self.select(self.compare(Op::LowerEqual, x, Number(0.0)), Number(0.0), y);
@@ -162,7 +163,6 @@ impl<'a, B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::Devi
             (Op::Sub, x, y) => B::float_sub(floats(x), floats(y)),
             (Op::Mul, x, y) => B::float_mul(floats(x), floats(y)),
             (Op::Div, x, y) => B::float_div(floats(x), floats(y)),
-            (Op::Powf, x, y) => B::float_powf(floats(x), floats(y)),
             (op, ..) => unreachable!("{op:?} does not read two values"),
         }))
     }
@@ -206,6 +206,25 @@ impl<'a, B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::Devi
                 Ok(Floats(B::float_mask_where(whole(otherwise)?, mask, whole(then)?)))
             }
         }
+    }
+
+    /// A shader's `pow` has none of the special cases at a base of 0 or 1, or at an exponent of 0. On a
+    /// tape, choosing them here would hide their gradients.
+    fn power(&self, x: StockValue<T>, y: StockValue<T>) -> Result<StockValue<T>, Cause> {
+        let shape: Dims = self.shape_of(&[&x, &y]);
+        let mut power =
+            Floats(B::float_powf(self.floats(x.clone(), &shape), self.floats(y.clone(), &shape)));
+        if self.taped || matches!(y, Number(exponent) if exponent > 0.0 && exponent.is_finite()) {
+            return Ok(power);
+        }
+        let is = |value: &StockValue<T>, op: Op, number: f64| {
+            self.compare(op, value.clone(), Number(number))
+        };
+        let of_zero: StockValue<T> =
+            self.select(is(&y, Op::Lower, 0.0), Number(f64::INFINITY), power.clone())?;
+        power = self.select(is(&x, Op::Equal, 0.0), of_zero, power)?;
+        power = self.select(is(&x, Op::Equal, 1.0), Number(1.0), power)?;
+        self.select(is(&y, Op::Equal, 0.0), Number(1.0), power)
     }
 
     /// Burn's own `max_pair` may drop a NaN, and gives the gradient of equal values to one of them.

@@ -122,6 +122,8 @@ struct Worker<'a> {
     file: &'a RegisterFile,
     /// The tile that each operand had last. An input that is broadcast need not be loaded again.
     latest: &'a mut [OperandTile],
+    /// The rows of the latest tile, and their length.
+    lens: [usize; 2],
     /// Where the next tiles are likely to lie.
     ahead: SmallVec<[Numbers; 8]>,
 }
@@ -200,7 +202,8 @@ impl<'a, 'fused> Evaluation<'a, 'fused> {
         }
         let mut latest =
             SmallVec::<[OperandTile; 8]>::from_elem(OperandTile::NONE, self.operands.len());
-        let worker = &mut Worker { file, latest: &mut latest, ahead: SmallVec::new() };
+        let worker =
+            &mut Worker { file, latest: &mut latest, lens: [0; 2], ahead: SmallVec::new() };
         if self.tiles_per_step == 1 {
             // SAFETY: the caller's promise.
             return self.grid.visit(steps, |place| unsafe { self.run_tile(&place, None, worker) });
@@ -241,6 +244,9 @@ impl<'a, 'fused> Evaluation<'a, 'fused> {
         // SAFETY: the caller's promise. Each stage has what the one before it left, and the kernel suits
         // the precision and the CPU.
         unsafe {
+            if core::mem::replace(&mut worker.lens, lens) != lens && lens[1] < LANES {
+                self.pad(worker);
+            }
             self.load(place, lens, is_read, worker);
             self.draw_masks(place, lens, is_read, worker);
             self.offer_outputs(place, lens, gives_outputs, worker);
@@ -258,6 +264,21 @@ impl<'a, 'fused> Evaluation<'a, 'fused> {
         }
     }
 
+    /// An instruction reads past the end of a row that is shorter than a vector. So this puts a vector of
+    /// zeros after the tile in each register, which may overwrite an input that was loaded.
+    ///
+    /// # Safety
+    /// As for [`Self::run_tile`].
+    unsafe fn pad(&self, Worker { file, latest, lens: [rows, len], .. }: &mut Worker<'_>) {
+        let width: usize = self.setting.precision.width();
+        let registers = file.registers.iter().zip(self.nest.program().per_row());
+        for (register, _) in registers.filter(|&(_, &is_per_row)| !is_per_row) {
+            // SAFETY: the register has room for a tile and a vector.
+            unsafe { register.storage.add(*rows * *len * width).write_bytes(0, LANES * width) };
+        }
+        latest.fill(OperandTile::NONE);
+    }
+
     /// Gives each input's register its value, by a copy if need be.
     ///
     /// # Safety
@@ -268,7 +289,7 @@ impl<'a, 'fused> Evaluation<'a, 'fused> {
         place: &Place<'_>,
         lens: [usize; 2],
         is_read: impl Fn(usize) -> bool,
-        Worker { file, latest, ahead }: &mut Worker<'_>,
+        Worker { file, latest, ahead, .. }: &mut Worker<'_>,
     ) {
         let width: usize = self.setting.precision.width();
         let mut inputs = self.operands[..self.nest.reads().len()].iter().enumerate();
@@ -344,7 +365,7 @@ impl<'a, 'fused> Evaluation<'a, 'fused> {
         place: &Place<'_>,
         lens: [usize; 2],
         gives_outputs: bool,
-        Worker { file, latest, ahead }: &mut Worker<'_>,
+        Worker { file, latest, ahead, .. }: &mut Worker<'_>,
     ) {
         for (number, output) in self.operands.iter().enumerate().skip(self.nest.reads().len()) {
             let mut direct: Option<Numbers> = None;

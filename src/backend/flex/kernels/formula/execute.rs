@@ -40,7 +40,8 @@ pub(crate) struct Sweep<'a> {
 
 /// The constants, and the inputs that are read, have their values. Each register's storage and output
 /// have room for the tile, and overlap nothing else. If the rows are shorter than a vector, then all
-/// values lie in their storage, all of which is initialised, and no register has an output.
+/// values lie in their storage, which is initialised for a vector past the tile, and no
+/// register has an output.
 pub(crate) struct RunInstructions<F>(PhantomData<F>);
 
 impl<F: Functions> Kernel for RunInstructions<F> {

@@ -70,8 +70,7 @@ pub(super) struct RegisterFile {
 }
 
 impl RegisterFile {
-    /// Calls `work` with registers for numbers of this width. If a row is shorter than a vector, an
-    /// instruction reads past its end, so then they start as zeros.
+    /// Calls `work` with registers for numbers of this width.
     #[inline(always)]
     pub fn with(program: &Program, grid: &Grid<'_>, width: usize, work: &mut dyn FnMut(&Self)) {
         let [rows, len] = grid.largest();
@@ -83,9 +82,6 @@ impl RegisterFile {
         let size = |is_per_row: &bool| sizes[usize::from(*is_per_row)];
         let total: usize = program.per_row().iter().map(size).sum::<usize>() + 4 * sizes[0];
         with_cache_lines(total, &mut |memory| {
-            if grid.has_short_rows() {
-                memory.fill(MaybeUninit::zeroed());
-            }
             let mut next: *mut MaybeUninit<CacheLine> = memory.as_mut_ptr();
             let mut take = |lines: usize| -> *mut u8 {
                 next = next.wrapping_add(lines);
