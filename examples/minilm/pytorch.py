@@ -1,6 +1,6 @@
 """Times the steps of `minilm --compare` in eager PyTorch, with the padding and without it.
 
-The weights are random, which does not change the time. It needs: pip install torch tokenizers
+The weights are random, which does not change the time. It needs: pip install torch "tokenizers>=1"
 """
 
 import argparse
@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from tokenizers import Tokenizer
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 BATCH_SIZE, TIMED_STEPS, WIDTH, HEADS, DROPOUT = 32, 7, 384, 12, 0.1
 
@@ -61,8 +62,7 @@ def main() -> None:
     parser.add_argument("train", type=argparse.FileType(encoding="utf-8-sig"))
     rows: list[list[str]] = list(csv.reader(parser.parse_args().train))[1:]
     labels: list[str] = sorted({label for _, label in rows})
-    tokenizer = Tokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    tokenizer.enable_padding()
+    tokenizer = Tokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").compile()
     for name, skips_padding in [("with the padding", False), ("without it", True)]:
         model = Classifier(len(labels), skips_padding)
         optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
@@ -70,9 +70,9 @@ def main() -> None:
         for first in range(TIMED_STEPS + 1):
             places = (first + at * len(rows) // BATCH_SIZE for at in range(BATCH_SIZE))
             texts, names = zip(*(rows[place % len(rows)] for place in places))
-            encoded = tokenizer.encode_batch(texts)
-            ids: Tensor = torch.tensor([text.ids for text in encoded])
-            is_real: Tensor = torch.tensor([text.attention_mask for text in encoded]).bool()
+            encoded = tokenizer.encode_batch(list(texts), padding=None)
+            ids: Tensor = pad_sequence([torch.tensor(text.ids) for text in encoded], batch_first=True)
+            is_real: Tensor = ids != 0
             targets: Tensor = torch.tensor([labels.index(label) for label in names])
             start: float = time.perf_counter()
             optimizer.zero_grad()

@@ -6,6 +6,7 @@ use num_traits::Float;
 
 use super::formulas::{AttentionSoftmax, probability};
 use super::layers::project;
+use super::matmul::matmul;
 use super::{burn_is_faster, check_axis, check_input};
 use crate::error::{LayerError, or_panic};
 use crate::ops;
@@ -128,7 +129,8 @@ pub(super) fn attend(
         ops::try_permute(ops::try_reshape_to(input, shape)?, &order)
     };
     let [query, key, value] = inputs;
-    let scores: Tensor<4> = heads(query, [0, 2, 1, 3])?.matmul(heads(key, [0, 2, 3, 1])?);
+    let scores: Tensor<4> =
+        matmul(heads(query, [0, 2, 1, 3])?, heads(key, [0, 2, 3, 1])?, Tensor::matmul)?;
     let softmax = AttentionSoftmax {
         scale: 1.0 / f64::from(Float::sqrt(module.d_k as f32)),
         least: module.min_float,
@@ -140,8 +142,8 @@ pub(super) fn attend(
     let attention =
         masks.attention.clone().map(|mask| ops::try_expand_dims(mask, &[1])).transpose()?;
     let weights: Tensor<4> = softmax.weights(scores, [padding, attention])?;
-    let context: Tensor<4> =
-        ops::try_permute(weights.clone().matmul(heads(value, [0, 2, 1, 3])?), &[0, 2, 1, 3])?;
+    let context: Tensor<4> = matmul(weights.clone(), heads(value, [0, 2, 1, 3])?, Tensor::matmul)?;
+    let context: Tensor<4> = ops::try_permute(context, &[0, 2, 1, 3])?;
     Ok(MhaOutput {
         weights,
         context: ops::try_reshape_to(context, [batch, queries, module.d_model])?,

@@ -7,6 +7,7 @@ use burn::nn::{Dropout, Gelu, LayerNorm, Linear, RmsNorm};
 use burn::tensor::{DType, Tensor, module::linear};
 
 use super::formulas::{self, FusedActivation, Norm, Product, probability};
+use super::matmul::matmul;
 use super::rows::{AllTokens, Rows};
 use super::{burn_is_faster, check_input};
 use crate::error::{LayerError, or_panic};
@@ -120,7 +121,8 @@ pub(super) fn product(layer: &Linear, rows: Tensor<2>) -> Result<Product<2>, Lay
         (weight, DType::F32) if matches!(weight.dtype(), DType::QFloat(_)) => weight,
         (weight, dtype) => ops::try_cast(weight, dtype.into())?,
     };
-    Ok(Product(linear(rows, weight, None), layer.bias.as_ref().map(Param::val)))
+    let output: Tensor<2> = matmul(rows, weight, |rows, weight| linear(rows, weight, None))?;
+    Ok(Product(output, layer.bias.as_ref().map(Param::val)))
 }
 
 pub(super) fn feed_forward<const D: usize>(

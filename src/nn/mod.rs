@@ -5,6 +5,7 @@ mod attention;
 mod encoder;
 mod formulas;
 mod layers;
+mod matmul;
 mod rows;
 mod unpad;
 

@@ -334,6 +334,14 @@ fn a_batch_without_tokens_gives_gradients_of_zeros() {
 }
 
 #[test]
+fn attention_without_keys_gives_the_output_bias() {
+    let module = scrambled(MultiHeadAttentionConfig::new(8, 2).init(&taped()));
+    let (query, none) = (noise([1, 2, 8], 0, &taped()), Tensor::<3>::ones([1, 0, 8], &taped()));
+    let context = module.forward_fused(query, none.clone(), none, None, None).context;
+    assert_eq!(values(context), values(module.output.bias.unwrap().val()).repeat(2));
+}
+
+#[test]
 fn an_input_that_does_not_fit_is_named() {
     let device = Device::default();
     assert_error(

@@ -4,10 +4,14 @@
 //! A take has one more: Burn fuses its `select` with what follows, but reads out of range unchecked.
 //! Its gradient has three more, for totals that do not drift.
 
+#[path = "../../../benches/layers/encoder_steps.rs"]
+#[expect(dead_code, reason = "the benchmark's sizes are too large here")]
+mod encoder_steps;
 #[path = "../../../benches/layers/fusion_cases.rs"]
 mod fusion_cases;
 
-use burn::prelude::*;
+use burn::{prelude::*, tensor::DType};
+use encoder_steps::EncoderStep;
 use fusion_cases::{formulas, launches, shape_ops};
 
 #[test]
@@ -29,6 +33,17 @@ fn no_call_takes_more_launches_than_stock_burn() {
                 stock,
             )));
         }
+        let encoder = EncoderStep::new([2, 8, 16, 2], DType::F32, &device);
+        let [ours, stock] = [true, false].map(|is_fused| {
+            let step = || {
+                let loss = encoder.loss(is_fused);
+                (device.is_autodiff().then(|| loss.backward()), loss)
+            };
+            // The first step tunes the kernels.
+            launches(step);
+            launches(step)
+        });
+        worse.extend((ours > stock).then_some(("encoder", device.is_autodiff(), ours, stock)));
     }
     assert_eq!(worse, []);
 }
