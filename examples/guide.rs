@@ -1,104 +1,131 @@
 //! The model of `docs/guide.md`: checks and times a training step after each of the guide's changes.
 
+#[path = "minilm/src/adamw.rs"]
+mod adamw;
+
 use std::time::{Duration, Instant};
 
-use burn::nn::{Linear, LinearConfig};
+use burn::nn::transformer::{
+    TransformerEncoder, TransformerEncoderConfig, TransformerEncoderInput,
+};
+use burn::nn::{Embedding, EmbeddingConfig, Linear, LinearConfig};
+use burn::optim::{AdamWConfig, GradientsParams, ModuleOptimizer};
 use burn::prelude::*;
-use burn::tensor::activation::{log_softmax, silu, softmax};
-use burn::tensor::{DType, Distribution};
+use burn::tensor::{Distribution, activation::log_softmax};
 use burn_shape_layers::prelude::*;
 
-const STEPS: [&str; 5] = ["stock Burn", "1. patches", "2. heads", "3. gate", "4. pool and loss"];
+use Change::{Formulas, Fused, ShapeLayers, Stock, Unpadded};
+
 const BATCH: usize = 32;
+const LENGTH: usize = 48;
+const WORDS: usize = 30_000;
+const WIDTH: usize = 128;
+const CLASSES: usize = 10;
+const ROUNDS: usize = 21;
+
+/// Each change keeps those before it.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+enum Change {
+    Stock,
+    Fused,
+    Unpadded,
+    Formulas,
+    ShapeLayers,
+}
+
+const CHANGES: [Change; 5] = [Stock, Fused, Unpadded, Formulas, ShapeLayers];
 
 #[derive(Module, Debug)]
-struct Model {
-    embed: Linear,
-    qkv: Linear,
-    up: Linear,
-    down: Linear,
+struct Classifier {
+    words: Embedding,
+    encoder: TransformerEncoder,
     head: Linear,
 }
 
-impl Model {
-    fn new(device: &Device) -> Self {
-        let sizes = [(192, 64), (64, 192), (64, 512), (256, 64), (64, 10)];
-        let [embed, qkv, up, down, head] =
-            sizes.map(|(from, to)| LinearConfig::new(from, to).init(device));
-        Self { embed, qkv, up, down, head }
+impl Classifier {
+    fn new(dropout: f64, device: &Device) -> Self {
+        let encoder = TransformerEncoderConfig::new(WIDTH, 4 * WIDTH, 4, 2).with_dropout(dropout);
+        Self {
+            words: EmbeddingConfig::new(WORDS, WIDTH).init(device),
+            encoder: encoder.init(device),
+            head: LinearConfig::new(2 * WIDTH, CLASSES).init(device),
+        }
     }
 
-    /// The loss, with the first `changes` of the guide made.
-    fn loss(&self, pixels: Tensor<4, Int>, labels: Tensor<2, Int>, changes: usize) -> Tensor<1> {
-        let [mean, std] =
-            [128, 64].map(|value| Tensor::<4>::full([1, 1, 1, 3], value, &pixels.device()));
-        let patches = match changes {
-            1.. => rearrange!(
-                pixels.normalized(mean, std),
-                "b (h i) (w j) c -> b (h w) (i j c)",
-                i = 8,
-                j = 8
+    fn loss(&self, ids: Tensor<2, Int>, labels: Tensor<2, Int>, change: Change) -> Tensor<1> {
+        let mask_pad: Tensor<2, Bool> = ids.clone().equal_elem(0);
+        let x: Tensor<3> = match change {
+            ShapeLayers => self.words.weight.val().taken(0, ids),
+            _ => self.words.forward(ids),
+        };
+        let without_padding = |x: Tensor<3>| x.mask_fill(mask_pad.clone().unsqueeze_dim(2), 0.0);
+        let x: Tensor<3> = match change {
+            Stock => without_padding(
+                self.encoder.forward(TransformerEncoderInput::new(x).mask_pad(mask_pad.clone())),
             ),
-            _ => ((pixels.float() - mean) / std)
-                .reshape([BATCH, 8, 8, 8, 24])
-                .swap_dims(2, 3)
-                .reshape([BATCH, 64, 192]),
+            Fused => without_padding(self.encoder.forward_fused(x, Some(mask_pad.clone()), None)),
+            _ => self.encoder.forward_unpadded(x, mask_pad),
         };
-        let x = self.embed.forward(patches);
-
-        let qkv = self.qkv.forward(x.clone());
-        let [q, k, v] = match changes {
-            2.. => qkv.chunked(-1).map(|part| rearrange!(part, "b t (h d) -> b h t d", h = 4)),
-            _ => [0, 64, 128].map(|at| {
-                qkv.clone().narrow(2, at, 64).reshape([BATCH, 64, 4, 16]).swap_dims(1, 2)
-            }),
-        };
-        let mixed = softmax(q.matmul(k.swap_dims(2, 3)) * 0.25, 3).matmul(v);
-        let x = match changes {
-            2.. => x + rearrange!(mixed, "b h t d -> b t (h d)"),
-            _ => x + mixed.swap_dims(1, 2).reshape([BATCH, 64, 64]),
-        };
-
-        let both = self.up.forward(x.clone());
-        let hidden = match changes {
-            3.. => GateLayerConfig::new(Gate::Silu).init().forward(both),
-            _ => silu(both.clone().narrow(2, 0, 256)) * both.narrow(2, 256, 256),
-        };
-        let x = x + self.down.forward(hidden);
-
-        let scores = |pooled: Tensor<2>| log_softmax(self.head.forward(pooled), 1);
-        match changes {
-            4.. => {
-                -scores(reduce!(x, "b t d -> b d", ReduceOp::Mean)).taken_along(1, labels).mean()
+        let features: Tensor<2> = match change {
+            ShapeLayers => {
+                let first: Tensor<2> = ops::index(x.clone(), 1, 0);
+                ops::concat([first, reduce!(x, "b t d -> b d", ReduceOp::Mean)], 1)
             }
-            _ => -scores(x.mean_dim(1).squeeze_dim(1)).gather(1, labels).mean(),
-        }
+            _ => Tensor::cat(vec![x.clone().slice(s![.., 0]), x.mean_dim(1)], 2).squeeze_dim(1),
+        };
+        -log_softmax(self.head.forward(features), 1).gather(1, labels).mean()
     }
 }
 
-fn main() {
-    let device = Device::flex().autodiff();
-    let random = |end: f64| Distribution::Uniform(0.0, end);
-    let pixels =
-        Tensor::<4, Int>::random([BATCH, 64, 64, 3], random(256.0), &device).cast(DType::U8);
-    let (labels, model) =
-        (Tensor::<2, Int>::random([BATCH, 1], random(10.0), &device), Model::new(&device));
-    let gradient = |changes: usize| {
-        let grads = model.loss(pixels.clone(), labels.clone(), changes).backward();
-        model.embed.weight.grad(&grads).expect("the first layer is trained")
-    };
-    let mut times = STEPS.map(|_| Vec::<Duration>::new());
-    for changes in (0..STEPS.len()).cycle().take(41 * STEPS.len()) {
-        let start = Instant::now();
-        gradient(changes);
-        times[changes].push(start.elapsed());
+fn optimizer(change: Change) -> ModuleOptimizer {
+    match change >= Formulas {
+        true => adamw::FusedAdamW::new(1e-5, 1e-4).into(),
+        false => AdamWConfig::new().with_epsilon(1e-5).with_weight_decay(1e-4).init(),
     }
-    let medians = times.map(|mut own| own.select_nth_unstable(20).1.as_secs_f64());
-    for (changes, (name, median)) in STEPS.iter().zip(medians).enumerate() {
-        assert!(
-            gradient(changes).all_close(gradient(0), Some(1e-3), Some(1e-6)),
-            "{name} changes the gradient"
+}
+
+/// Random texts of every length up to `LENGTH`, so that half of the batch is padding, and their labels.
+fn batch(device: &Device) -> [Tensor<2, Int>; 2] {
+    let random = |shape: [usize; 2], start: usize, end: usize| {
+        Tensor::<2, Int>::random(shape, Distribution::Uniform(start as f64, end as f64), device)
+    };
+    let is_padding = |at: usize| at % LENGTH * BATCH >= (at / LENGTH + 1) * LENGTH;
+    let mask_pad = TensorData::new((0..BATCH * LENGTH).map(is_padding).collect(), [BATCH, LENGTH]);
+    let ids: Tensor<2, Int> = random([BATCH, LENGTH], 1, WORDS);
+    [ids.mask_fill(Tensor::from_data(mask_pad, device), 0), random([BATCH, 1], 0, CLASSES)]
+}
+
+fn main() {
+    let device: Device = Device::flex().autodiff();
+    let [ids, labels] = batch(&device);
+
+    let without_dropout = Classifier::new(0.0, &device);
+    let gradient = |change: Change| {
+        let grads = without_dropout.loss(ids.clone(), labels.clone(), change).backward();
+        without_dropout.words.weight.grad(&grads).expect("the embedding is trained")
+    };
+    for change in CHANGES {
+        let is_same: bool = gradient(change).all_close(gradient(Stock), Some(1e-3), Some(1e-6));
+        assert!(is_same, "{change:?} changes the gradient");
+    }
+
+    // They take turns, so that a busy machine slows all.
+    let mut runs = CHANGES.map(|change| (Classifier::new(0.1, &device), optimizer(change)));
+    let mut times: [Vec<Duration>; 5] = Default::default();
+    for (at, change) in CHANGES.into_iter().enumerate().cycle().take(ROUNDS * CHANGES.len()) {
+        let ((model, optimizer), start) = (&mut runs[at], Instant::now());
+        let grads = model.loss(ids.clone(), labels.clone(), change).backward();
+        *model = optimizer.step(1e-4, model.clone(), GradientsParams::from_grads(grads, model));
+        times[at].push(start.elapsed());
+    }
+    let medians: [f64; 5] =
+        times.map(|mut steps| steps.select_nth_unstable(ROUNDS / 2).1.as_secs_f64());
+    for (change, median) in CHANGES.iter().zip(medians) {
+        println!(
+            "{:14}{:6.1} ms {:5.2}×",
+            format!("{change:?}"),
+            1e3 * median,
+            medians[0] / median
         );
-        println!("{name:18}{:6.1} ms {:5.2}×", 1e3 * median, medians[0] / median);
     }
 }

@@ -1,5 +1,5 @@
 //! Fast layers for everything between the matrix products of a [Burn](burn) model: shape operations,
-//! gathers and fused element-wise arithmetic, with their gradients.
+//! gathers and fused arithmetic, with their gradients.
 //!
 //! ```
 //! use burn::prelude::*;
@@ -38,7 +38,7 @@
 //! | keep a decoder's keys and values | [`AppendBuffer`] |
 //! | wire layers and modules by name | [`Graph`] |
 //!
-//! The [`manual`] begins with a [guide](manual::guide) that speeds up a stock Burn model call by call.
+//! The [`manual`] begins with a [guide](manual::guide) that speeds up a `burn::nn` model step by step.
 //!
 //! # Features
 //!

@@ -4,21 +4,30 @@
 macro_rules! pages {
     ($($page:ident: $path:literal,)*) => {$(
         #[doc = "
+[append_buffer]: crate::manual::append_buffer
+[architecture#on-a-gpu]: crate::manual::architecture#on-a-gpu
 [arithmetic]: crate::manual::arithmetic
 [backends]: crate::manual::backends
-[backends#caches]: crate::manual::backends#caches
 [backends#gpu-limits]: crate::manual::backends#gpu-limits
 [backends#quantized-tables]: crate::manual::backends#quantized-tables
 [backends#views]: crate::manual::backends#views
+[configs]: crate::manual::configs
+[examples]: crate::manual::examples
+[examples#llama]: crate::manual::examples#llama
+[examples#minilm]: crate::manual::examples#minilm
 [graph]: crate::manual::graph
+[graph#saving]: crate::manual::graph#saving
 [guide]: crate::manual::guide
 [layers]: crate::manual::layers
-[layers#configs-as-json]: crate::manual::layers#configs-as-json
+[layers#sums]: crate::manual::layers#sums
 [layers#when-dense-pays]: crate::manual::layers#when-dense-pays
-[performance#a-real-model]: crate::manual::performance#a-real-model
-[performance#software-vulkan]: crate::manual::performance#software-vulkan
+[modules]: crate::manual::modules
+[patterns]: crate::manual::patterns
+[performance#a-transformer-encoder]: crate::manual::performance#a-transformer-encoder
+[performance#on-a-gpu]: crate::manual::performance#on-a-gpu
 [performance#the-guides-model]: crate::manual::performance#the-guides-model
 [performance#views-and-small-calls]: crate::manual::performance#views-and-small-calls
+[performance#whole-models]: crate::manual::performance#whole-models
 
 "]
         #[doc = include_str!($path)]
@@ -28,12 +37,18 @@ macro_rules! pages {
 
 pages! {
     guide: "../docs/guide.md",
-    layers: "../docs/layers.md",
+    modules: "../docs/modules.md",
     arithmetic: "../docs/arithmetic.md",
+    layers: "../docs/layers.md",
+    patterns: "../docs/patterns.md",
+    append_buffer: "../docs/append_buffer.md",
+    configs: "../docs/configs.md",
     graph: "../docs/graph.md",
-    backends: "../docs/backends.md",
     translation: "../docs/translation.md",
+    backends: "../docs/backends.md",
+    examples: "../docs/examples.md",
     performance: "../docs/performance.md",
+    architecture: "../docs/architecture.md",
 }
 
 /// Runs the README's code as tests.

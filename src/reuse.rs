@@ -4,6 +4,9 @@
 //! later output of about its size, so that a training loop does not fault in fresh pages at
 //! every step. Buffers that have been idle longest are freed first. All threads share them.
 //!
+//! Where sizes grow or drift, old buffers are freed, so that all buffers together stay near twice the
+//! memory in use, or 16 MiB. A buffer is also freed after about 4,000 allocations without use.
+//!
 //! ```
 //! use burn_shape_layers::reuse;
 //!
