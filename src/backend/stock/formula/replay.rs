@@ -192,7 +192,7 @@ impl<'a, B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::Devi
         otherwise: StockValue<T>,
     ) -> Result<StockValue<T>, Cause> {
         let shape: Dims = self.shape_of(&[&condition, &then, &otherwise]);
-        // Burn broadcasts a mask, but not what it fills.
+        // Burn does not broadcast what a mask fills. Nor does ndarray broadcast the mask of a `mask_where`.
         let whole = |value: StockValue<T>| spread::<B, T>(self.floats(value, &shape), &shape);
         match (condition, then) {
             (Number(number), then) => Ok(if number == 0.0 { otherwise } else { then }),
@@ -203,6 +203,7 @@ impl<'a, B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::Devi
                 Ok(Floats(B::float_mask_fill(whole(otherwise)?, mask, number.into())))
             }
             (Bools(mask), then) => {
+                let mask: T = spread::<B, T>(mask, &shape)?;
                 Ok(Floats(B::float_mask_where(whole(otherwise)?, mask, whole(then)?)))
             }
         }
