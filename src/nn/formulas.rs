@@ -125,25 +125,26 @@ impl<const D: usize> Product<D> {
         probability: f64,
         norm: Option<Norm>,
     ) -> Result<Tensor<D>, LayerError> {
-        static FORMULAS: Cache<(Number, bool), 6> = Cache::new();
+        static FORMULAS: Cache<(Number, Option<Number>), 5> = Cache::new();
+        let epsilon: Option<f64> = norm.as_ref().map(|norm| norm.epsilon);
         let formula = FORMULAS.get(
-            (Number(probability), norm.is_some()),
-            |[residual, x, x_bias, gain, bias, epsilon]| {
+            (Number(probability), epsilon.map(Number)),
+            |[residual, x, x_bias, gain, bias]| {
                 let sum: Term = (x + x_bias).dropout(probability) + residual;
-                if norm.is_some() { standardised(sum, epsilon) * gain + bias } else { sum }
+                epsilon.map_or(sum, |epsilon| standardised(sum, epsilon) * gain + bias)
             },
         )?;
-        let (gain, bias, epsilon) =
-            norm.map_or((None, None, 0.0), |norm| (Some(norm.gain), norm.bias, norm.epsilon));
-        formula.try_apply((residual, self.0, self.1, gain, bias, epsilon)).map(|[output]| output)
+        let (gain, bias) = norm.map_or((None, None), |norm| (Some(norm.gain), norm.bias));
+        formula.try_apply((residual, self.0, self.1, gain, bias)).map(|[output]| output)
     }
 }
 
-fn standardised(x: Term, epsilon: Term) -> Term {
+fn standardised(x: Term, epsilon: f64) -> Term {
     over_root_mean_square(x - x.row_mean(), epsilon)
 }
 
-fn over_root_mean_square(x: Term, epsilon: Term) -> Term {
+/// Epsilon is a constant and no input, so that the gradient of the root is computed once for each row.
+fn over_root_mean_square(x: Term, epsilon: f64) -> Term {
     x * (x.square().row_mean() + epsilon).sqrt().recip()
 }
 
@@ -151,10 +152,10 @@ pub(super) fn layer_norm<const D: usize>(
     x: Tensor<D>,
     norm: Norm,
 ) -> Result<Tensor<D>, LayerError> {
-    static FORMULA: Cache<(), 4> = Cache::new();
-    let formula =
-        FORMULA.get((), |[x, gain, bias, epsilon]| standardised(x, epsilon) * gain + bias)?;
-    formula.try_apply((x, norm.gain, norm.bias, norm.epsilon)).map(|[output]| output)
+    static FORMULAS: Cache<Number, 3> = Cache::new();
+    let formula = FORMULAS
+        .get(Number(norm.epsilon), |[x, gain, bias]| standardised(x, norm.epsilon) * gain + bias)?;
+    formula.try_apply((x, norm.gain, norm.bias)).map(|[output]| output)
 }
 
 pub(super) fn rms_norm<const D: usize>(
@@ -162,9 +163,10 @@ pub(super) fn rms_norm<const D: usize>(
     gain: Tensor<1>,
     epsilon: f64,
 ) -> Result<Tensor<D>, LayerError> {
-    static FORMULA: Cache<(), 3> = Cache::new();
-    let formula = FORMULA.get((), |[x, gain, epsilon]| over_root_mean_square(x, epsilon) * gain)?;
-    formula.try_apply((x, gain, epsilon)).map(|[output]| output)
+    static FORMULAS: Cache<Number, 2> = Cache::new();
+    let formula =
+        FORMULAS.get(Number(epsilon), |[x, gain]| over_root_mean_square(x, epsilon) * gain)?;
+    formula.try_apply((x, gain)).map(|[output]| output)
 }
 
 /// How attention turns its scores into weights.

@@ -352,3 +352,20 @@ fn a_layer_norms_gradients_take_little_more_than_their_own_memory() {
         assert!((6 << 20..7 << 20).contains(&peak), "{peak}");
     });
 }
+
+/// Burn's fusion gives two such values one register, if the first is read twice.
+#[test]
+fn two_values_from_one_reduction_stay_apart() {
+    let formula = |x: Term, mean: Term| {
+        let root = mean.sqrt();
+        let inverse = root.recip();
+        [x * root + x * x * root + x / inverse]
+    };
+    let x = Tensor::<2>::from([[4.0, 0.0, 0.0, 0.0], [8.0, 0.0, 0.0, 0.0]]);
+    let expected = [48, 0, 0, 0, 320, 0, 0, 0];
+    let [y] = Elementwise::new(|[x]| formula(x, x.square().row_mean())).forward([x.clone()]);
+    assert_values(y, [2, 4], &expected);
+    let mean = (x.clone() * x.clone()).mean_dim(1);
+    let [y] = Elementwise::new(|[x, mean]| formula(x, mean)).forward([x, mean]);
+    assert_values(y, [2, 4], &expected);
+}

@@ -24,7 +24,7 @@ use super::{
     to_shape,
 };
 use crate::error::Cause;
-use crate::plan::{FusedOp, ShapeOp};
+use crate::plan::{Dims, FusedOp, ShapeOp};
 use custom::{InputGuard, custom_unary};
 
 /// A shape operation of the inner backend, waiting in the fusion stream.
@@ -181,6 +181,15 @@ where
         let client = &first_present(inputs).client;
         check_fused_op(fused, client.device())?;
         let _guard = InputGuard::new(client, inputs.iter().flatten());
+        for (input, chunks) in inputs.iter_mut().zip(&fused.inputs) {
+            let whole: Dims = chunks.whole(&fused.shape);
+            let may_be_reduced = |input: &mut Primitive<Self>| {
+                input.shape.iter().zip(&whole).filter(|(len, whole)| len != whole).count() == 1
+            };
+            if let Some(reduced) = input.take_if(may_be_reduced) {
+                *input = Some(stock::end_fused_kernel::<Self>(reduced)?);
+            }
+        }
         stock::compute::<Self, _>(fused, inputs, false, emit)
     }
 

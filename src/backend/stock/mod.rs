@@ -15,6 +15,8 @@ use burn::tensor::DType;
 use super::{Outputs, ShapeBackend, Target, apply, fill, gradient, read_positions, widened};
 use crate::error::Cause;
 use crate::plan::{Partition, ReduceOp, ShapeOp, Update, Window};
+#[cfg(feature = "cube")]
+pub(super) use formula::end_fused_kernel;
 pub(super) use formula::{compute, fused_peak_bytes};
 #[cfg(feature = "cube")]
 pub(super) use gpu::{run_fusable, scatter_along};

@@ -9,7 +9,9 @@ use burn::backend::{TensorMetadata, get_device_settings};
 use burn::tensor::DType;
 
 use super::tensor::{Stock, UniformBackend};
-use crate::backend::{Emit, ShapeBackend, Target, apply, first_present, run_all, run_one};
+use crate::backend::{
+    Emit, Primitive, ShapeBackend, Target, apply, first_present, run_all, run_one,
+};
 use crate::error::Cause;
 use crate::plan::Generated;
 use crate::plan::{Chunks, Dims, FusedOp, Partition, ShapeOp, Window, broadcast_window};
@@ -68,6 +70,15 @@ pub(in crate::backend) fn compute<
         emit(join::<B, T>(parts, rest, &output.chunks, fused)?);
     }
     Ok(())
+}
+
+/// Keeps a reduction out of the fused kernel that reads its result. Burn's fusion can give two values that
+/// follow from one reduction the same register. Under fusion this is a custom operation, which launches
+/// nothing for a dense tensor.
+pub(in crate::backend) fn end_fused_kernel<B: ShapeBackend>(
+    totals: Primitive<B>,
+) -> Result<Primitive<B>, Cause> {
+    apply::<B>(&ShapeOp::Dense(totals.shape()[..].into()), totals)
 }
 
 /// About the most that Burn's operations allocate at once for a formula. A tape keeps every

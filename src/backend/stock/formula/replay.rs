@@ -7,7 +7,7 @@ use burn::backend::{Scalar, TensorMetadata, get_device_settings};
 use burn::tensor::{BoolDType, DType};
 
 use super::super::tensor::{Stock, UniformBackend};
-use super::{functions, spread};
+use super::{end_fused_kernel, functions, spread};
 use crate::backend::{ShapeBackend, apply};
 use crate::error::Cause;
 use crate::formula::{Op, Step, Steps};
@@ -131,7 +131,8 @@ impl<'a, B: ShapeBackend + UniformBackend<T>, T: TensorMetadata<Device = B::Devi
         let mut totals: Dims = rows.clone();
         (rows[axis], totals[axis]) = (self.fused.shape[axis], 1);
         let terms: T = spread::<B, T>(self.floats(x, &rows), &rows)?;
-        self.broadcast(apply::<B>(&ShapeOp::write(broadcast_window(&totals, &rows), op), terms)?)
+        let totals: T = apply::<B>(&ShapeOp::write(broadcast_window(&totals, &rows), op), terms)?;
+        self.broadcast(end_fused_kernel::<B>(totals)?)
     }
 
     fn binary(&self, op: Op, x: StockValue<T>, y: StockValue<T>) -> Result<StockValue<T>, Cause> {
