@@ -9,7 +9,7 @@ use burn::tensor::{DType, Slice};
 
 use crate::backend::{to_shape, upload};
 use crate::error::Cause;
-use crate::plan::{Dims, PerAxis, ReduceOp};
+use crate::plan::{Dims, PerAxis, ReduceOp, per_axis};
 
 /// A backend with one primitive for floats, ints and bools.
 pub(in crate::backend) trait UniformBackend<T>:
@@ -140,7 +140,13 @@ impl<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
     }
 
     pub fn divide(self, divisor: usize) -> Self {
-        Self::new(B::float_div_scalar(self.0, (divisor as f64).into()))
+        if self.0.dtype() != DType::F64 {
+            return Self::new(B::float_div_scalar(self.0, (divisor as f64).into()));
+        }
+        // The gradient of Burn's `div_scalar` has only the digits of an f32.
+        let ones: Dims = per_axis(self.0.shape().len(), |_| 1);
+        let divisor = Self::full(&ones, divisor as f64, &self.0.device(), DType::F64);
+        Self::new(B::float_div(self.0, divisor.0))
     }
 
     /// A mean is left to the caller to divide.
