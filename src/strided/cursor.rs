@@ -18,26 +18,10 @@ impl<'a, A: Copy + Into<Axis>> Cursor<'a, A> {
         let (mut index, mut src, mut dst) = (per_axis(axes.len(), |_| 0), 0, 0);
         for (at, axis) in index.iter_mut().zip(axes).rev() {
             let axis: Axis = (*axis).into();
-            (number, *at) = if number < axis.len {
-                (0, number)
-            } else {
-                (number / axis.len, number % axis.len)
-            };
+            (number, *at) = split_number(number, axis.len);
             (src, dst) = (src + *at as isize * axis.src, dst + *at as isize * axis.dst);
         }
         Self { axes, index, src, dst }
-    }
-
-    /// The source offset of each index, in row-major order.
-    #[inline(always)]
-    pub fn offsets(axes: &'a [A]) -> impl Iterator<Item = isize> {
-        let (count, mut cursor): (usize, Self) =
-            (axes.iter().map(|&axis| axis.into().len).product(), Self::new(axes, 0));
-        (0..count).map(move |_| {
-            let offset: isize = cursor.src;
-            cursor.advance();
-            offset
-        })
     }
 
     #[inline(always)]
@@ -60,10 +44,23 @@ impl<'a, A: Copy + Into<Axis>> Cursor<'a, A> {
     }
 }
 
-impl From<(usize, isize)> for Axis {
-    /// A length with its stride in the source.
-    #[inline(always)]
-    fn from((len, src): (usize, isize)) -> Self {
-        Self { len, src, dst: 0 }
-    }
+/// The offset of each index of some lengths and strides, in row-major order. A sum asks for a few
+/// offsets at each of its steps, and making a [`Cursor`] each time would cost as much as the sum.
+#[inline(always)]
+pub(crate) fn offsets(axes: &[(usize, isize)]) -> impl Iterator<Item = isize> {
+    let (&(len, stride), outer) = axes.split_last().unwrap_or((&(1, 0), &[]));
+    (0..outer.iter().map(|&(len, _)| len).product()).flat_map(move |mut number: usize| {
+        let mut start: isize = 0;
+        for &(len, stride) in outer.iter().rev() {
+            let (rest, at) = split_number(number, len);
+            (number, start) = (rest, start + at as isize * stride);
+        }
+        (0..len as isize).map(move |at| start + at * stride)
+    })
+}
+
+/// The quotient and the remainder. It divides only if it must, because a division is slow.
+#[inline(always)]
+fn split_number(number: usize, len: usize) -> (usize, usize) {
+    if number < len { (0, number) } else { (number / len, number % len) }
 }

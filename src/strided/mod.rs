@@ -44,6 +44,6 @@ pub(crate) use sum::{Combine, SumRegion};
 pub(crate) use view::{View, dense_strides, reshaped_strides};
 #[cfg(feature = "flex")]
 pub(crate) use {
-    axes::MultiAxis, cursor::Cursor, loop_nest::FusedInput, loop_nest::LoopNest,
+    axes::MultiAxis, cursor::Cursor, cursor::offsets, loop_nest::FusedInput, loop_nest::LoopNest,
     loop_nest::TensorAccess, sections::SumInput, slabs::Slabs, slabs::is_summed,
 };

@@ -64,7 +64,7 @@ impl TileCopy for Rows {
                 64..128 => short::<64>(block, len),
                 128..256 => short::<128>(block, len),
                 256..LIBRARY_RUN => each_run!(block, |src, dst| medium(src, dst, len)),
-                _ => each_run!(block, |src, dst| core::ptr::copy_nonoverlapping(src, dst, len)),
+                _ => each_run!(block, |src, dst| long(src, dst, len)),
             }
         }
     }
@@ -153,6 +153,22 @@ unsafe fn medium(src: *const u8, dst: *mut u8, len: usize) {
     }
 }
 
+/// Calls `memcpy` where that is fast. It uses `rep movsb`, which takes nine times as long on AMD's
+/// Zen 3 if the destination is 1 to 31 bytes further into its page than the source.
+///
+/// # Safety
+/// `len` bytes, at least 128, can be read at `src` and written at `dst`.
+#[inline(always)]
+unsafe fn long(src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match dst.addr().wrapping_sub(src.addr()) % 4096 {
+            1..32 => medium(src, dst, len),
+            _ => core::ptr::copy_nonoverlapping(src, dst, len),
+        }
+    }
+}
+
 /// For runs whose length changes from one to the next.
 ///
 /// # Safety
@@ -166,6 +182,7 @@ pub(crate) unsafe fn copy_run(src: *const u8, dst: *mut u8, len: usize) {
             65..=128 => both_ends::<64>(src, dst, len),
             129..=256 => both_ends::<128>(src, dst, len),
             257..LIBRARY_RUN => medium(src, dst, len),
+            LIBRARY_RUN.. => long(src, dst, len),
             16..32 => both_ends::<16>(src, dst, len),
             8..16 => both_ends::<8>(src, dst, len),
             4..8 => both_ends::<4>(src, dst, len),

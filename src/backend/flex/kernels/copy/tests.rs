@@ -9,6 +9,7 @@ use half::{bf16, f16};
 use super::super::isa::Isa;
 use super::super::testing::thresholds;
 use super::columns::MAX_WIDE_ROWS;
+use super::rows::copy_run;
 use super::schedule::write;
 use crate::backend::flex::tiles::Thresholds;
 use crate::plan::{Dims, Partition, ShapeOp};
@@ -62,6 +63,20 @@ fn random_joins() {
         let element = BITS[rng.usize(..4)];
         let case = Case::random(rng, element, &[element]);
         check(rng, &case, copy);
+    }
+}
+
+#[test]
+fn long_runs_at_every_distance_within_a_page() {
+    let rng = &mut Rng::with_seed(0);
+    let source: Vec<u8> = (0..10_000).map(|_| rng.u8(..)).collect();
+    let mut out = vec![0; 5001];
+    for start in 0..4096 {
+        let run = &source[start..][..rng.usize(4096..=5000)];
+        out.fill(0);
+        // SAFETY: both have the run's length.
+        unsafe { copy_run(run.as_ptr(), out.as_mut_ptr(), run.len()) };
+        assert!(out.starts_with(run) && out[run.len()] == 0, "from {start}");
     }
 }
 

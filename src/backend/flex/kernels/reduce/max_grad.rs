@@ -18,7 +18,7 @@ use super::groups::fold_groups;
 use super::sums::{SumSteps, store};
 use crate::backend::flex::tiles::Thresholds;
 use crate::plan::ReduceOp;
-use crate::strided::{Combine, CopyPlan, Cursor, Element};
+use crate::strided::{Combine, CopyPlan, Element, offsets};
 
 /// The steps write the input's gradient, which has the input's layout. The pointer is the output's
 /// gradient, which has the output's layout.
@@ -48,7 +48,7 @@ impl<T: Summand<Acc: Float>, R: Reduction> Kernel for MaxGrad<T, R> {
             macro_rules! each_line {
                 (|$values:ident, $offset:ident| $body:expr) => {
                     for done in (0..len * group).step_by(CHUNK) {
-                        for addend_offset in Cursor::offsets(reduced_axes) {
+                        for addend_offset in offsets(reduced_axes) {
                             let $offset = cursor.src + done as isize + addend_offset;
                             let $values = &mut line[..width.min(len * group - done)];
                             T::widen_line(input.offset($offset), stride, $values);

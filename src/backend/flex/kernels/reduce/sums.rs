@@ -8,7 +8,7 @@ use super::accumulator::{Accumulator, CHUNK, LONGEST_RUN, Scratch};
 use super::arithmetic::{Acc, Reduction, Summand};
 use super::groups::{LONG_GROUP, fold_groups, fold_groups_at, fold_rows};
 use crate::plan::{PerAxis, per_axis};
-use crate::strided::{Axis, Combine, Cursor, SumInput, SumRegion};
+use crate::strided::{Axis, Combine, Cursor, SumInput, SumRegion, offsets};
 
 /// Shorter lines do not fill a vector.
 const SHORTEST_LINE: usize = 8;
@@ -212,7 +212,7 @@ impl<'a> SumSteps<'a> {
             let (stride, reduced_axes) = self.lines(term);
             for done in (0..len * group).step_by(CHUNK) {
                 let mut lines = carried.lines(width.min(len * group - done), stride);
-                for addend_offset in Cursor::offsets(reduced_axes) {
+                for addend_offset in offsets(reduced_axes) {
                     // SAFETY: these are the lines of this step of a checked sum.
                     unsafe {
                         lines.push::<R>(origin.wrapping_offset(done as isize + addend_offset))
