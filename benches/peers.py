@@ -210,7 +210,7 @@ def measure(workload: dict, expected: bytes) -> dict[str, float]:
 
     return {
         peer: min(checked(peer, call) for call in calls(work, inputs, output))
-        for peer, calls in [("PyTorch", in_pytorch), ("ONNX Runtime", in_onnx_runtime)]
+        for peer, calls in [("eager PyTorch", in_pytorch), ("ONNX Runtime", in_onnx_runtime)]
     }
 
 
