@@ -12,7 +12,6 @@ macro_rules! pages {
 [backends#quantized-tables]: crate::manual::backends#quantized-tables
 [backends#views]: crate::manual::backends#views
 [configs]: crate::manual::configs
-[examples]: crate::manual::examples
 [examples#llama]: crate::manual::examples#llama
 [examples#minilm]: crate::manual::examples#minilm
 [graph]: crate::manual::graph
