@@ -74,7 +74,7 @@ mod plan;
 #[cfg(feature = "flex")]
 pub mod reuse;
 mod run;
-#[cfg(any(feature = "flex", feature = "cube"))]
+#[cfg(any(feature = "flex", feature = "_cube"))]
 mod strided;
 mod tuples;
 

@@ -11,9 +11,9 @@ mod copies;
 mod encoder;
 mod encoder_steps;
 mod family;
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 mod fusion;
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 mod fusion_cases;
 mod gathers;
 mod gradients;
@@ -45,7 +45,7 @@ fn main() {
     caches::run(&mut bench);
     blocks::run(&mut bench);
     encoder::run(&mut bench);
-    #[cfg(feature = "cube")]
+    #[cfg(feature = "_cube")]
     fusion::run(&mut bench);
     bench.report();
 }

@@ -101,7 +101,7 @@ impl Bench {
             let mut samples = samples.split_off(samples.len().saturating_sub(SAMPLES));
             samples.sort_by(f64::total_cmp);
             medians.extend(samples.get(samples.len() / 2).map(|&median| (label, median)));
-            #[cfg(feature = "cube")]
+            #[cfg(feature = "_cube")]
             if !samples.is_empty() {
                 println!(
                     "{name}/{label}: {} launches",

@@ -46,7 +46,7 @@ impl Groups {
 }
 
 /// A backend that can take quantized rows without changing their values.
-#[cfg(any(feature = "flex", feature = "cube"))]
+#[cfg(any(feature = "flex", feature = "_cube"))]
 pub(super) trait GroupPicker: burn::backend::Backend {
     fn pick_groups(
         table: Self::QuantizedTensorPrimitive,

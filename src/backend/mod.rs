@@ -1,12 +1,12 @@
 //! Runs a [`ShapeOp`](crate::plan::ShapeOp) on each backend, and routes a tensor to its backend.
 
-#[cfg(any(feature = "flex", feature = "cube"))]
+#[cfg(any(feature = "flex", feature = "_cube"))]
 mod autodiff;
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 mod cube;
 #[cfg(feature = "flex")]
 mod flex;
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 mod fusion;
 mod gradient;
 mod groups;

@@ -31,14 +31,14 @@ pub(crate) enum Target<T> {
     Overwrite(T),
     /// The window of a write is added into this tensor, which no caller has seen.
     #[cfg_attr(
-        not(any(feature = "flex", feature = "cube")),
+        not(any(feature = "flex", feature = "_cube")),
         expect(dead_code, reason = "only our gradients add")
     )]
     AddTo(T),
 }
 
 impl<T> Target<T> {
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     pub(super) fn map<U>(self, change: impl FnOnce(T) -> U) -> Target<U> {
         match self {
             Self::New(dtype) => Target::New(dtype),
@@ -47,7 +47,7 @@ impl<T> Target<T> {
         }
     }
 
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     pub(super) fn tensor(&self) -> Option<&T> {
         match self {
             Self::New(_) => None,
@@ -66,7 +66,7 @@ impl<T> Target<T> {
         }
     }
 
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     pub(super) fn mode(&self) -> crate::strided::WriteMode {
         use crate::strided::WriteMode;
         match self {
@@ -127,7 +127,7 @@ impl<B> InnerBackend for B where
 }
 
 /// A backend that shows where its tensors lie, so that a graph can tell a clone from a copy.
-#[cfg(all(feature = "std", any(feature = "flex", feature = "cube")))]
+#[cfg(all(feature = "std", any(feature = "flex", feature = "_cube")))]
 pub(super) trait Storage: Backend {
     /// Whether two tensors of one shape, dtype and device read the same elements of one buffer.
     fn same_elements(one: Primitive<Self>, other: Primitive<Self>) -> bool;
@@ -172,7 +172,7 @@ pub(crate) fn apply<B: ShapeBackend>(
 }
 
 /// [`ShapeOp::Assign`] as a write over its first input, on a backend whose broadcasts are views.
-#[cfg(any(feature = "flex", feature = "cube"))]
+#[cfg(any(feature = "flex", feature = "_cube"))]
 pub(super) fn assign<B: ShapeBackend>(
     window: &crate::plan::Window,
     inputs: &mut [Option<Primitive<B>>],

@@ -80,13 +80,13 @@ impl Lookup {
 
     /// Whether values that differ only on this axis of the rows can go to one element of the table.
     /// The lookup is along an axis.
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     pub fn collides_on(&self, at: usize) -> bool {
         at == self.axis || self.table[at] != self.rows[at]
     }
 
     /// How many values can go to one element of the table.
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     pub fn max_terms(&self) -> usize {
         match self.along {
             Some(_) => product(
@@ -97,13 +97,13 @@ impl Lookup {
     }
 
     /// The shape of the table of a lookup along an axis, broadcast with the indices.
-    #[cfg(feature = "cube")]
+    #[cfg(feature = "_cube")]
     pub fn spread_table(&self) -> Dims {
         per_axis(self.rows.len(), |at| if at == self.axis { self.table[at] } else { self.rows[at] })
     }
 
     /// The same lookup along an axis. One whose indices replace the axis is reshaped to three axes.
-    #[cfg(feature = "cube")]
+    #[cfg(feature = "_cube")]
     pub fn as_along(&self) -> Self {
         if self.along.is_some() {
             return self.clone();

@@ -63,7 +63,7 @@ impl Partition {
 
     /// If the windows are ranges of one axis that share no index: a partition with those
     /// pieces and the gaps between them, and for each of its pieces the window's number.
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     pub fn around(windows: &[Window]) -> Option<(Self, Vec<Option<usize>>)> {
         let filled = windows.iter().zip(0..).filter(|(window, _)| !window.piece().contains(&0));
         let mut slabs: Vec<_> =

@@ -156,7 +156,7 @@ impl ShapeOp {
     }
 
     /// Whether each output is a part of the input, as after a slice or a split.
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     pub fn slices(&self) -> bool {
         match self {
             Self::Read(window) => window.is_part(),
@@ -165,7 +165,7 @@ impl ShapeOp {
     }
 
     /// The window of the input that an output of a read or a split shows.
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     pub fn window(&self, output: usize) -> Option<Window> {
         match self {
             Self::Read(window) => Some(window.clone()),
@@ -184,7 +184,7 @@ impl ShapeOp {
     }
 
     /// Whether the outputs are cheaper to make again than to keep.
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     pub fn is_replayable(&self) -> bool {
         matches!(self, Self::Reshape { .. } | Self::Read(_) | Self::Split(_))
     }

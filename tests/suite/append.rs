@@ -50,7 +50,7 @@ fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn appends_write_in_place_also_while_the_last_view_is_held() {
     in_own_process(None, || {
         // A reused buffer would hide a copy of everything.

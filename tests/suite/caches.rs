@@ -90,7 +90,7 @@ fn any_sequence_of_calls_matches_the_oracle_and_held_views_never_change() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_steady_loop_stays_in_one_buffer_of_twice_the_window() {
     in_own_process(None, || {
         const WINDOW: usize = 500;
@@ -158,7 +158,7 @@ fn rows_that_are_taken_back_restore_the_window_or_are_refused() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn appends_are_amortised_for_any_window_prefix_and_chunk() {
     in_own_process(None, || {
         // Rows move through new buffers, so the bytes allocated count those moved too.

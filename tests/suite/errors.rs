@@ -115,7 +115,7 @@ fn a_panic_has_the_same_message_at_the_callers_line() {
 fn the_device_takes_the_path_that_its_features_promise() {
     let expected = match std::env::var("BURN_DEVICE").as_deref() {
         Ok("ndarray") => BackendPath::Stock,
-        _ if cfg!(feature = "cube") => BackendPath::Gpu,
+        _ if cfg!(feature = "_cube") => BackendPath::Gpu,
         _ => BackendPath::Cpu,
     };
     assert_eq!(backend_path(&Device::default()), expected);

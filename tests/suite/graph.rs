@@ -253,7 +253,7 @@ fn a_value_is_moved_into_its_last_reader() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_chain_of_ten_thousand_nodes_builds_and_runs_in_linear_work() {
     let work = |nodes| {
         let run = || {

@@ -112,7 +112,7 @@ fn a_full_disk_leaves_the_old_model() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn loads_beside_saves_get_one_whole_model() {
     let folder = tempfile::tempdir().unwrap();
     numbered(1).save(&folder).unwrap();

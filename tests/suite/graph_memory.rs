@@ -23,7 +23,7 @@ fn tied(device: &Device) -> Graph {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn serving_saving_and_loading_leave_nothing_behind() {
     // Burn's tape is shared by all threads, and any backward pass would clear it.
     in_own_process(None, || {
@@ -50,7 +50,7 @@ fn serving_saving_and_loading_leave_nothing_behind() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_step_grows_no_faster_than_the_depth_of_a_tie() {
     let allocations = |depth: usize| {
         let graph = (0..depth).fold(tied(&taped()), |graph, _| nested(graph));
@@ -61,7 +61,7 @@ fn a_step_grows_no_faster_than_the_depth_of_a_tie() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_loaded_graph_holds_its_parameters_and_not_its_file() {
     const LARGE: i64 = 256 * 256 * 4;
     let (device, folder) = (Device::flex(), tempfile::tempdir().unwrap());

@@ -137,7 +137,7 @@ fn random_node(rng: &mut Rng, shape: &[usize]) -> (Operator, usize, usize) {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_graph_that_runs_builds_with_any_axes_open_and_prints_true_shapes() {
     for seed in 0..250 {
         let rng = &mut Rng::with_seed(seed);
@@ -181,7 +181,7 @@ fn a_graph_that_runs_builds_with_any_axes_open_and_prints_true_shapes() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn the_rules_of_sliding_modules_hold_for_numbers_and_for_symbols() {
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);

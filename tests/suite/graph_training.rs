@@ -189,7 +189,7 @@ fn random_model(rng: &mut Rng) -> (Graph, ByHand, Vec<String>) {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_random_graph_under_random_steps_stays_the_model_worked_by_hand() {
     for seed in 0..120 {
         let rng = &mut Rng::with_seed(seed);

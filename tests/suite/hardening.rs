@@ -61,7 +61,7 @@ fn piece_gradient(x: &Tensor<2>, fails: bool, turn: usize) -> Tensor<2> {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn eight_threads_train_at_once_while_one_panics() {
     let round = std::sync::Barrier::new(9);
     let survives = |work: &dyn Fn(usize)| {
@@ -91,7 +91,7 @@ fn eight_threads_train_at_once_while_one_panics() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn copies_work_inside_a_rayon_pool_of_any_size() {
     for threads in [1, 3] {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
@@ -100,7 +100,7 @@ fn copies_work_inside_a_rayon_pool_of_any_size() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn memory_stays_flat_over_ten_thousand_steps_of_changing_shapes() {
     in_own_process(None, || {
         const CAP: usize = 1 << 20;
@@ -125,7 +125,7 @@ fn memory_stays_flat_over_ten_thousand_steps_of_changing_shapes() {
 
 #[test]
 #[cfg(target_os = "linux")]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn absurd_configs_are_refused_under_a_memory_cap() {
     // The cap on CPU time makes slow refusals fail too, without a clock in the test.
     in_own_process(Some("ulimit -v 4000000 && ulimit -t 10"), || {
@@ -155,7 +155,7 @@ fn absurd_configs_are_refused_under_a_memory_cap() {
 
 #[test]
 #[cfg(target_os = "linux")]
-#[cfg_attr(feature = "cube", ignore = "a GPU's driver needs more address space")]
+#[cfg_attr(feature = "_cube", ignore = "a GPU's driver needs more address space")]
 fn no_try_call_aborts_for_lack_of_memory() {
     in_own_process(Some("ulimit -v 1500000"), || {
         const HUGE: usize = 300_000_000;

@@ -95,7 +95,7 @@ fn the_split_gradient_allocates_in_proportion_to_the_steps() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn abandoned_graphs_free_their_memory() {
     in_own_process(None, || {
         reuse::set_cap(0);
@@ -176,7 +176,7 @@ fn a_tensor_on_a_reused_buffer_behaves_like_any_other() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_loop_of_slices_allocates_in_proportion_to_its_length() {
     in_own_process(None, || {
         reuse::set_cap(0);
@@ -193,7 +193,7 @@ fn a_loop_of_slices_allocates_in_proportion_to_its_length() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_concat_that_grows_does_not_hoard() {
     in_own_process(None, || {
         let (step, mut all) = (cpu([8, 1, 128]), Some(cpu([8, 0, 128])));
@@ -249,7 +249,7 @@ fn the_tape_keeps_only_the_inputs_that_a_formulas_gradient_reads() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn buffers_that_a_loop_has_left_behind_are_freed() {
     in_own_process(None, || {
         drop([(); 4].map(|()| doubled(LEN)));

@@ -70,7 +70,7 @@ fn a_take_on_any_axis_of_any_scheme() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_take_does_not_dequantize_the_table() {
     const ELEMENTS: usize = 1 << 18;
     for device in [Device::flex(), Device::flex().autodiff()] {

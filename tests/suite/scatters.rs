@@ -10,7 +10,7 @@ use crate::support::random::cases;
 use crate::support::*;
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_put_in_place_allocates_no_more_for_a_table_of_ten_times_the_size() {
     let device = Device::flex();
     // Whole rows, an index for each element, and a row for each sequence of a cache.
@@ -33,7 +33,7 @@ fn a_put_in_place_allocates_no_more_for_a_table_of_ten_times_the_size() {
 /// The table is mapped but never touched, so walking it would pass the cap on CPU time.
 #[test]
 #[cfg(target_os = "linux")]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn a_put_in_place_does_not_walk_its_table() {
     in_own_process(Some("ulimit -t 20"), || {
         let device = Device::flex();
@@ -47,7 +47,7 @@ fn a_put_in_place_does_not_walk_its_table() {
 }
 
 #[test]
-#[cfg_attr(feature = "cube", ignore = "it uses only the CPU")]
+#[cfg_attr(feature = "_cube", ignore = "it uses only the CPU")]
 fn the_backward_pass_of_a_loop_of_writes_allocates_in_proportion_to_its_length() {
     type Write = fn(Tensor<2>, usize, Tensor<2>) -> Tensor<2>;
     fn index(at: usize, count: usize) -> Tensor<2, Int> {
@@ -78,7 +78,7 @@ fn the_backward_pass_of_a_loop_of_writes_allocates_in_proportion_to_its_length()
 
 #[test]
 #[cfg(target_os = "linux")]
-#[cfg_attr(feature = "cube", ignore = "a GPU's driver needs more address space")]
+#[cfg_attr(feature = "_cube", ignore = "a GPU's driver needs more address space")]
 fn bools_are_added_without_a_wider_copy_or_refused() {
     in_own_process(Some("ulimit -v 1500000"), || {
         let device = Device::default();
@@ -107,7 +107,7 @@ fn the_gradient_of_a_broadcast_table_has_the_tables_size() {
 
 /// On software Vulkan the logits fit into the largest buffer, and f32 totals for them would not.
 #[test]
-#[cfg_attr(not(feature = "cube"), ignore = "only a GPU has a largest buffer")]
+#[cfg_attr(not(feature = "_cube"), ignore = "only a GPU has a largest buffer")]
 fn the_gradient_of_large_f16_logits_needs_no_wider_table() {
     let (shape, options) = ([4096, 12288], (&Device::default(), available(DType::F16)));
     for count in [1, 2] {

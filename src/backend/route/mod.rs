@@ -1,7 +1,7 @@
 //! Sends each operation to the backend of its tensors. No other module knows which backends there
 //! are.
 
-#[cfg(any(feature = "flex", feature = "cube"))]
+#[cfg(any(feature = "flex", feature = "_cube"))]
 mod native;
 
 use alloc::{format, vec::Vec};
@@ -57,7 +57,7 @@ pub fn backend_path(device: &Device) -> BackendPath {
     match device {
         #[cfg(feature = "flex")]
         DispatchDevice::Flex(_) => BackendPath::Cpu,
-        #[cfg(feature = "cube")]
+        #[cfg(feature = "_cube")]
         DispatchDevice::Cube(device) if native::is_gpu(device) => BackendPath::Gpu,
         _ => BackendPath::Stock,
     }
@@ -68,13 +68,13 @@ type Routed = Result<(), Cause>;
 /// Returns the result of the call, if this crate has kernels for the inputs' backend.
 macro_rules! try_native {
     ($call:expr, $inputs:ident, $emit:ident) => {
-        #[cfg(any(feature = "flex", feature = "cube"))]
+        #[cfg(any(feature = "flex", feature = "_cube"))]
         {
             let first = first_present($inputs);
             match if let Kind::Autodiff(inner) = &first.kind { inner } else { &first.kind } {
                 #[cfg(feature = "flex")]
                 Kind::Flex(_) => return native::run::<burn::backend::Flex>($call, $inputs, $emit),
-                #[cfg(feature = "cube")]
+                #[cfg(feature = "_cube")]
                 Kind::Cube(tensor) if native::is_gpu(&tensor.device()) => {
                     return native::run::<burn::backend::Cube>($call, $inputs, $emit);
                 }
@@ -163,7 +163,7 @@ pub(crate) fn draw_dropout_mask(
             fused.generated.push((position, crate::plan::Generated::DropoutMask(mask)));
             return Ok(None);
         }
-        #[cfg(feature = "cube")]
+        #[cfg(feature = "_cube")]
         BackendPath::Gpu if let DispatchDevice::Cube(gpu) = &device => {
             super::cube::check_fused_op(fused, gpu)?
         }
@@ -208,7 +208,7 @@ pub(super) fn pick_groups(table: DispatchTensor, groups: &Groups) -> Result<Disp
     match (&table.kind, table.dtype()) {
         #[cfg(feature = "flex")]
         (Kind::Flex(_), _) => native::pick_groups::<burn::backend::Flex>(table, groups),
-        #[cfg(feature = "cube")]
+        #[cfg(feature = "_cube")]
         (Kind::Cube(tensor), _)
             if native::is_gpu(&tensor.device())
                 && table.shape().num_elements() <= super::cube::MAX_KERNEL_ELEMENTS =>
@@ -230,7 +230,7 @@ pub(super) fn pick_groups(table: DispatchTensor, groups: &Groups) -> Result<Disp
 /// does not show that.
 #[cfg(feature = "std")]
 pub(crate) fn same_memory(one: &DispatchTensor, other: &DispatchTensor) -> Option<bool> {
-    #[cfg(any(feature = "flex", feature = "cube"))]
+    #[cfg(any(feature = "flex", feature = "_cube"))]
     fn compare<B: native::DispatchVariant + super::Storage>(pair: [&DispatchTensor; 2]) -> bool {
         let [one, other] = pair.map(|tensor| B::plain(tensor.clone()));
         B::same_elements(one, other)
@@ -241,7 +241,7 @@ pub(crate) fn same_memory(one: &DispatchTensor, other: &DispatchTensor) -> Optio
         _ if !one.dtype().is_float() => None,
         #[cfg(feature = "flex")]
         Kind::Flex(_) => Some(compare::<burn::backend::Flex>([one, other])),
-        #[cfg(feature = "cube")]
+        #[cfg(feature = "_cube")]
         Kind::Cube(_) => Some(compare::<burn::backend::Cube>([one, other])),
         _ => None,
     }

@@ -25,7 +25,7 @@ pub(super) enum Call<'a> {
     MaxGrad(&'a ShapeOp),
 }
 
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 pub(super) fn is_gpu(device: &burn_cubecl::CubeDevice) -> bool {
     !matches!(device, burn_cubecl::CubeDevice::Cpu(_))
 }
@@ -77,7 +77,7 @@ macro_rules! variant {
 
 #[cfg(feature = "flex")]
 variant!(Flex);
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 variant!(Cube);
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 //! an autodiff device, Burn's tape differentiates those operations.
 
 mod formula;
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 mod gpu;
 mod lookups;
 mod sums;
@@ -15,10 +15,10 @@ use burn::tensor::DType;
 use super::{Outputs, ShapeBackend, Target, apply, fill, gradient, read_positions, widened};
 use crate::error::Cause;
 use crate::plan::{Partition, ReduceOp, ShapeOp, Update, Window};
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 pub(super) use formula::end_fused_kernel;
 pub(super) use formula::{compute, fused_peak_bytes};
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 pub(super) use gpu::{run_fusable, scatter_along};
 use tensor::Stock;
 pub(super) use tensor::UniformBackend;

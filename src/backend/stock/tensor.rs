@@ -184,7 +184,7 @@ impl<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
     }
 }
 
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 impl<B: UniformBackend<T>, T: TensorMetadata<Device = B::Device>> Stock<B, T> {
     /// An expansion, if one is needed.
     pub fn spread(self, shape: &[usize]) -> Self {

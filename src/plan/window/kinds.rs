@@ -61,7 +61,7 @@ impl Window {
     }
 }
 
-#[cfg(feature = "cube")]
+#[cfg(feature = "_cube")]
 impl Window {
     /// The same elements with an axis for each sub-axis, if the window only splits, reorders or
     /// repeats the axes of the whole.

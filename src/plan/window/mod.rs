@@ -10,7 +10,7 @@
 //! | `unfold(1, 3, 1)` | `[4, 4, 3]` | `[0, 0]` | `(4, 0, 1)`, `(4, 1, 1)`, `(3, 1, 1)` |
 //! | `h w -> h (w 2)` | `[4, 12]` | `[0, 0]` | `(4, 0, 1)`, `(6, 1, 1)`, `(2, 0, 0)` |
 
-#[cfg(any(feature = "flex", feature = "cube"))]
+#[cfg(any(feature = "flex", feature = "_cube"))]
 mod kinds;
 
 use core::ops::Range;
