@@ -45,7 +45,7 @@ impl<'a, A: Copy + Into<Axis>> Cursor<'a, A> {
 }
 
 /// The offset of each index of some lengths and strides, in row-major order. A sum asks for a few
-/// offsets at each of its steps, and making a [`Cursor`] each time would cost as much as the sum.
+/// offsets at each of its steps, and making a [`Cursor`] each time would slow a short sum down.
 #[inline(always)]
 pub(crate) fn offsets(axes: &[(usize, isize)]) -> impl Iterator<Item = isize> {
     let (&(len, stride), outer) = axes.split_last().unwrap_or((&(1, 0), &[]));
